@@ -1,0 +1,43 @@
+"""Generalized linear models from R formulas, with R's numbers."""
+
+from glmfit import families
+from glmfit.api import glm, logit
+from glmfit.engine import limit_threads
+from glmfit.errors import (
+    AliasingWarning,
+    BoundaryWarning,
+    ConvergenceError,
+    DataError,
+    FormulaError,
+    GlmfitError,
+    ModelError,
+    SeparationWarning,
+)
+from glmfit.families import ExponentialFamily, Link, NegativeBinomial, Tweedie
+from glmfit.result import Fit
+from glmfit.solvers import IRLS, GradientAscent, Newton
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "IRLS",
+    "AliasingWarning",
+    "BoundaryWarning",
+    "ConvergenceError",
+    "DataError",
+    "ExponentialFamily",
+    "Fit",
+    "FormulaError",
+    "GlmfitError",
+    "GradientAscent",
+    "Link",
+    "ModelError",
+    "NegativeBinomial",
+    "Newton",
+    "SeparationWarning",
+    "Tweedie",
+    "families",
+    "glm",
+    "limit_threads",
+    "logit",
+]

@@ -1,0 +1,37 @@
+"""Array types, and the one choice between dense and sparse storage."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Array: TypeAlias = NDArray[Any]
+Matrix: TypeAlias = Any  # an ndarray or a SciPy sparse array: whatever supports `@`
+
+# Below this many entries, SciPy's overhead per sparse product outweighs the zeros.
+DENSE_ENTRIES = 40_000
+
+
+def matrix(rows: Array, columns: Array, values: Array, shape: tuple[int, int]) -> Matrix:
+    """A matrix from its nonzero entries, none of them repeated."""
+    if shape[0] * shape[1] > DENSE_ENTRIES:
+        return sparse.csr_array((values, (rows, columns)), shape=shape)
+    dense = np.zeros(shape)
+    dense[rows, columns] = values
+    return dense
+
+
+def to_dense(values: Matrix) -> Array:
+    return np.asarray(values.toarray() if sparse.issparse(values) else values)
+
+
+def spread(count: int, size: int) -> Array:
+    """About `size` ascending positions below `count`: evenly spread, yet with no period."""
+    if size >= count:
+        return np.arange(count)
+    stride = count / size
+    steps = np.arange(size)
+    jitter = steps * steps * 0.6180339887498949
+    jitter -= np.floor(jitter)
+    return ((steps + jitter) * stride).astype(np.intp)

@@ -1,0 +1,158 @@
+"""The rows of a fit, together with the table that they came from."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from glmfit.arrays import Array
+from glmfit.design import Extents, Rows
+from glmfit.engine import Memory, Source
+from glmfit.errors import DataError, listing
+from glmfit.formula import Frame, Recipe, Spec, Table
+from glmfit.formula.frame import loose_name
+from glmfit.formula.values import label, to_pandas
+
+T = TypeVar("T")
+PerRow = Callable[[Rows], Mapping[str, Array]]
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the caller asked for, as far as it bears on reading the data."""
+
+    formula: str
+    caller: Mapping[str, Any]
+    roles: dict[str, Any]
+    missing: str
+    event: Any
+    family: Any
+
+    def recipe(self, names: tuple[str, ...]) -> Recipe:
+        return Recipe.of(self.formula, names, self.caller, self.roles, self.missing)
+
+
+class Training(ABC):
+    spec: Spec
+    source: Source
+    dropped: int
+
+    @abstractmethod
+    def per_row(self, function: PerRow, with_data: bool = False) -> Any:
+        """A table of the function's columns, in the data's own form, for the rows used."""
+
+    @abstractmethod
+    def per_table(self, function: Callable[[Table], Mapping[Any, Array]]) -> Any:
+        """The same, for a function of the data's own columns."""
+
+    @abstractmethod
+    def total(self, function: Callable[[Table, Rows], T]) -> T:
+        """The sum over chunks of a function that needs the data's own columns too."""
+
+
+class InMemory(Training):
+    source: Memory
+
+    def __init__(self, data: Any, request: Request) -> None:
+        table = Table.of(data)
+        recipe = request.recipe(table.names)
+        loose = {loose_name(r): (r, v) for r, v in request.roles.items() if not isinstance(v, str)}
+        self.table = table.read(name for name in recipe.columns() if name not in loose)
+        for name, (role, values) in loose.items():
+            self.table.attach(name, values, role)
+
+        frame, kind = Frame(recipe, self.table, is_whole=True), request.family.response_kind
+        self.spec = Spec.freeze(recipe, frame.survey(kind), kind, request.event, frame)
+        self.source = Memory(encode(self.spec, frame, request.family))
+        self.dropped = frame.dropped
+        if frame.kept is None and not self.spec.columns.products:
+            own, extents = slice(self.spec.columns.own_numbers), frame.extents
+            self.source.extents = Extents(
+                extents.low[own], extents.high[own], extents.total[own], extents.count
+            )
+
+    def per_row(self, function: PerRow, with_data: bool = False) -> Any:
+        columns = joined(self.source, function)
+        if with_data:
+            columns = beside(self._used(), columns)
+        return as_pandas(columns, self.table.labels(self.source.rows.position))
+
+    def per_table(self, function: Callable[[Table], Mapping[Any, Array]]) -> Any:
+        return as_pandas(function(self._used()), self.table.labels(self.source.rows.position))
+
+    def _used(self) -> Table:
+        kept = self.source.rows.position
+        return self.table if kept is None else self.table.select(kept)
+
+    def total(self, function: Callable[[Table, Rows], T]) -> T:
+        return with_tables(self.table, self.source, function)
+
+
+def joined(source: Memory, function: PerRow) -> dict[Any, Array]:
+    parts = source.total(lambda rows: [function(rows)])
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def as_pandas(columns: Mapping[Any, Array], index: pd.Index[Any]) -> Any:
+    """A frame, or a Series if there is one column."""
+    if len(columns) == 1:
+        return pd.Series(*columns.values(), index, copy=False)
+    return pd.DataFrame(dict(columns), index, copy=False)
+
+
+def with_tables(table: Table, source: Memory, function: Callable[[Table, Rows], T]) -> T:
+    def on_chunk(rows: Rows) -> T:
+        where = rows.numbers.rows if rows.position is None else rows.position
+        return function(table.select(where), rows)
+
+    return source.total(on_chunk)
+
+
+def beside(table: Table, results: Mapping[str, Any]) -> dict[str, Any]:
+    """The table's columns and then the results. A column that has a result's name gives way."""
+    columns = {}
+    for name, column in table.columns.items():
+        while name in results or name in columns:
+            name += "_data"
+        columns[name] = to_pandas(column, floats=False).array
+    return {**columns, **results}
+
+
+def encode(spec: Spec, frame: Frame, family: Any) -> Rows:
+    """The frame's complete rows, once the family is known to allow their responses."""
+    rows = spec.encode(frame)
+    with np.errstate(all="ignore"):
+        rows.t = family.statistic(rows.y)
+        if rows.count and (spec.response.labels is None or np.isnan(rows.y.sum())):
+            _check_response(spec, frame, rows, family)
+    return rows
+
+
+def _check_response(spec: Spec, frame: Frame, rows: Rows, family: Any) -> None:
+    y, t = rows.y, rows.t
+    ends = np.array([y.min(), y.max()])
+    if family.allows(ends, ends if t is y else np.array([t.min(), t.max()])).all():
+        return
+    refused = np.flatnonzero(~family.allows(y, t))
+    first = frame.table.row_name(refused[0] if frame.kept is None else frame.kept[refused[0]])
+    name = spec.response.name
+    if rows.trials is not None:
+        raise DataError(
+            f"{name} has a negative count in {first}. Its columns are the successes and the "
+            "failures, not the trials."
+        )
+    if spec.response.labels is not None:
+        raise DataError(
+            f"The response {name} has a label in {first} that is not among "
+            f"{listing(spec.response.labels)}. Recode it, or drop the row."
+        )
+    raise DataError(
+        f"The response {name} has values that the {family.name} family cannot have: "
+        f"{listing(map(label, np.unique(y[refused])))}, in {len(refused):,} rows, first in {first}. "
+        f"{family.describe_support()} Drop those rows, or choose another family."
+    )

@@ -1,0 +1,21 @@
+"""The model matrix as numbers and level codes: X b, X'v and X'WX. Nothing here sees a family."""
+
+from glmfit.design.blocks import Block
+from glmfit.design.design import Design
+from glmfit.design.extents import Extents
+from glmfit.design.information import Factorization, Information
+from glmfit.design.layout import Coding, Layout, Part
+from glmfit.design.rows import Columns, Rows
+
+__all__ = [
+    "Block",
+    "Coding",
+    "Columns",
+    "Design",
+    "Extents",
+    "Factorization",
+    "Information",
+    "Layout",
+    "Part",
+    "Rows",
+]

@@ -1,0 +1,100 @@
+"""The three products on large data, read in place by the kernels."""
+
+import numpy as np
+
+from glmfit.arrays import Array
+from glmfit.design import kernels
+from glmfit.design.blocks import Cells
+from glmfit.design.rows import Rows
+
+# Rows staged at a time: a multiple of the vector length, but no power of two, so that the staged
+# columns fall in different cache sets.
+TILE = 544
+WIDE_TILE = 160
+
+
+def _aligned(height: int, width: int) -> Array:
+    """Zeros that start on a cache line."""
+    memory = np.zeros(height * width + 8)
+    first = -memory.ctypes.data % 64 // 8
+    return memory[first : first + height * width].reshape(height, width)
+
+
+class CompiledBlock:
+    def __init__(self, cells: Cells, rows: Rows) -> None:
+        layout = cells.layout
+        self.cells, self.count = cells, rows.count
+        self.width = width = len(layout.dense_numbers)
+        self.numbers, self.copies = rows.numbers.floats(layout.dense_numbers)
+        self.fours = self.numbers[cells.padded[0]]
+        self.standard = np.array([cells.shift[width:], cells.scale[width:]])
+        self.slots = np.zeros((len(layout.slots), 5), np.intp)
+        self.alive = [rows.numbers, rows.codes]
+        for s, slot in enumerate(layout.slots):
+            assert slot.code is not None
+            assert slot.coding is not None
+            codes = rows.codes[slot.code]
+            if codes.itemsize > 4 or codes.base is None or not codes.flags.c_contiguous:
+                codes = np.ascontiguousarray(codes, np.int32 if codes.itemsize > 4 else None)
+                self.copies.append(codes)
+            fields = codes.ctypes.data, codes.itemsize, slot.coding.levels, layout.slot_starts[s]
+            self.slots[s, : kernels.NUMBER] = fields
+            if slot.number is not None:
+                (self.slots[s, kernels.NUMBER],), copies = rows.numbers.floats(
+                    np.array([slot.number])
+                )
+                self.copies += copies
+
+    def times(self, z: Array) -> Array:
+        z = self._vector(z, self.cells.layout.cells)
+        out = np.full(self.count, z[0])
+        if self.width:
+            slopes = np.zeros(len(self.fours))
+            slopes[: self.width] = z[1 : 1 + self.width] * self.cells.scale[: self.width]
+            kernels.dense_times(self.fours, self.cells.padded[1], slopes, out)
+        if len(self.slots):
+            kernels.slots_product(*self._staging(), z, out, False)
+        return out
+
+    def transposed(self, v: Array) -> Array:
+        v = self._vector(v, self.count)
+        out = np.zeros(self.cells.layout.cells)
+        out[0] = v.sum()
+        if self.width:
+            sums = np.empty(len(self.fours))
+            kernels.dense_transposed(self.fours, self.cells.padded[1], v, sums)
+            out[1 : 1 + self.width] = sums[: self.width] * self.cells.scale[: self.width]
+        if len(self.slots):
+            kernels.slots_product(*self._staging(), out, v, True)
+        return out
+
+    def gram(self, w: Array) -> Array:
+        w, layout, size = self._vector(w, self.count), self.cells.layout, 1 + self.width
+        dense = self.numbers, self.cells.shift, self.cells.scale, w
+        tile = TILE if size <= 128 else WIDE_TILE
+        x = _aligned(-(-size // 4) * 4, tile)
+        x[0] = 1
+        corner = np.zeros((len(x), len(x)))
+        kernels.dense_gram(*dense, x, _aligned(4, tile), corner)
+        if not len(self.slots):
+            return corner[:size, :size]
+        out = np.zeros((layout.cells, layout.square_cells))
+        out[:size, :size] = corner[:size, :size]
+        kernels.slots_gram(*self._staging(tile), *dense, x, np.empty((tile, size)), out)
+        for start, levels, number in self.slots[:, [kernels.START, kernels.LEVELS, kernels.NUMBER]]:
+            if not number and start < layout.square_cells:  # an indicator is its own square
+                own = np.arange(start, start + levels)
+                out[own, own] = out[own, 0]
+        return out
+
+    def _staging(self, tile: int = TILE) -> tuple[Array, Array, Array, Array]:
+        shape = len(self.slots), tile
+        return self.slots, self.standard, np.empty(shape, np.uint32), np.ones(shape)
+
+    @staticmethod
+    def _vector(values: Array, length: int) -> Array:
+        """What the kernels take: they would compile again for a read-only array."""
+        if values.shape != (length,):
+            raise ValueError(f"Expected {length} values, got an array of shape {values.shape}.")
+        usable = values.flags.carray and values.dtype == np.float64
+        return values if usable else np.array(values, float)

@@ -1,0 +1,221 @@
+"""The model matrix in working coordinates.
+
+Solvers move *working* coefficients, of columns that are centred, scaled to within [-1, 1], and, if
+nearly dependent, replaced by their residuals on the others. `to_model` gives the model's own.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from glmfit.arrays import Array, Matrix, matrix, to_dense
+from glmfit.design.blocks import Block, Cells, ExtendedBlock
+from glmfit.design.extents import Extents
+from glmfit.design.information import Information
+from glmfit.design.layout import Layout
+from glmfit.design.rows import Rows
+
+CACHED_NUMBERS = 100_000
+
+
+class Design:
+    """`columns` names the model column behind each working one. Without extents, they are equal."""
+
+    def __init__(self, layout: Layout, extents: Extents | None = None) -> None:
+        self.layout, self.extents = layout, extents
+        self.columns = np.flatnonzero(layout.kept)
+        self.size = self.square_size = len(self.columns)
+        if layout.diagonal_slot:
+            last = np.isin(self.columns, layout.diagonal_slot.columns)
+            self.columns = np.concatenate([self.columns[~last], self.columns[last]])
+            self.square_size -= int(last.sum())
+        self.position = np.zeros(layout.size, np.intp)
+        self.position[self.columns] = np.arange(self.size)
+        cell, column, value = layout.entries
+        self.coding = matrix(cell, self.position[column], value, (layout.cells, self.size))
+        self.replaced = np.zeros(0, np.intp)
+        self.combinations = np.zeros((self.size, 0))
+        self._standardize()
+
+    def _standardize(self) -> None:
+        layout = self.layout
+        dense = len(layout.dense_numbers)
+        shift, scale = np.zeros(dense + len(layout.slots)), np.ones(dense + len(layout.slots))
+        # Per model column: its scale, its centre in those units, and what it is centred against.
+        self.column_scale, self.column_centre = np.ones(layout.size), np.zeros(layout.size)
+        self._centred: list[tuple[Array, Array]] = []
+        if self.extents is not None:
+            mean, low, high = self.extents.mean, self.extents.low, self.extents.high
+
+            def standardize(at: object, number: object, columns: Array, centred: object) -> None:
+                centre = mean[number] * centred  # type: ignore[call-overload]
+                size = np.maximum(high[number] - centre, centre - low[number])  # type: ignore[call-overload]
+                factor = 1 / np.where(size > 1e-300, size, np.maximum(abs(centre), 1))
+                shift[at], scale[at] = centre, factor  # type: ignore[call-overload]
+                self.column_scale[columns], self.column_centre[columns] = factor, centre * factor
+
+            # Centre only against earlier columns, so that aliasing still falls on the later one.
+            constant, columns = layout.constant, layout.dense_columns
+            after = False if constant is None else columns > constant[-1]
+            standardize(slice(dense), layout.dense_numbers, columns, after)
+            if constant is not None:
+                self._centred.append((constant.repeat(dense), np.tile(columns, len(constant))))
+            for at, slot in enumerate(layout.slots, dense):
+                if slot.number is not None:
+                    kept = layout.kept[slot.columns]
+                    based = slot.base is not None and bool(layout.kept[slot.base[kept]].all())
+                    standardize(at, slot.number, slot.columns, based)
+                    if based and slot.base is not None:
+                        self._centred.append((slot.base[kept], slot.columns[kept]))
+        self.cells = Cells(layout, shift, scale)
+
+    def keeping(self, kept: Array) -> Design:
+        return Design(self.layout.keeping(kept), self.extents)
+
+    def block(self, rows: Rows) -> Block:
+        block = self.cells.of(rows)
+        return ExtendedBlock(block, self._derived_cells) if self.replaced.size else block
+
+    def spread(self, b: Array) -> Array:
+        """The coefficient of each cell of a block."""
+        if not self.replaced.size:
+            return self.coding @ b
+        plain = b.copy()
+        plain[self.replaced] = 0
+        return np.concatenate([self.coding @ plain, b[self.replaced]])
+
+    def collect(self, sums: Array) -> Array:
+        """X'v in working coordinates, from the sums over cells."""
+        collected: Array = self._collecting @ sums[: self.layout.cells]
+        if self.replaced.size:
+            collected[self.replaced] = sums[self.layout.cells :]
+        return collected
+
+    def information(self, gram: Array) -> Information:
+        """X'WX in working coordinates, from the table over cells."""
+        cells, size = self.layout.square_cells, self.square_size
+        coding = self._square_collecting
+        table = np.where(self._lower, gram[:cells, :cells], gram[:cells, :cells].T)
+        square = coding @ (coding @ table).T
+        if size == self.size:
+            information = Information.dense(square)
+        else:
+            rows = gram[self._diagonal_cells, :cells]
+            information = Information(square, (coding @ rows.T).T, rows[:, 0].copy())
+        for k, j in enumerate(self.replaced):
+            column = self.collect(gram[:, cells + k])
+            square[j], square[:, j], information.cross[:, j] = (
+                column[:size],
+                column[:size],
+                column[size:],
+            )
+        return information
+
+    def sparse(self, rows: Rows) -> Matrix:
+        """The working columns of a few rows."""
+        x = self.cells.sparse(rows) @ sparse.csr_array(self.coding)
+        return x @ self._unreplacing if self.replaced.size else x
+
+    def quadratic(self, rows: Rows, diagonal: Array, left: Array, right: Array) -> Array:
+        """x'(diag(diagonal) + left right')x for each row x, given by `on_cells`."""
+        values = self.cells.of(rows).times(diagonal) if diagonal.any() else np.zeros(rows.count)
+        length = max(CACHED_NUMBERS // max(left.shape[1], len(self.layout.dense_numbers), 1), 64)
+        for first in range(0, rows.count, length):
+            part = slice(first, min(first + length, rows.count))
+            few = rows.select(part)
+            product = self.cells.times_matrix(few, left)
+            other = product if right is left else self.cells.times_matrix(few, right)
+            values[part] += np.einsum("ij,ij->i", product, other)
+        return values
+
+    def on_cells(self, b: Array) -> Array:
+        """Working coefficients, or columns of them, as those of the plain cells."""
+        return np.ascontiguousarray(self.coding @ self.to_plain(b))
+
+    @cached_property
+    def least_spread(self) -> float:
+        """The least range of any column, relative to its centre."""
+        return 1 / max(abs(self.column_centre).max(initial=0.0), 1.0)
+
+    @cached_property
+    def is_indicator(self) -> Array:
+        plain = [slot.columns for slot in self.layout.slots if slot.number is None]
+        return np.isin(self.columns, np.concatenate([[], *plain]))
+
+    @cached_property
+    def to_model(self) -> Matrix:
+        """The matrix that turns working coefficients into the model's."""
+        rows = np.concatenate([self.columns, *(base for base, _ in self._centred)])
+        centred = [columns for _, columns in self._centred]
+        columns = self.position[np.concatenate([self.columns, *centred])]
+        values = [self.column_scale[self.columns], *(-self.column_centre[c] for c in centred)]
+        plain = matrix(rows, columns, np.concatenate(values), (self.layout.size, self.size))
+        return plain @ self._unreplacing if self.replaced.size else plain
+
+    def model_norms(self, information: Information) -> Array:
+        """About the norm that each working column had before it was centred."""
+        squares = information.diag()
+        added = np.zeros(self.size)
+        for base, columns in self._centred:
+            base_squares = self.column_centre[columns] ** 2 * squares[self.position[base]]
+            np.add.at(added, self.position[columns], base_squares)
+        return np.sqrt(abs(squares + added))
+
+    def replacing(self, columns: Array, combinations: Array) -> Design:
+        """With some working columns replaced by combinations of all, one combination a column."""
+        kept = ~np.isin(self.replaced, columns)
+        design = Design.__new__(Design)
+        cached = ("to_model", "_derived_cells", "_unreplacing")
+        vars(design).update({k: v for k, v in vars(self).items() if k not in cached})
+        design.replaced = np.concatenate([self.replaced[kept], columns])
+        design.combinations = np.hstack([self.combinations[:, kept], self.to_plain(combinations)])
+        return design
+
+    def to_plain(self, b: Matrix) -> Matrix:
+        """The same linear predictor, as coefficients of the columns before any was replaced."""
+        return self._unreplacing @ b if self.replaced.size else b
+
+    def from_plain(self, b: Matrix) -> Matrix:
+        if not self.replaced.size:
+            return b
+        b = to_dense(b)
+        own = np.linalg.solve(self.combinations[self.replaced], b[self.replaced])
+        b = b - self.combinations @ own
+        b[self.replaced] = own
+        return b
+
+    @cached_property
+    def _unreplacing(self) -> Matrix:
+        unit = np.ones(self.size)
+        unit[self.replaced] = 0
+        placing = sparse.eye_array(self.size, format="csr")[self.replaced]
+        return sparse.csr_array(
+            sparse.diags_array(unit) + sparse.csr_array(self.combinations) @ placing
+        )
+
+    @cached_property
+    def _derived_cells(self) -> Array:
+        return np.ascontiguousarray((self.coding @ self.combinations).T)
+
+    @cached_property
+    def _collecting(self) -> Matrix:
+        return self.coding.T
+
+    @cached_property
+    def _square_collecting(self) -> Matrix:
+        return self.coding[: self.layout.square_cells, : self.square_size].T
+
+    @cached_property
+    def _lower(self) -> Array:
+        cells = np.arange(self.layout.square_cells)
+        return cells[:, None] >= cells
+
+    @cached_property
+    def _diagonal_cells(self) -> Array:
+        cell, column, _ = self.layout.entries
+        cells = np.zeros(self.size, np.intp)
+        cells[self.position[column]] = cell
+        return cells[self.square_size :]

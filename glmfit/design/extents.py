@@ -1,0 +1,48 @@
+"""The range and rough centre of each numeric column."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from glmfit.arrays import Array, to_dense
+from glmfit.design.rows import Rows
+
+
+@dataclass
+class Extents:
+    """Extents of two sets of rows add up to those of their union. A NaN makes the total NaN."""
+
+    low: Array
+    high: Array
+    total: Array
+    count: int
+
+    @classmethod
+    def of(cls, rows: Rows) -> Extents:
+        if rows.sparse is not None:  # centring would fill the matrix, so claim a mean of zero
+            size = to_dense(abs(rows.sparse).max(axis=0)).ravel()
+            return cls(-size, size, np.zeros(len(size)), rows.count)
+        width = len(rows.numbers)
+        if rows.is_large:
+            from glmfit.design import kernels
+
+            addresses, _alive = rows.numbers.floats(np.arange(width))
+            ends, total = np.empty((2, width)), np.empty(width)
+            kernels.extents(addresses, rows.count, ends.view(np.int64), total)
+            return cls(ends[0], ends[1], total, rows.count)
+        values = np.array([rows.numbers[j] for j in range(width)], float).reshape(width, rows.count)
+        return cls(values.min(axis=1), values.max(axis=1), values.sum(axis=1), rows.count)
+
+    def __add__(self, other: Extents) -> Extents:
+        return Extents(
+            np.minimum(self.low, other.low),
+            np.maximum(self.high, other.high),
+            self.total + other.total,
+            self.count + other.count,
+        )
+
+    @property
+    def mean(self) -> Array:
+        return np.minimum(np.maximum(self.total / self.count, self.low), self.high)

@@ -1,0 +1,224 @@
+"""The compiled loops. They know no family, so one compilation serves every model.
+
+Columns arrive as addresses of contiguous arrays, which keeps each kernel to one signature and the
+caller's data where it is. A number is read as (x - shift) * scale. Nothing here checks bounds:
+`_stage_slots` clamps the only indices that come from data.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.extending import intrinsic
+
+from glmfit.arrays import Array
+
+# The fields of a row of `slots`. NUMBER is 0 for a factor that multiplies no number.
+CODES, CODE_BYTES, LEVELS, START, NUMBER = range(5)
+SIGNLESS = np.iinfo(np.int64).max
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def kernel(function: F) -> F:
+    """Compile on first use, and keep the result on disk where that is possible."""
+    options: dict[str, Any] = {
+        "nogil": True,
+        "fastmath": {"reassoc", "contract", "nsz"},
+        "error_model": "numpy",
+        "no_cfunc_wrapper": True,
+    }
+    try:
+        return cast(F, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # numba found no folder that it may write to
+        return cast(F, numba.njit(**options)(function))
+
+
+def _pointer_to(element: Any) -> Any:
+    def pointer(typing_context: Any, address: Any) -> Any:
+        result = numba.types.CPointer(element)
+
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return builder.inttoptr(arguments[0], context.get_value_type(result))
+
+        return result(address), generate
+
+    return intrinsic(pointer)
+
+
+floats_at, longs_at, ints_at, shorts_at, bytes_at = map(
+    _pointer_to, (numba.float64, numba.int64, numba.uint32, numba.uint16, numba.uint8)
+)
+
+
+@kernel
+def extents(numbers: Array, count: int, ends: Array, totals: Array) -> None:
+    """The bits of each column's least and greatest value, and its sum."""
+    for j in range(len(numbers)):
+        x, bits = floats_at(numbers[j]), longs_at(numbers[j])
+        # Integer comparisons vectorize where float ones do not, so order floats by their bits.
+        low, high, total = SIGNLESS, -SIGNLESS, 0.0
+        for i in range(count):
+            key = bits[i] ^ ((bits[i] >> 63) & SIGNLESS)
+            low = key if key < low else low  # noqa: FURB136
+            high = key if key > high else high  # noqa: FURB136
+            total += x[i]
+        ends[0, j] = low ^ ((low >> 63) & SIGNLESS)
+        ends[1, j] = high ^ ((high >> 63) & SIGNLESS)
+        totals[j] = total
+
+
+@kernel
+def dense_times(numbers: Array, shift: Array, slopes: Array, out: Array) -> None:
+    """out += the sum of (x - shift) * slope, over columns that come in fours."""
+    for j in range(0, len(numbers), 4):
+        x0, x1 = floats_at(numbers[j]), floats_at(numbers[j + 1])
+        x2, x3 = floats_at(numbers[j + 2]), floats_at(numbers[j + 3])
+        c0, c1, c2, c3 = shift[j], shift[j + 1], shift[j + 2], shift[j + 3]
+        b0, b1, b2, b3 = slopes[j], slopes[j + 1], slopes[j + 2], slopes[j + 3]
+        for i in range(len(out)):
+            out[i] += (x0[i] - c0) * b0 + (x1[i] - c1) * b1 + (x2[i] - c2) * b2 + (x3[i] - c3) * b3
+
+
+@kernel
+def dense_transposed(numbers: Array, shift: Array, v: Array, out: Array) -> None:
+    """out = the sum of (x - shift) * v, for columns that come in fours."""
+    for j in range(len(numbers) - 4, -1, -4):  # the last columns read are still in the cache
+        x0, x1 = floats_at(numbers[j]), floats_at(numbers[j + 1])
+        x2, x3 = floats_at(numbers[j + 2]), floats_at(numbers[j + 3])
+        c0, c1, c2, c3 = shift[j], shift[j + 1], shift[j + 2], shift[j + 3]
+        s0 = s1 = s2 = s3 = 0.0
+        for i in range(len(v)):
+            s0 += (x0[i] - c0) * v[i]
+            s1 += (x1[i] - c1) * v[i]
+            s2 += (x2[i] - c2) * v[i]
+            s3 += (x3[i] - c3) * v[i]
+        out[j], out[j + 1], out[j + 2], out[j + 3] = s0, s1, s2, s3
+
+
+@kernel
+def stage_dense(
+    numbers: Array, shift: Array, scale: Array, first: int, count: int, tile: Array
+) -> None:
+    """Fill the tile's rows after the first, which is the constant's, with standardized columns."""
+    for j in range(len(numbers)):
+        x, c, s = floats_at(numbers[j] + 8 * first), shift[j], scale[j]
+        for i in range(count):
+            tile[j + 1, i] = (x[i] - c) * s
+
+
+@kernel
+def dense_gram(
+    numbers: Array, shift: Array, scale: Array, w: Array, x: Array, wx: Array, out: Array
+) -> None:
+    """out += X'WX, on and below the diagonal, four by four. `x` and `wx` are workspace.
+
+    For these long, thin products this is up to four times as fast as BLAS, and w may be negative.
+    """
+    for first in range(0, len(w), x.shape[1]):
+        count = len(w) - first if len(w) - first < x.shape[1] else x.shape[1]
+        stage_dense(numbers, shift, scale, first, count, x)
+        weights = floats_at(w.ctypes.data + np.uint64(8 * first))
+        for j in range(0, len(x), 4):
+            for k in range(4):
+                for i in range(count):
+                    wx[k, i] = weights[i] * x[j + k, i]
+            for k in range(0, j + 1, 4):
+                s00 = s01 = s02 = s03 = s10 = s11 = s12 = s13 = 0.0
+                s20 = s21 = s22 = s23 = s30 = s31 = s32 = s33 = 0.0
+                for i in range(count):
+                    b0, b1, b2, b3 = x[k, i], x[k + 1, i], x[k + 2, i], x[k + 3, i]
+                    a = wx[0, i]
+                    s00, s01, s02, s03 = s00 + a * b0, s01 + a * b1, s02 + a * b2, s03 + a * b3
+                    a = wx[1, i]
+                    s10, s11, s12, s13 = s10 + a * b0, s11 + a * b1, s12 + a * b2, s13 + a * b3
+                    a = wx[2, i]
+                    s20, s21, s22, s23 = s20 + a * b0, s21 + a * b1, s22 + a * b2, s23 + a * b3
+                    a = wx[3, i]
+                    s30, s31, s32, s33 = s30 + a * b0, s31 + a * b1, s32 + a * b2, s33 + a * b3
+                sums = (
+                    s00, s01, s02, s03, s10, s11, s12, s13, s20, s21, s22, s23, s30, s31, s32, s33
+                )  # fmt: skip
+                for at in range(16):
+                    out[j + (at >> 2), k + (at & 3)] += sums[at]
+
+
+@kernel
+def _stage_slots(
+    slots: Array, standard: Array, first: int, count: int, cell: Array, value: Array
+) -> None:
+    """Each slot's cell and value in `count` rows. Values of plain factors are left at 1."""
+    for s in range(len(slots)):
+        address = slots[s, CODES] + first * slots[s, CODE_BYTES]
+        if slots[s, CODE_BYTES] == 1:
+            for i in range(count):
+                cell[s, i] = bytes_at(address)[i]
+        elif slots[s, CODE_BYTES] == 2:
+            for i in range(count):
+                cell[s, i] = shorts_at(address)[i]
+        else:
+            for i in range(count):
+                cell[s, i] = ints_at(address)[i]
+        start, last = np.uint32(slots[s, START]), np.uint32(slots[s, LEVELS] - 1)
+        for i in range(count):
+            cell[s, i] = start + (cell[s, i] if cell[s, i] < last else last)  # noqa: FURB136
+        if slots[s, NUMBER]:
+            x, shift, scale = (
+                floats_at(slots[s, NUMBER] + 8 * first),
+                standard[0, s],
+                standard[1, s],
+            )
+            for i in range(count):
+                value[s, i] = (x[i] - shift) * scale
+
+
+@kernel
+def slots_product(
+    slots: Array, standard: Array, cell: Array, value: Array, z: Array, v: Array, transposed: bool
+) -> None:
+    """v += X z, or z += X'v if transposed, over the slots' cells."""
+    for first in range(0, len(v), cell.shape[1]):
+        count = len(v) - first if len(v) - first < cell.shape[1] else cell.shape[1]
+        _stage_slots(slots, standard, first, count, cell, value)
+        rows = floats_at(v.ctypes.data + np.uint64(8 * first))
+        if transposed:  # row by row, so that sorted codes do not wait on one sum
+            for i in range(count):
+                for s in range(len(slots)):
+                    z[cell[s, i]] += value[s, i] * rows[i]
+        else:
+            for s in range(len(slots)):
+                for i in range(count):
+                    rows[i] += value[s, i] * z[cell[s, i]]
+
+
+@kernel
+def slots_gram(
+    slots: Array,
+    standard: Array,
+    cell: Array,
+    value: Array,
+    numbers: Array,
+    shift: Array,
+    scale: Array,
+    w: Array,
+    x: Array,
+    row: Array,
+    out: Array,
+) -> None:
+    """out += the slots' rows of X'WX, left of the diagonal, and on it for slots with a number."""
+    for first in range(0, len(w), cell.shape[1]):
+        count = len(w) - first if len(w) - first < cell.shape[1] else cell.shape[1]
+        _stage_slots(slots, standard, first, count, cell, value)
+        stage_dense(numbers, shift, scale, first, count, x)
+        for j in range(row.shape[1]):
+            for i in range(count):
+                row[i, j] = x[j, i]
+        weights = floats_at(w.ctypes.data + np.uint64(8 * first))
+        for i in range(count):
+            for s in range(len(slots)):
+                at, weight = cell[s, i], weights[i] * value[s, i]
+                for j in range(row.shape[1]):
+                    out[at, j] += weight * row[i, j]
+                for t in range(s + (slots[s, NUMBER] != 0)):
+                    out[at, cell[t, i]] += weight * value[t, i]

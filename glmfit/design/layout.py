@@ -1,0 +1,112 @@
+"""Which numbers and codes make up each column of the model matrix.
+
+Rows are multiplied as *cells*: a constant 1, each numeric column, and one indicator per level of
+each slot, which is a factor, perhaps times a number. The model matrix is cells @ coding, so
+contrasts are applied to coefficients and never to rows.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from glmfit.arrays import Array
+
+# From this many levels, the largest factor's diagonal block of X'WX is kept apart.
+DIAGONAL_LEVELS = 64
+
+
+class Coding(NamedTuple):
+    """The nonzero entries of a levels-by-columns contrast matrix."""
+
+    levels: int
+    width: int
+    level: Array
+    column: Array
+    value: Array
+
+    @property
+    def is_selection(self) -> bool:
+        """Whether each column is the indicator of one level."""
+        return len(self.value) == self.width and bool((self.value == 1).all())
+
+
+class Part(NamedTuple):
+    """The model columns that come from one factor, one number, their product, or neither."""
+
+    code: int | None  # in Rows.codes
+    number: int | None  # in Rows.numbers
+    coding: Coding | None  # None without a factor
+    columns: Array
+    base: Array | None = None  # earlier columns that equal these, without the number
+
+
+class Layout:
+    """`size` model columns, of which the model keeps `columns`. Parts never share a column."""
+
+    def __init__(self, parts: Sequence[Part], size: int, kept: Array | None = None) -> None:
+        self.size = size
+        self.kept = np.ones(size, dtype=bool) if kept is None else kept
+        self.parts = parts
+        if kept is not None:
+            parts = [part for part in parts if kept[part.columns].any()]
+        dense = [part for part in parts if part.code is None and part.number is not None]
+        slots = [part for part in parts if part.coding is not None]
+        self.intercept = next(
+            (int(p.columns[0]) for p in parts if p.code is None and p.number is None), None
+        )
+        self.dense_numbers = np.array([part.number for part in dense], np.intp)
+        self.dense_columns = np.array([part.columns[0] for part in dense], np.intp)
+        self.diagonal_slot = max(filter(_is_diagonal, slots), key=_levels, default=None)
+        slots.sort(key=lambda part: part is self.diagonal_slot)
+        self.slots = slots
+        self.slot_starts = np.cumsum([1 + len(dense), *map(_levels, slots)])
+        self.cells = int(self.slot_starts[-1])
+        # The cells before the diagonal slot's, which are the columns of the cross-product table.
+        self.square_cells = int(self.slot_starts[-2]) if self.diagonal_slot else self.cells
+        self.table = self.cells * self.square_cells
+
+    def keeping(self, kept: Array) -> Layout:
+        """The same layout with only these columns, given as a mask over all of them."""
+        return Layout(self.parts, self.size, kept)
+
+    @cached_property
+    def entries(self) -> tuple[Array, Array, Array]:
+        """The cell, column and value of each nonzero in the coding matrix."""
+        constant = [] if self.intercept is None else [self.intercept]
+        cells = [np.arange(1 - len(constant), self.slot_starts[0])]
+        columns = [np.array(constant, np.intp), self.dense_columns]
+        values = [np.ones(len(cells[0]))]
+        for start, slot in zip(self.slot_starts, self.slots, strict=False):
+            assert slot.coding is not None
+            cells.append(start + slot.coding.level)
+            columns.append(slot.columns[slot.coding.column])
+            values.append(slot.coding.value)
+        cell, column, value = map(np.concatenate, (cells, columns, values))
+        kept = self.kept[column]
+        return cell[kept], column[kept], value[kept]
+
+    @cached_property
+    def constant(self) -> Array | None:
+        """Columns that sum to 1 in every row: the intercept, or all levels of a factor."""
+        if self.intercept is not None:
+            return np.array([self.intercept])
+        for slot in self.slots:
+            assert slot.coding is not None
+            full = slot.coding.width == slot.coding.levels and slot.coding.is_selection
+            if slot.number is None and full and self.kept[slot.columns].all():
+                return slot.columns
+        return None
+
+
+def _levels(part: Part) -> int:
+    return part.coding.levels if part.coding else 1
+
+
+def _is_diagonal(part: Part) -> bool:
+    if part.coding is None or part.number is not None:
+        return False
+    return part.coding.levels >= DIAGONAL_LEVELS and part.coding.is_selection

@@ -1,0 +1,120 @@
+"""Encoded rows: columns of numbers, columns of level codes, and what each row knows about y."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from glmfit.arrays import Array, Matrix
+
+PER_ROW = ("y", "t", "weight", "offset", "frequency", "trials", "group", "position")
+
+
+class Columns:
+    """Some rows of several long arrays. Nothing is copied or converted until it is read."""
+
+    def __init__(
+        self, arrays: list[Array], rows: slice | Array, addresses: list[Array] | None = None
+    ) -> None:
+        self.arrays, self.rows = arrays, rows
+        self._addresses = [] if addresses is None else addresses  # shared by all windows
+
+    def __len__(self) -> int:
+        return len(self.arrays)
+
+    def __getitem__(self, column: int) -> Array:
+        array = self.arrays[column]
+        return array[self.rows] if isinstance(self.rows, slice) else array.take(self.rows)
+
+    def select(self, rows: slice | Array) -> Columns:
+        if not isinstance(self.rows, slice):
+            return Columns(self.arrays, self.rows[rows], self._addresses)
+        first = self.rows.start
+        if isinstance(rows, slice):
+            return Columns(
+                self.arrays, slice(first + rows.start, first + rows.stop), self._addresses
+            )
+        return Columns(self.arrays, first + rows, self._addresses)
+
+    def compacted(self) -> Columns:
+        """A copy that holds these rows only."""
+        count = self.rows.stop - self.rows.start if isinstance(self.rows, slice) else len(self.rows)
+        return Columns([np.array(self[j]) for j in range(len(self))], slice(0, count))
+
+    def floats(self, columns: Array) -> tuple[Array, list[Array]]:
+        """The address of each column as contiguous float64, and the copies that must outlive it."""
+        if isinstance(self.rows, slice):
+            if not self._addresses:
+                self._addresses.append(np.array(list(map(_address, self.arrays)), np.intp))
+            addresses = self._addresses[0][columns]
+            unusable = np.flatnonzero(addresses == 0)
+            addresses += 8 * self.rows.start
+        else:
+            addresses, unusable = np.empty(len(columns), np.intp), np.arange(len(columns))
+        copies = [np.ascontiguousarray(self[column], float) for column in columns[unusable]]
+        addresses[unusable] = [copy.ctypes.data for copy in copies]
+        return addresses, copies
+
+    def __reduce__(self) -> tuple[Any, ...]:  # addresses mean nothing in another process
+        return Columns, (self.arrays, self.rows)
+
+
+def _address(array: Array) -> int:
+    usable = array.dtype == np.float64 and array.flags.c_contiguous and array.flags.aligned
+    return array.ctypes.data if usable else 0
+
+
+@dataclass(eq=False)
+class Rows:
+    count: int
+    numbers: Columns
+    codes: Columns
+    y: Any = None
+    t: Any = None  # T(y)
+    weight: Array | None = None  # prior weight x frequency x trials
+    offset: Array | None = None
+    frequency: Array | None = None
+    trials: Array | None = None  # of a cbind() response
+    group: Array | None = None  # the code of the row's cluster
+    position: Array | None = None  # in the table that it came from, if rows were dropped
+    sparse: Matrix = None  # a CSR matrix that stands in for `numbers`
+    is_large: bool = False  # or part of data that is, and so worth the compiled kernels
+    scratch: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def select(self, rows: slice | Array) -> Rows:
+        """The rows at these positions, or in a slice with both ends given."""
+        count = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
+        selected = Rows(count, self.numbers.select(rows), self.codes.select(rows))
+        selected.is_large = self.is_large
+        for name in (*PER_ROW, "sparse"):
+            values = getattr(self, name)
+            if name == "t" and values is self.y:
+                selected.t = selected.y
+            elif values is not None:
+                setattr(selected, name, values[rows])
+        return selected
+
+    def take(self, positions: Array) -> Rows:
+        """A compact copy of the rows at these positions."""
+        taken = self.select(positions)
+        taken.numbers, taken.codes = taken.numbers.compacted(), taken.codes.compacted()
+        return taken
+
+    @property
+    def weights(self) -> Array:
+        return np.ones(self.count) if self.weight is None else self.weight
+
+    @property
+    def offsets(self) -> Array | float:
+        return 0.0 if self.offset is None else self.offset
+
+    @property
+    def repeats(self) -> Array:
+        """How many observations each row stands for: none if its weight is zero."""
+        counted = (self.weights > 0).astype(float)
+        return counted if self.frequency is None else counted * self.frequency
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "scratch": {}}

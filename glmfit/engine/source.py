@@ -1,0 +1,123 @@
+"""Where rows come from. A fit only ever asks a source to add something up."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, reduce
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from glmfit.arrays import Array, spread
+from glmfit.design import Extents, Rows
+from glmfit.engine.threads import in_order, serial_blas
+
+T = TypeVar("T")
+
+# Long enough to hide Python's overhead, short enough for a few vectors to stay in the cache.
+CHUNK_ROWS = 1 << 15
+CHUNK_NUMBERS = 1 << 20
+
+
+def add(total: Any, part: Any) -> Any:
+    """Add numbers and arrays, join lists, and do so field by field for tuples. None is nothing."""
+    if total is None or part is None:
+        return part if total is None else total
+    if type(total) is tuple:
+        return tuple(add(*pair) for pair in zip(total, part, strict=True))
+    total += part
+    return total
+
+
+def add_all(parts: Iterable[Any]) -> Any:
+    return reduce(add, parts, None)
+
+
+def sample_positions(count: int, size: int) -> Array:
+    """Short runs of rows, which are cheaper to fetch than single ones, spread over a table."""
+    if size >= count:
+        return np.arange(count)
+    run = min(max(size // 1000, 1), 32)
+    return (run * spread(count // run, max(size // run, 1))[:, None] + np.arange(run)).ravel()
+
+
+class Totals(NamedTuple):
+    rows: int  # that have weight
+    observations: float  # the same, counting each as often as its frequency says
+    weight: float
+    statistic: float  # the weighted sum of T(y)
+    offset: float  # likewise
+
+    @staticmethod
+    def sums(rows: Rows) -> tuple[Any, ...]:
+        if rows.weight is None:
+            offset = 0.0 if rows.offset is None else rows.offset.sum()
+            return rows.count, rows.count, rows.count, rows.t.sum(), offset
+        offset = 0.0 if rows.offset is None else rows.offset @ rows.weight
+        counted = np.count_nonzero(rows.weight)
+        observations = counted if rows.frequency is None else rows.repeats.sum()
+        return counted, observations, rows.weight.sum(), rows.t @ rows.weight, offset
+
+
+class Source(ABC):
+    count: int
+    in_memory = False
+
+    @abstractmethod
+    def total(self, function: Callable[[Rows], T], table: int = 0) -> T:
+        """The sum of a function over all chunks. It must return arrays that are its own.
+
+        `table` is about how many numbers it returns: a large table calls for long chunks.
+        """
+
+    @abstractmethod
+    def sample(self, size: int) -> Memory:
+        """About this many rows, spread over the whole."""
+
+    @cached_property
+    def extents(self) -> Extents:
+        return self.total(Extents.of)
+
+    @cached_property
+    def totals(self) -> Totals:
+        return Totals(*self.total(Totals.sums))
+
+
+class Memory(Source):
+    in_memory = True
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows, self.count = rows, rows.count
+        self._chunks: dict[int, list[Rows]] = {}
+
+    def chunks(self, table: int = 0) -> list[Rows]:
+        """Chunks of equal length, which depends on the data and never on the number of threads."""
+        rows = self.rows
+        if not rows.is_large:
+            return [rows]
+        length = max(min(CHUNK_ROWS, CHUNK_NUMBERS // max(len(rows.numbers), 1)), 2048)
+        length = max(length, min(table // 2, 8 * CHUNK_ROWS))
+        pieces = -(-rows.count // length)
+        pieces += pieces % 2 if rows.count >= CHUNK_ROWS // 2 else 0
+        if pieces not in self._chunks:
+            ends = [rows.count * piece // pieces for piece in range(pieces + 1)]
+            self._chunks[pieces] = [rows.select(cut) for cut in map(slice, ends, ends[1:])]
+        return self._chunks[pieces]
+
+    def each(self, function: Callable[[Rows], T], table: int = 0) -> Iterator[T]:
+        chunks = self.chunks(table)
+        return map(function, chunks) if len(chunks) == 1 else in_order(function, chunks)
+
+    def total(self, function: Callable[[Rows], T], table: int = 0) -> T:
+        with np.errstate(all="ignore"):
+            if not self.rows.is_large:
+                return function(self.rows)
+            with serial_blas:
+                return add_all(self.each(function, table))
+
+    def sample(self, size: int) -> Memory:
+        return Memory(self.rows.take(sample_positions(self.count, size)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_chunks": {}}

@@ -1,0 +1,105 @@
+"""The worker threads, and how many there are."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from functools import cache
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from glmfit.errors import ModelError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_limit: ContextVar[int | None] = ContextVar("threads", default=None)
+
+
+@contextmanager
+def limit_threads(count: int) -> Iterator[None]:
+    """Use at most `count` threads inside a `with` block. Results do not depend on the count."""
+    if not isinstance(count, int) or count < 1:
+        raise ModelError(f"The number of threads must be a whole number from 1 up, not {count!r}.")
+    token = _limit.set(count)
+    try:
+        yield
+    finally:
+        _limit.reset(token)
+
+
+def thread_count() -> int:
+    """The limit in force; else OMP_NUM_THREADS, which joblib and Dask set; else the cores."""
+    setting = os.environ.get("OMP_NUM_THREADS", "")
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return _limit.get() or (setting.isdecimal() and int(setting)) or cores or 1
+
+
+@cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, "glmfit")
+
+
+def in_order(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """Map on the workers. Results come in order, so sums have the same bits on every run."""
+    threads = thread_count()
+    if threads == 1:
+        yield from map(function, items)
+        return
+
+    def run(item: T) -> R:
+        _limit.set(1)  # a worker that waited for the pool could wait forever
+        return function(item)
+
+    pending: deque[Future[R]] = deque()
+    try:
+        for item in items:
+            pending.append(_pool(threads).submit(copy_context().run, run, item))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread while any fit needs the cores, and then restores it."""
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+        self._limiter: Any = None
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limiter = _blas().limit(limits=1)
+            self._users += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limiter.restore_original_limits()
+
+    def after_fork(self) -> None:
+        if self._users:
+            self._limiter.restore_original_limits()
+        self._lock, self._users = threading.Lock(), 0
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+serial_blas = _SerialBlas()
+
+if hasattr(os, "register_at_fork"):  # a forked child has the pool, but none of its threads
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=serial_blas.after_fork)

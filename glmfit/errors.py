@@ -1,0 +1,76 @@
+"""Errors and warnings. Every message gives the cause and the remedy."""
+
+import difflib
+import sys
+import warnings
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+
+class GlmfitError(Exception):
+    """The base of every error that glmfit raises."""
+
+
+class FormulaError(GlmfitError, ValueError):
+    """The formula cannot be read, or names something that does not exist."""
+
+
+class DataError(GlmfitError, ValueError):
+    """The data do not suit the model."""
+
+
+class ModelError(GlmfitError, ValueError):
+    """A family, link or setting is invalid, or the model does not offer what was asked of it."""
+
+
+class ConvergenceError(GlmfitError):
+    """The solver stopped short of the optimum. `history` has one row per iteration."""
+
+    def __init__(self, message: str, history: pd.DataFrame | None = None) -> None:
+        super().__init__(message)
+        self.history = pd.DataFrame() if history is None else history
+
+
+class SeparationWarning(UserWarning):
+    """Some rows are predicted perfectly, so some estimates are infinite."""
+
+
+class AliasingWarning(UserWarning):
+    """Some columns depend on earlier ones, so their coefficients cannot be estimated."""
+
+
+class BoundaryWarning(UserWarning):
+    """The optimum lies on the edge of the parameter space."""
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn from the first line outside this package, which is the one that the user wrote."""
+    package = str(Path(__file__).parent)
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def listing(items: Iterable[Any], most: int = 6) -> str:
+    """The first few items, for a message."""
+    shown = [repr(getattr(item, "item", lambda x=item: x)()) for item in islice(items, most + 1)]
+    return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
+
+
+def suggestion(name: object, known: Iterable[Any]) -> str:
+    """A sentence that offers the known names nearest to a wrong one."""
+    names = {str(item).casefold(): item for item in known}
+    nearest = difflib.get_close_matches(str(name).casefold(), names, n=3, cutoff=0.5)
+    if nearest:
+        return f"Did you mean {' or '.join(repr(names[key]) for key in nearest)}?"
+    return f"Choose from {listing(names.values(), 12)}."
+
+
+def check_choice(argument: str, value: object, choices: Iterable[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ModelError(f"{argument}={value!r} is not known. {suggestion(value, choices)}")

@@ -1,0 +1,36 @@
+"""Exponential families and links. Nothing here sees a design matrix."""
+
+from glmfit.families.builtin import (
+    FAMILIES,
+    NegativeBinomial,
+    Tweedie,
+    bernoulli,
+    binomial,
+    gamma,
+    gaussian,
+    inverse_gaussian,
+    poisson,
+    quasibinomial,
+    quasipoisson,
+)
+from glmfit.families.exponential import ExponentialFamily
+from glmfit.families.linked import LinkedFamily
+from glmfit.families.links import LINKS, Link
+
+__all__ = [
+    "FAMILIES",
+    "LINKS",
+    "ExponentialFamily",
+    "Link",
+    "LinkedFamily",
+    "NegativeBinomial",
+    "Tweedie",
+    "bernoulli",
+    "binomial",
+    "gamma",
+    "gaussian",
+    "inverse_gaussian",
+    "poisson",
+    "quasibinomial",
+    "quasipoisson",
+]

@@ -1,0 +1,114 @@
+"""Links, each declared by one function."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from glmfit.algebra import Expr, Program, X, functions, interior_points, invert, limit, trace
+from glmfit.errors import ModelError
+
+REALS = (-np.inf, np.inf)
+POSITIVE = (0.0, np.inf)
+
+
+class Link:
+    """A link, declared by `function` (mean to linear predictor) or by `inverse`, not both.
+
+    The other direction and all derivatives are derived. The function must be plain NumPy and
+    strictly monotone on `domain`, the interval of its argument, which by default is the widest of
+    all reals, the positive reals and (0, 1) on which it is.
+
+    >>> loglog = Link("loglog", lambda mu: -np.log(-np.log(mu)))
+    >>> float(loglog.inverse(0.0).round(4))
+    0.3679
+    """
+
+    def __init__(
+        self,
+        name: str,
+        function: Callable[[Any], Any] | None = None,
+        *,
+        inverse: Callable[[Any], Any] | None = None,
+        domain: tuple[float, float] | None = None,
+    ) -> None:
+        declared = function or inverse
+        if not isinstance(name, str) or declared is None or (function and inverse):
+            raise ModelError(
+                "A Link takes a name and one function: Link('log', np.log), or "
+                "Link('log', inverse=np.exp)."
+            )
+        self._declare(name, trace(declared, f"The link {name!r}"), function is None, domain)
+
+    @classmethod
+    def from_mean(cls, name: str, mean: Expr, domain: tuple[float, float] = REALS) -> "Link":
+        """The link whose inverse is an expression that is known to be monotone."""
+        link = cls.__new__(cls)
+        link._declare(name, mean, True, domain)
+        return link
+
+    def _declare(
+        self, name: str, expr: Expr, is_inverse: bool, domain: tuple[float, float] | None
+    ) -> None:
+        self.name, self._declared, self._is_inverse = name, expr, is_inverse
+        self._domain = domain or self._monotone_domain()
+
+    def _monotone_domain(self) -> tuple[float, float]:
+        for domain in (REALS, POSITIVE, (0.0, 1.0), (-np.inf, 0.0), (-1.0, 1.0)):
+            values = Program(self._declared)(interior_points(domain))
+            if np.isfinite(values).all() and values[0] != values[-1]:
+                steps = np.diff(values)
+                if (steps >= 0).all() or (steps <= 0).all():
+                    return domain
+        raise ModelError(
+            f"The link {self.name!r} is not monotone, so it has no inverse. "
+            "Give the interval on which it is, as domain=(low, high)."
+        )
+
+    @cached_property
+    def mean_expr(self) -> Expr:
+        return self._declared if self._is_inverse else invert(self._declared, self._domain)
+
+    @cached_property
+    def link_expr(self) -> Expr:
+        return invert(self._declared, self._domain) if self._is_inverse else self._declared
+
+    @cached_property
+    def predictor_domain(self) -> tuple[float, float]:
+        """The values that the linear predictor may take."""
+        if self._is_inverse:
+            return self._domain
+        low, high = sorted(limit(self._declared, self._domain, side) for side in (0, 1))
+        return low, high
+
+    @cached_property
+    def _programs(self) -> tuple[Program, Program]:
+        return Program(self.link_expr), Program(self.mean_expr)
+
+    def __call__(self, mu: Any) -> Any:
+        """The linear predictor at a mean."""
+        return self._programs[0](mu)
+
+    def inverse(self, eta: Any) -> Any:
+        """The mean at a linear predictor."""
+        return self._programs[1](eta)
+
+    def __repr__(self) -> str:
+        return f"Link({self.name!r})"
+
+
+LINKS = {
+    link.name: link
+    for link in (
+        Link.from_mean("logit", functions.sigmoid(X)),
+        Link.from_mean("probit", functions.normal_cdf(X)),
+        Link.from_mean("cloglog", 1 - functions.exp(-functions.exp(X))),
+        Link.from_mean("cauchit", functions.cauchy_cdf(X)),
+        Link.from_mean("log", functions.exp(X)),
+        Link.from_mean("identity", X),
+        Link.from_mean("inverse", 1 / X),
+        Link.from_mean("sqrt", X**2, POSITIVE),
+        Link.from_mean("inverse_squared", X**-0.5, POSITIVE),
+    )
+}

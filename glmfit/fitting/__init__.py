@@ -1,0 +1,7 @@
+"""From a family, a design and rows to estimates, including the cases where there are none."""
+
+from glmfit.fitting.estimate import Estimate, History, NotConvergedError
+from glmfit.fitting.likelihood import Likelihood
+from glmfit.fitting.maximize import maximize
+
+__all__ = ["Estimate", "History", "Likelihood", "NotConvergedError", "maximize"]

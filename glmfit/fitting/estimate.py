@@ -1,0 +1,60 @@
+"""What a fit produces."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from glmfit.arrays import Array, Matrix
+from glmfit.fitting.cone import Cone
+from glmfit.fitting.likelihood import Likelihood
+from glmfit.solvers import Point
+
+
+@dataclass(eq=False)
+class History:
+    """The point that each iteration reached."""
+
+    on_iteration: Callable[[], Any] | None = None
+    steps: list[tuple[Likelihood, Array, float]] = field(default_factory=list)
+
+    def record(self, likelihood: Likelihood, coefficients: Array, value: float) -> None:
+        self.steps.append((likelihood, coefficients, value))
+        if self.on_iteration:
+            self.on_iteration()
+
+    def conclude(self, likelihood: Likelihood, coefficients: Array, value: float) -> None:
+        """Fold a last, tiny step into the iteration before it."""
+        self.steps[-1:] = [(likelihood, coefficients, value)]
+
+
+class NotConvergedError(Exception):
+    """Raised inside a fit; the caller adds names to make a ConvergenceError of it."""
+
+    def __init__(self, message: str, history: History) -> None:
+        super().__init__(message)
+        self.history = history
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    likelihood: Likelihood
+    coefficients: Array  # in working coordinates
+    point: Point  # at or next to them, with the expected information
+    history: History
+    dependencies: Matrix = None  # directions that no row sees, as columns of model coefficients
+    cone: Cone | None = None  # directions that the likelihood rises along forever
+    notes: tuple[str, ...] = ()
+    on_boundary: bool = False
+
+    def replace(self, **changes: Any) -> Estimate:
+        return replace(self, **changes)
+
+    @cached_property
+    def model_coefficients(self) -> Array:
+        """Finite stand-ins, which are right wherever the data determine a prediction."""
+        return np.asarray(self.likelihood.design.to_model @ self.coefficients)

@@ -1,0 +1,232 @@
+"""The log-likelihood as a sum over chunks of rows: coefficients -> value, score, information."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from glmfit.arrays import Array, Matrix
+from glmfit.design import Block, Design, Information, Rows
+from glmfit.engine import Memory, Source
+from glmfit.errors import ModelError
+from glmfit.families.linked import RowTerms
+from glmfit.fitting.rank import Predictor, Weights, is_sound, least_squares, orthogonalize
+from glmfit.solvers import Point
+
+
+class Limit(NamedTuple):
+    """A fit followed to infinity along a direction, where the rows that it moves drop out."""
+
+    design: Any
+    direction: Array  # as coefficients of cells
+    threshold: float  # a margin above this is no rounding error
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """Up to terms that are free of the coefficients, and for a dispersion of 1."""
+
+    data: Source
+    design: Design
+    family: Any  # a LinkedFamily
+    limit: Limit | None = None
+    fixed: Array | None = None  # a mask of the coefficients that stay where they are
+    extra_terms: Callable[[RowTerms, Array, Array, str | None], RowTerms] | None = None
+    _constant: dict[str, Information] = field(default_factory=dict, init=False, repr=False)
+
+    def __call__(self, coefficients: Array, information: str | None = None) -> Point:
+        if information and self.is_canonical:
+            information = "expected"
+        known = self._constant.get(information or "")
+        kind, z = None if known else information, self.design.spread(coefficients)
+
+        def sums(rows: Rows) -> tuple[Any, ...]:
+            block = self.design.block(rows)
+            terms = self.terms(rows, self.predictor(block, rows, z), kind)
+            gram = None if terms.information is None else block.gram(terms.information)
+            return terms.value, terms.magnitude, terms.pearson, block.transposed(terms.score), gram
+
+        table = self.design.layout.table if kind else self.design.layout.cells
+        value, magnitude, pearson, score, gram = self.data.total(sums, table)
+        score = self.design.collect(score)
+        if self.fixed is not None:
+            score[self.fixed] = 0
+        if kind and np.isfinite(value):
+            known = self.assemble(gram)
+            if kind == "expected" and self.has_constant_information:
+                self._constant[kind] = known
+        unit = pearson / self.data.totals.rows if self.estimates_dispersion else self._unit
+        return Point(coefficients, float(value), score, known, magnitude, unit, pearson)
+
+    def predictor(self, block: Block, rows: Rows, z: Array) -> Array:
+        eta = block.times(z)
+        if rows.offset is not None:
+            eta += rows.offset
+        return eta
+
+    def eta(self, rows: Rows, coefficients: Array) -> Array:
+        return self.predictor(self.design.block(rows), rows, self.design.spread(coefficients))
+
+    def fitted_eta(self, rows: Rows, coefficients: Array) -> Array:
+        """η, which is infinite for the rows that have escaped."""
+        eta = self.eta(rows, coefficients)
+        if self.limit:
+            escaped = self.escaped(rows)
+            eta[escaped] = self.family.sides(rows.t[escaped]) * np.inf
+        return eta
+
+    def unit_deviance(self, rows: Rows, eta: Array) -> Array:
+        return self.family.unit_deviance(rows.t, eta)
+
+    def from_predictors(self, sums: list[Matrix]) -> Matrix:
+        """Rows of sums over each predictor's columns, as sums for the coefficients."""
+        return sums[0]
+
+    def terms(self, rows: Rows, eta: Array, kind: str | None) -> RowTerms:
+        """Rows that do not count are moved to a harmless η, in place."""
+        weight = self.weight(rows)
+        if weight is not None and (self.limit or self.data.totals.rows < self.data.count):
+            eta[weight == 0] = self.family.harmless_eta
+        terms: RowTerms = self.family.terms(rows.t, eta, weight, kind)
+        if self.extra_terms and np.isfinite(terms.value):
+            return self.extra_terms(terms, eta, rows.weights if weight is None else weight, kind)
+        return terms
+
+    def weight(self, rows: Rows) -> Array | None:
+        """The prior weights, with zeros where the limit has removed a row."""
+        return rows.weights * ~self.escaped(rows) if self.limit else rows.weight
+
+    def assemble(self, gram: Array) -> Information:
+        information = self.design.information(gram)
+        return information if self.fixed is None else information.without(self.fixed)
+
+    def replace(self, **changes: Any) -> Self:
+        return replace(self, **changes)
+
+    @property
+    def columns(self) -> Design:
+        """The design of one linear predictor."""
+        return self.design
+
+    def with_columns(self, design: Design) -> Self:
+        return type(self)(self.data, design, self.family)
+
+    @cached_property
+    def central_eta(self) -> float:
+        """The linear predictor of about the mean response."""
+        totals = self.data.totals
+        return float(self.family.central_eta(totals.statistic / totals.weight, totals.rows))
+
+    def start(self) -> Array:
+        """Coefficients that give every row about the mean response."""
+        design, totals, eta = self.design, self.data.totals, self.central_eta
+        if design.layout.constant is None:
+            return self.closest(lambda rows: np.full(rows.count, eta) - rows.offsets)
+        plain = np.zeros(design.size)
+        plain[design.position[design.layout.constant]] = eta - totals.offset / totals.weight
+        return np.asarray(design.from_plain(plain))
+
+    def closest(self, target: Predictor, weights: Weights = lambda rows: rows.repeats) -> Array:
+        """The coefficients whose X b comes closest to a target."""
+        return least_squares(self.design, self.data, target, weights)
+
+    def is_sound(self, information: Information) -> bool:
+        return is_sound(self.design, information)
+
+    def reconditioned(self, b: Array) -> tuple[Self, Array]:
+        """The same model and point, in columns that are well conditioned under its weights."""
+
+        def weights(rows: Rows) -> Array:
+            return np.asarray(self.terms(rows, self.eta(rows, b), "expected").information)
+
+        design, _ = orthogonalize(self.design, self.data, weights, self.fixed)
+        if design is self.design:
+            return self, b
+        return self.replace(design=design), design.from_plain(self.design.to_plain(b))
+
+    @cached_property
+    def is_canonical(self) -> bool:
+        return bool(self.family.is_canonical) and self.extra_terms is None
+
+    @cached_property
+    def estimates_dispersion(self) -> bool:
+        return bool(self.family.family.estimates_dispersion)
+
+    @cached_property
+    def has_constant_information(self) -> bool:
+        return bool(self.family.has_constant_weight) and self.extra_terms is None
+
+    @cached_property
+    def information_cost(self) -> float:
+        if self.has_constant_information or self.data.count * self.design.size < 100_000:
+            return 1.0
+        # Rough nanoseconds per row.
+        numbers, slots = len(self.design.layout.dense_numbers), len(self.design.layout.slots)
+        score = 5 + 0.35 * numbers + 1.2 * slots + (0 if self.data.in_memory else 200)
+        gram = 0.012 * numbers**2 + 0.3 * numbers + slots * (1 + 0.35 * numbers + 0.2 * slots)
+        algebra = self.design.layout.table * (10 + self.design.square_size / 30) / self.data.count
+        return 1 + (gram + algebra) / score
+
+    @cached_property
+    def _unit(self) -> float:
+        return min(1.0, self.data.totals.weight / self.data.totals.rows)
+
+    def support(self, information: Information) -> float:
+        diag = information.diag()
+        if not diag.size or not diag.min() > 0:
+            return 1e-3
+        rows = self.data.totals.rows * diag.min() / diag.max()
+        return float(
+            max(rows if self.estimates_dispersion else min(rows, diag.min() / self._unit), 1e-3)
+        )
+
+    def batches(
+        self, size: int, random: np.random.Generator
+    ) -> Iterator[tuple[float, Callable[[Array], Array]]]:
+        """Shuffled batches of rows: the share of the data in each, and its score function."""
+        if not isinstance(self.data, Memory):
+            raise ModelError("batch_size needs data in memory. Leave it out, or use solver='irls'.")
+        order = random.permutation(self.data.count)
+        for first in range(0, len(order), size):
+            rows = self.data.rows.select(order[first : first + size])
+            rows.is_large = False
+            block = self.design.block(rows)
+
+            def score(b: Array, rows: Rows = rows, block: Block = block) -> Array:
+                terms = self.terms(rows, self.predictor(block, rows, self.design.spread(b)), None)
+                sums = self.design.collect(block.transposed(terms.score))
+                return sums if self.fixed is None else sums * ~self.fixed
+
+            yield rows.count / len(order), score
+
+    # A row whose y is extreme, such as a count of 0, gains from an infinite η. What follows
+    # describes that escape route, for the search for separation.
+
+    def can_escape(self, rows: Rows) -> Array:
+        return (self.family.sides(rows.t) != 0) & (rows.weights > 0)
+
+    def margins(self, rows: Rows, eta: Array) -> Array:
+        """How far a change of η goes in the direction that each row gains from."""
+        return self.family.sides(rows.t) * eta
+
+    def shortfall(self, rows: Rows, eta: Array) -> Array:
+        return abs(rows.t - self.family.mean(eta))
+
+    def null_space(self, escaping: Callable[[Rows], Array]) -> Matrix:
+        """The directions that move no row but the escaping ones."""
+        return orthogonalize(self.design, self.data, lambda rows: rows.repeats * ~escaping(rows))[1]
+
+    def constraints(self, rows: Rows, escaping: Array) -> Matrix:
+        """The margins of the escaping rows, as linear forms in the coefficients."""
+        chosen = rows.select(np.flatnonzero(escaping))
+        return sparse.diags_array(self.family.sides(chosen.t)) @ self.design.sparse(chosen)
+
+    def escaped(self, rows: Rows) -> Array:
+        assert self.limit is not None
+        design, direction, threshold = self.limit
+        return self.margins(rows, design.block(rows).times(direction)) > threshold

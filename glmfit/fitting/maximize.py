@@ -1,0 +1,167 @@
+"""Maximum likelihood: runs a solver, and steps in where the maximum is not an ordinary one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from glmfit.arrays import Array, Matrix
+from glmfit.design import Information
+from glmfit.fitting.boundary import STRENGTHS, TOUCHING, Barrier, clearance, typical_room
+from glmfit.fitting.cone import Cone
+from glmfit.fitting.estimate import Estimate, History, NotConvergedError
+from glmfit.fitting.likelihood import Likelihood
+from glmfit.fitting.rank import Predictor, echelon, model_directions, orthogonalize
+from glmfit.fitting.separation import Watch, find_separation
+from glmfit.fitting.start import begin
+from glmfit.solvers import IRLS, GradientAscent, Iterate, Newton, Point, Solver, StalledError
+
+BEFORE_BARRIER = 20  # iterations that a model with a boundary gets to converge without one
+BEFORE_DIAGNOSIS = 200  # iterations of a first-order solver, before asking why it is slow
+
+
+def maximize(
+    likelihood: Likelihood,
+    solver: Solver,
+    start: Predictor | None = None,
+    history: History | None = None,
+    pilot: bool = True,
+) -> Estimate:
+    pilot = pilot and isinstance(solver, IRLS)
+    likelihood, dependencies, point, guide = independent(likelihood, start, pilot)
+    search = Search(likelihood, history or History())
+    return search.run(solver, point, guide).replace(dependencies=dependencies)
+
+
+def independent(
+    likelihood: Likelihood, start: Predictor | None, pilot: bool
+) -> tuple[Likelihood, Matrix, Point, Information]:
+    """Drop aliased columns and repair ill-conditioned ones, if the first information calls for it."""
+    dependencies = []
+    point, guide = begin(likelihood, start, pilot)
+    while not likelihood.is_sound(guide):
+        design = likelihood.columns
+        repaired, basis = orthogonalize(design, likelihood.data, lambda rows: rows.repeats)
+        if basis.shape[1]:
+            basis, aliased = echelon(basis, design.columns)
+            dependencies.append(model_directions(design, basis))
+            kept = design.layout.kept.copy()
+            kept[design.columns[aliased]] = False
+            repaired = design.keeping(kept)
+        likelihood = likelihood.with_columns(repaired)
+        point, guide = begin(likelihood, start, pilot)
+        if not basis.shape[1]:
+            break
+    stacked = sparse.hstack(dependencies, format="csr") if dependencies else None
+    return likelihood, stacked, point, guide
+
+
+@dataclass
+class Search:
+    """One maximization. Its likelihood is replaced by the limiting one if separation is found."""
+
+    likelihood: Likelihood
+    history: History
+    cone: Cone | None = None
+
+    def run(self, solver: Solver, point: Point, guide: Information) -> Estimate:
+        try:
+            return self._run(solver, point, guide)
+        except StalledError as error:
+            message = f"The fit by {solver.name} did not converge: {error}"
+            raise NotConvergedError(message, self.history) from None
+
+    def _run(self, solver: Solver, point: Point, guide: Information) -> Estimate:
+        if self.likelihood.family.is_bounded:
+            first_order = not isinstance(solver, IRLS)
+            patience = BEFORE_DIAGNOSIS if first_order else BEFORE_BARRIER
+            last = self._climb(solver, point, guide, patience)
+            if not last.is_final or clearance(self.likelihood, last.point.coefficients) < 1e-6:
+                b, on_boundary = self._follow_barrier(point.coefficients, last.point.unit)
+                point = self.likelihood(b, "expected")
+                if on_boundary:
+                    return self._conclude(b, point).replace(on_boundary=True)
+                last = self._climb(solver, point, point.information)
+        else:
+            last = self._climb(solver, point, guide)
+
+        point, b = last.point, last.point.coefficients + last.step
+        if point.information is None or (
+            isinstance(solver, Newton) and not self.likelihood.is_canonical
+        ):
+            point = self.likelihood(b, "expected")
+        estimate = self._conclude(b, point)
+        if estimate.likelihood is not self.likelihood:  # the last steps were taken half blind
+            self.likelihood, point = estimate.likelihood, estimate.point
+            last = self._climb(IRLS(), point, point.information)
+            return self._conclude(last.point.coefficients + last.step, last.point)
+        return estimate
+
+    def _climb(
+        self, solver: Solver, point: Point, guide: Information, most: int | None = None
+    ) -> Iterate:
+        """The solver's last iterate, on the limiting problem if the fit turns out to be separated."""
+        while True:
+            likelihood, watch = self.likelihood, Watch(self.likelihood)
+            try:
+                for count, iterate in enumerate(solver.iterate(likelihood, point, guide)):
+                    if count:
+                        point = iterate.point
+                        self.history.record(likelihood, point.coefficients, point.value)
+                    if self._has_found_limit(solver, watch, iterate, count):
+                        break
+                    if iterate.is_final or count == most:
+                        return iterate
+            except StalledError:
+                if most is None or count >= solver.max_iter:
+                    raise
+                return iterate
+            point = self.likelihood(iterate.point.coefficients, "expected")
+            guide = point.information
+
+    def _has_found_limit(self, solver: Solver, watch: Watch, iterate: Iterate, count: int) -> bool:
+        if isinstance(solver, GradientAscent):
+            # First-order steps prove nothing either way, so let Newton's look.
+            if not self.likelihood.family.infinite_edges:
+                return False
+            if not (iterate.is_final or count == BEFORE_DIAGNOSIS):
+                return False
+            scout = Search(self.likelihood, History(), self.cone)
+            point = self.likelihood(iterate.point.coefficients, "expected")
+            scout._climb(IRLS(), point, point.information, most=100)
+            found = scout.likelihood is not self.likelihood
+            self.likelihood, self.cone = scout.likelihood, scout.cone
+            return found
+        separation = watch.has_cause(iterate) and find_separation(self.likelihood, iterate)
+        if separation:
+            self.likelihood, self.cone = separation
+        return bool(separation)
+
+    def _follow_barrier(self, b: Array, unit: float) -> tuple[Array, bool]:
+        likelihood, totals = self.likelihood, self.likelihood.data.totals
+        domain, room = likelihood.family.domain, typical_room(likelihood)
+        scale = unit * totals.rows / totals.weight if likelihood.estimates_dispersion else 1.0
+        distances = [np.inf]
+        for strength in STRENGTHS:
+            barrier = Barrier(domain, room, strength * scale)
+            self.likelihood = self.likelihood.replace(extra_terms=barrier)
+            point = self.likelihood(b, "expected")
+            b = self._climb(
+                Newton(tol=1e-4 * strength), point, point.information
+            ).point.coefficients
+            distances.append(clearance(self.likelihood, b))
+            if distances[-1] < TOUCHING and distances[-1] < distances[-2] / 2:
+                break
+        self.likelihood = self.likelihood.replace(extra_terms=None)
+        return b, distances[-1] < distances[-2] / 2  # only the barrier holds a row off the edge
+
+    def _conclude(self, b: Array, point: Point) -> Estimate:
+        likelihood = self.likelihood
+        if point.information.factorization.pivot < 1e-9:
+            likelihood, b = likelihood.reconditioned(b)
+            if likelihood is not self.likelihood:
+                point = likelihood(b, "expected")
+        self.history.conclude(likelihood, b, point.value)
+        return Estimate(likelihood, b, point, self.history, cone=self.cone)

@@ -1,0 +1,134 @@
+"""Where a fit begins: at a feasible point, and on large data at the fit to a sample."""
+
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from glmfit.arrays import Array
+from glmfit.design import Information, Rows
+from glmfit.errors import DataError
+from glmfit.fitting.likelihood import Likelihood
+from glmfit.fitting.rank import Predictor
+from glmfit.solvers import IRLS, Point, StalledError
+
+PILOT_SHARE = 16
+LEAST_PILOT_ROWS = 2000
+TRUSTED_SUPPORT = 10
+
+
+def begin(
+    likelihood: Likelihood, start: Predictor | None, pilot: bool
+) -> tuple[Point, Information]:
+    """The first point, and the information there or a good guess at it."""
+    if start is not None:
+        point = likelihood(likelihood.closest(start), "expected")
+        if point.is_feasible:
+            return point, point.information
+    elif pilot and (begun := _from_sample(likelihood)):
+        return begun
+    point = likelihood(likelihood.start(), "expected")
+    if not point.is_feasible:
+        point = likelihood(_pushed_inside(likelihood, point.coefficients), "expected")
+    if not point.is_feasible:
+        raise DataError(
+            f"No coefficients give every row a mean that the {likelihood.family.family.name} "
+            f"family can have under the {likelihood.family.link.name} link. Add an intercept, "
+            "check the offset (exposure= takes the logarithm for you), or choose another link."
+        )
+    return point, point.information
+
+
+def given(design: Any, coefficients: Array) -> Predictor:
+    z = design.spread(coefficients)
+    return lambda rows: design.block(rows).times(z)
+
+
+def _pushed_inside(likelihood: Likelihood, coefficients: Array) -> Array:
+    """Move the rows whose η is out of bounds inside them, by least squares on those rows."""
+    family, centre = likelihood.family, likelihood.central_eta
+    low, high = family.domain if family.is_bounded else (-30.0, 30.0)
+    room = abs(min(centre - low, high - centre))
+    for attempt in range(60):
+        margin = room * 0.5 * 0.7**attempt
+
+        def excess(rows: Rows, b: Array = coefficients, margin: float = margin) -> Array:
+            eta = likelihood.eta(rows, b)
+            return np.asarray(np.clip(eta, low + margin, high - margin) - eta)
+
+        def weights(rows: Rows, excess: Predictor = excess) -> Array:
+            return np.asarray(rows.repeats * (1e-6 + (excess(rows) != 0)))
+
+        coefficients = coefficients + likelihood.closest(excess, weights)
+        if likelihood(coefficients).is_feasible:
+            break
+    return coefficients
+
+
+@dataclass
+class _Ridged:
+    """A sample's likelihood, held near a centre so that its rare levels stay finite."""
+
+    likelihood: Likelihood
+    centre: Array
+    ridge: Array
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.likelihood, name)
+
+    def __call__(self, coefficients: Array, information: str | None = None) -> Point:
+        return self.penalized(self.likelihood(coefficients, information))
+
+    def penalized(self, point: Point) -> Point:
+        away = point.coefficients - self.centre
+        point.value -= self.ridge @ away**2 / 2
+        point.score -= self.ridge * away
+        if point.information is not None:
+            point.information = point.information.plus_diagonal(self.ridge)
+        return point
+
+
+def _from_sample(likelihood: Likelihood) -> tuple[Point, Information] | None:
+    data, design = likelihood.data, likelihood.design
+    if likelihood.is_canonical and likelihood.has_constant_information:
+        return None  # one step is exact from anywhere
+    size = max(data.count // PILOT_SHARE, LEAST_PILOT_ROWS, 20 * design.size)
+    if 4 * size > data.count:
+        return None
+    sample = likelihood.replace(data=data.sample(size))
+    if not sample.data.totals.rows:
+        return None
+    try:
+        point = _fit_sample(sample)
+    except (StalledError, DataError):
+        return None
+    guide = point.information
+    trusted = (
+        likelihood.information_cost > 1.5
+        and sample.support(guide) >= TRUSTED_SUPPORT
+        and sample.is_sound(guide)
+    )
+    first = likelihood(point.coefficients, None if trusted else "expected")
+    # Outliers that the sample missed can make its fit a poor start.
+    typical = point.magnitude * data.totals.weight / sample.data.totals.weight
+    if not first.is_feasible or first.magnitude > 10 * typical:
+        return None
+    if trusted:
+        return first, guide.scaled(data.totals.weight / sample.data.totals.weight)
+    return first, first.information
+
+
+def _fit_sample(sample: Likelihood) -> Point:
+    """Only as closely as sampling error warrants."""
+    point, guide = begin(sample, None, pilot=True)
+    row = guide.diag().max() / sample.data.totals.rows
+    ridge = row * np.where(sample.design.is_indicator, 10, 1e-3)
+    objective = _Ridged(sample, sample.start(), ridge)
+    iterates = IRLS().iterate(objective, objective.penalized(point), guide.plus_diagonal(ridge))
+    for point, step, decrement, _ in islice(iterates, 12):  # noqa: B007
+        guide = guide if point.information is None else point.information.plus_diagonal(-ridge)
+        if decrement < len(step) * point.unit:
+            break
+    point.coefficients, point.information = point.coefficients + step, guide
+    return point

@@ -1,0 +1,47 @@
+"""Gradient ascent exactly as taught: a fixed learning rate on the raw columns."""
+
+import numpy as np
+
+from glmfit.arrays import Array, to_dense
+from glmfit.design import Design
+from glmfit.fitting.estimate import Estimate, History, NotConvergedError
+from glmfit.fitting.likelihood import Likelihood
+from glmfit.fitting.maximize import maximize
+from glmfit.solvers import IRLS, GradientAscent, StalledError
+
+SEPARATED = (
+    "the data are separated, so the log-likelihood has no maximum to reach. Leave out "
+    "learning_rate to see which estimates are infinite, or use penalty='firth'."
+)
+
+
+def textbook_ascent(
+    likelihood: Likelihood, solver: GradientAscent, start: Array | None, history: History
+) -> Estimate:
+    """The estimates are where the ascent stops. An IRLS fit tells only how good a place that is."""
+    best = maximize(likelihood, IRLS())
+    likelihood = best.likelihood.with_columns(best.likelihood.columns)
+    raw = likelihood.with_columns(Design(likelihood.columns.layout))
+    selection = to_dense(raw.design.to_model).T
+    to_raw = np.linalg.lstsq(selection.T, to_dense(likelihood.design.to_model))[0]
+
+    point = raw(np.zeros(len(to_raw)) if start is None else selection @ start)
+    if not point.is_feasible:  # zeros give no valid mean under this link
+        point = raw(to_raw @ likelihood.start())
+    try:
+        for count, iterate in enumerate(solver.iterate(raw, point, None)):
+            if count:
+                history.record(raw, iterate.point.coefficients, iterate.point.value)
+    except StalledError as error:
+        message = f"Gradient ascent did not converge: {SEPARATED if best.cone else error}"
+        raise NotConvergedError(message, history) from None
+    if best.cone:
+        return best.replace(history=history)
+
+    b = np.linalg.solve(to_raw, iterate.point.coefficients)
+    point = likelihood(b, "expected")
+    dispersion = best.point.unit if likelihood.estimates_dispersion else 1.0
+    short = np.sqrt(2 * max(best.point.value - point.value, 0) / dispersion)
+    note = f"Gradient ascent stopped about {short:.2g} standard errors short of the maximum."
+    notes = (note,) if short > 0.01 else ()
+    return best.replace(coefficients=b, point=point, history=history, notes=notes)

@@ -1,0 +1,114 @@
+"""Deviance and log-likelihood, as R defines them. Each costs a pass, so is computed when asked."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from itertools import groupby
+
+import numpy as np
+import pandas as pd
+
+from glmfit.arrays import Array
+from glmfit.design import Rows
+from glmfit.errors import DataError
+from glmfit.fitting import Estimate, History, Likelihood, NotConvergedError, maximize
+from glmfit.solvers import IRLS
+
+MEASURES = ("deviance", "null_deviance", "llf", "llnull", "mean_response")
+
+
+def deviance(likelihood: Likelihood, coefficients: Array) -> float:
+    def total(rows: Rows) -> float:
+        weight = likelihood.weight(rows)
+        each = likelihood.unit_deviance(rows, likelihood.eta(rows, coefficients))
+        return float(each.sum() if weight is None else np.where(weight > 0, each, 0) @ weight)
+
+    return likelihood.data.total(total)
+
+
+def dispersion(likelihood: Likelihood, deviance: float) -> float:
+    """The one that R evaluates the likelihood at."""
+    totals = likelihood.data.totals
+    family = likelihood.family.family
+    return float(family.likelihood_dispersion(deviance, totals.observations, totals.weight))
+
+
+def log_likelihood(likelihood: Likelihood, deviance: float) -> float:
+    family, phi = likelihood.family.family, dispersion(likelihood, deviance)
+    if family.log_base_measure is None:
+        return np.nan
+    if not phi > 0:  # an exact fit
+        return np.inf if phi == 0 else np.nan
+
+    def saturated(rows: Rows) -> float:
+        if rows.weight is None:
+            return float(family.saturated_llf(rows.y, 1.0, None, phi).sum())
+        rows = rows.select(np.flatnonzero(rows.weight))
+        repeats = rows.repeats
+        return float(
+            family.saturated_llf(rows.y, rows.weights / repeats, rows.trials, phi) @ repeats
+        )
+
+    return likelihood.data.total(saturated) - deviance / (2 * phi)
+
+
+class Goodness:
+    """Without an estimate, as for a loaded model, the measures are given instead."""
+
+    def __init__(self, estimate: Estimate, **known: float) -> None:
+        self._estimate = estimate
+        vars(self).update(known)
+
+    @cached_property
+    def deviance(self) -> float:
+        return deviance(self._estimate.likelihood, self._estimate.coefficients)
+
+    @cached_property
+    def null_deviance(self) -> float:
+        """The null model keeps the offset, and the intercept if there is one."""
+        likelihood = self._estimate.likelihood
+        layout = likelihood.columns.layout
+        null = likelihood.with_columns(
+            likelihood.columns.keeping(np.arange(layout.size) == layout.intercept)
+        )
+        try:
+            fitted = maximize(null, IRLS(), pilot=False)
+        except (DataError, NotConvergedError):  # no intercept, and η = 0 gives no valid mean
+            return np.nan
+        return deviance(fitted.likelihood, fitted.coefficients)
+
+    @cached_property
+    def llf(self) -> float:
+        return log_likelihood(self._estimate.likelihood, self.deviance)
+
+    @cached_property
+    def llnull(self) -> float:
+        if self._estimate.likelihood.estimates_dispersion:
+            return log_likelihood(self._estimate.likelihood, self.null_deviance)
+        return self.llf - (self.null_deviance - self.deviance) / 2
+
+    @cached_property
+    def mean_response(self) -> float:
+        totals = self._estimate.likelihood.data.totals
+        return float(totals.statistic / totals.weight)
+
+
+def history_frame(history: History, names: list[str]) -> pd.DataFrame:
+    """An estimated dispersion is held at its last value, so that `llf` rises as the fit improves."""
+    rows = []
+    for likelihood, run in groupby(history.steps, key=lambda step: step[0]):
+        _, points, recorded = zip(*run, strict=True)
+        values = np.array(recorded)
+        if likelihood.extra_terms:
+            likelihood = likelihood.replace(extra_terms=None)
+            values = np.array([likelihood(b).value for b in points])
+        best = int(values.argmax())
+        least = deviance(likelihood, points[best])
+        lost, llf = values[best] - values, log_likelihood(likelihood, least)
+        coefficients = (likelihood.design.to_model @ np.array(points).T).T
+        with np.errstate(all="ignore"):
+            falls = np.where(lost == 0, 0.0, lost / dispersion(likelihood, least))
+        rows.append(np.column_stack([llf - falls, least + 2 * lost, coefficients]))
+    table = np.vstack(rows) if rows else np.zeros((0, 2 + len(names)))
+    columns = ["llf", "deviance", *(f"`{n}`" if n in ("llf", "deviance") else n for n in names)]
+    return pd.DataFrame(table, pd.RangeIndex(1, len(table) + 1, name="iteration"), columns)

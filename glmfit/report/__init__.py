@@ -1,0 +1,1 @@
+"""Tables as plain frames; summaries and plots are views of them."""

@@ -1,0 +1,174 @@
+"""The summary of a fit."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from glmfit.errors import listing
+from glmfit.formula.levels import Levels
+from glmfit.inference.model import Model
+from glmfit.report.document import Document, Facts, number, p_value
+
+LONG_TERM, SHOWN_OF_LONG_TERM = 250, 10
+TITLES = {
+    ("binomial", "logit"): "Logistic regression",
+    ("bernoulli", "logit"): "Logistic regression",
+    ("binomial", "probit"): "Probit regression",
+    ("gaussian", "identity"): "Linear regression",
+    ("poisson", "log"): "Poisson regression",
+    ("multinomial", "logit"): "Multinomial logistic regression",
+    ("ordinal", "logit"): "Proportional odds regression",
+}
+
+
+def summarize(
+    model: Model, table: pd.DataFrame, glance: dict[str, float], mean_response: float, alpha: float
+) -> Document:
+    family, link = model.family.family.name, model.family.link.name
+    title = (
+        f"{TITLES.get((family, link), 'Generalized linear model')} ({family} family, {link} link)"
+    )
+    headers, rows = _coefficients(model, table, alpha)
+    above = _description(model, mean_response)
+    return Document(title, headers, rows, above, _measures(model, glance), troubles(model))
+
+
+def _description(model: Model, mean_response: float) -> Facts:
+    spec, response = model.spec, model.spec.response
+    facts = [("Formula", " ".join(spec.formula.text.split()))]
+    if response.kind == "binary":
+        share = f"{100 * mean_response:.3g}%"
+        if response.labels:
+            other, event = response.labels
+            facts.append(("Event", f"{response.name} = {event} ({share}), against {other}"))
+        else:
+            facts.append(("Event", f"a success in {response.name} ({share})"))
+    elif response.kind == "ordered":
+        facts.append(("Classes", " < ".join(map(str, response.labels or ()))))
+    elif response.labels:
+        facts.append(
+            (
+                "Classes",
+                f"{', '.join(map(str, response.labels[1:]))}, each against {response.labels[0]}",
+            )
+        )
+    facts.append(("Rows", f"{model.nobs:,} used, {model.dropped:,} dropped for missing values"))
+    references = [
+        f"{variable.name} = {levels.labels[levels.reference]}"
+        for v, (variable, levels) in enumerate(
+            zip(spec.recipe.variables, spec.encodings, strict=True)
+        )
+        if isinstance(levels, Levels)
+        and v in spec.columns.reduced
+        and not (levels.contrast or levels.is_logical)
+    ]
+    if references:
+        facts.append(("Reference", "; ".join(references)))
+    for role, name in spec.recipe.roles.items():
+        if role != "groups":
+            label = {"freq_weights": "Frequencies"}.get(role, role.capitalize())
+            facts.append((label, "given as values" if name == f"({role})" else name))
+    if model.penalty:
+        facts.append(("Penalty", model.penalty))
+    if model.cov_type != "classical":
+        clustered = f"robust to {model.clusters:,} clusters" if model.clusters else ""
+        facts.append(("Errors", clustered or f"robust ({model.cov_type})"))
+    return facts
+
+
+def _coefficients(
+    model: Model, table: pd.DataFrame, alpha: float
+) -> tuple[list[str], list[list[str]]]:
+    hidden = np.zeros(len(model.spec.names), dtype=bool)
+    for columns in model.spec.columns.terms.values():
+        if columns.stop - columns.start > LONG_TERM:
+            hidden[columns.start + SHOWN_OF_LONG_TERM : columns.stop] = True
+    hidden = model.family.per_coefficient(hidden, False)
+    z = "z" if math.isinf(model.df_inference) else "t"
+    headers = ["", "coef", "std err", z, "p", f"[{50 * alpha:g}%", f"{100 - 50 * alpha:g}%]"]
+    if model.covariance is None:
+        headers = headers[:2]
+        hidden = hidden | ((model.coefficients == 0) & (len(hidden) > LONG_TERM))
+
+    rows, names, values = [], table.index.tolist(), table.to_numpy()
+    for j in np.flatnonzero(~hidden):
+        estimate, *rest = values[j].tolist()
+        cells = ["aliased" if model.is_aliased[j] else number(estimate)]
+        if model.covariance is not None and model.is_finite[j]:
+            error, statistic, p, low, high = rest
+            cells += [
+                number(error),
+                f"{statistic:.2f}" if abs(statistic) < 1e4 else number(statistic),
+                p_value(p),
+                number(low),
+                number(high),
+            ]
+        rows.append([names[j], *cells, *[""] * (len(headers) - 1 - len(cells))])
+    if hidden.any():
+        rows.append([f"({hidden.sum():,} more in tidy())", *[""] * (len(headers) - 1)])
+    return headers, rows
+
+
+def _measures(model: Model, glance: dict[str, float]) -> Facts:
+    def spelled(name: str) -> str:
+        return f"{glance[name]:,.2f}" if 1 <= abs(glance[name]) < 1e12 else number(glance[name])
+
+    df_null = model.df_resid + glance["df_model"]
+    deviance = f"{spelled('deviance')} on {model.df_resid:,} df"
+    null = f"{spelled('null_deviance')} on {df_null:,} df"
+    if model.covariance is None:
+        deviance, null = spelled("deviance"), spelled("null_deviance")
+    facts = [("Deviance", f"{deviance} (null: {null})")]
+    if math.isfinite(glance["aic"]):
+        facts.append(("Log-lik.", f"{spelled('llf')} (AIC {spelled('aic')}, BIC {spelled('bic')})"))
+    estimates_dispersion = model.family.family.estimates_dispersion
+    explained = f"{glance['deviance_explained']:.4f} of deviance"
+    if (
+        not estimates_dispersion
+        and abs(glance["pseudo_rsquared"] - glance["deviance_explained"]) > 1e-9
+    ):
+        facts.append(("Pseudo R2", f"{glance['pseudo_rsquared']:.4f} (McFadden), {explained}"))
+    else:
+        facts.append(
+            (
+                "Pseudo R2",
+                explained
+                if estimates_dispersion
+                else f"{glance['pseudo_rsquared']:.4f} (McFadden)",
+            )
+        )
+    if estimates_dispersion:
+        facts.append(("Dispersion", f"{number(model.scale)} (Pearson)"))
+    if model.theta is not None or hasattr(model.family.family, "theta"):
+        known = "fixed" if model.theta is None else "estimated"
+        facts.append(("Theta", f"{number(model.theta or model.family.family.theta)} ({known})"))
+    if hasattr(model.family.family, "power"):
+        facts.append(("Power", f"{model.family.family.power:g}"))
+    plural = "s" * (model.n_iter != 1)
+    facts.append(("Solver", f"{model.solver}, converged in {model.n_iter:,} iteration{plural}"))
+    return facts
+
+
+def aliasing_message(model: Model) -> str:
+    names = model.names[model.is_aliased]
+    return (
+        f"Aliased: {listing(names)} ({len(names):,} in all). Each is empty or a combination of "
+        "earlier columns, so it is left out and its estimate is NaN."
+    )
+
+
+def separation_message(model: Model) -> str:
+    names = model.names[model.signs != 0]
+    remedy = "For finite estimates, use Firth's method: penalty='firth'."
+    return (
+        f"Separation: some rows are predicted perfectly, so there is no finite estimate for "
+        f"{listing(names)} ({len(names):,} in all). Any others come from the remaining rows. "
+        + (remedy if model.family.classes is None else "Merge rare classes or levels.")
+    )
+
+
+def troubles(model: Model) -> list[str]:
+    aliasing = [aliasing_message(model)] if model.is_aliased.any() else []
+    separation = [separation_message(model)] if model.cone else []
+    return [*aliasing, *separation, *filter(None, [model.boundary]), *model.notes]

@@ -1,0 +1,92 @@
+"""IRLS and Newton's method, which differ only in the information that they use."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from glmfit.solvers.objective import Iterate, Objective, Point, Solver, StalledError
+from glmfit.solvers.steps import Secants, Stopping, line_search
+
+CHEAP_INFORMATION = 1.5  # up to this cost, it is computed at every step
+SLOW_PROGRESS = 0.05  # a decrement that shrinks by less calls for fresh information
+
+
+@dataclass(frozen=True)
+class IRLS(Solver):
+    """Iteratively reweighted least squares: Newton's method with the expected information.
+
+    On large data, steps reuse the last information for as long as they converge quickly, and the
+    fit ends on an exact one.
+
+    Args:
+        tol: The bound on the Newton decrement per row behind the least known coefficient. Linear
+            predictors are then settled to about its square root, before one last step.
+        max_iter: The most steps to take before raising `ConvergenceError`.
+    """
+
+    tol: float = 1e-15
+    max_iter: int = 200
+    name = "IRLS"
+    information: ClassVar[str] = "expected"
+
+    def iterate(self, objective: Objective, start: Point, guide: Any) -> Iterator[Iterate]:
+        point, secants = start, Secants(memory=8)
+        is_hessian = objective.is_canonical or self.information == "observed"
+        stopping = Stopping(self.tol, objective.support(guide), patience=3)
+        blocked = 0
+        for iteration in range(self.max_iter + 1):
+            is_fresh = point.information is not None
+            if is_fresh:
+                guide = point.information
+                if is_hessian:
+                    secants.forget()
+            step = secants.direction(guide.factorization.solve, point.score)
+            decrement = float(point.score @ step)
+            stopping.record(decrement)
+            settled = stopping.is_met(point, decrement, is_hessian)
+            if settled and is_fresh:
+                stopping.support = objective.support(guide)
+                settled = stopping.is_met(point, decrement, is_hessian)
+            yield Iterate(point, step, decrement, settled and is_fresh)
+            if settled and is_fresh:
+                return
+            if iteration == self.max_iter:
+                break
+
+            refresh = (
+                objective.information_cost <= CHEAP_INFORMATION
+                or (stopping.ratio > SLOW_PROGRESS and iteration > 0)
+                or stopping.is_met(point, decrement * stopping.ratio, is_hessian)
+            )
+            before = point
+            point, length = line_search(
+                objective, point, step, self.information if refresh else None
+            )
+            if point.information is not None and self._is_indefinite(objective, point):
+                point = objective(point.coefficients, "expected")
+            # Far from the optimum the curvature changes too much to learn from.
+            if decrement < point.unit * stopping.support or not refresh:
+                secants.learn(before, point)
+            blocked = blocked + 1 if length < 1 else 0
+            if blocked > 2:
+                secants.forget()
+        raise StalledError(
+            f"it reached its limit of {self.max_iter} iterations. Raise the limit, as in "
+            f"solver=glmfit.{type(self).__name__}(max_iter={10 * self.max_iter}), or try "
+            "other starting values."
+        )
+
+    def _is_indefinite(self, objective: Objective, point: Point) -> bool:
+        observed = self.information == "observed" and not objective.is_canonical
+        return observed and not point.information.factorization.pivot > 0
+
+
+@dataclass(frozen=True)
+class Newton(IRLS):
+    """Newton's method, with the observed information. Its settings are those of `IRLS`.
+
+    Standard errors come from the expected information whatever the solver, as in R.
+    """
+
+    name = "Newton"
+    information: ClassVar[str] = "observed"
