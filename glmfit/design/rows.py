@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -38,10 +39,10 @@ class Columns:
             )
         return Columns(self.arrays, first + rows, self._addresses)
 
-    def compacted(self) -> Columns:
-        """A copy that holds these rows only."""
+    def compacted(self, mapper: Callable[..., Any] = map) -> Columns:
+        """These rows only, copied if they were picked out."""
         count = self.rows.stop - self.rows.start if isinstance(self.rows, slice) else len(self.rows)
-        return Columns([np.array(self[j]) for j in range(len(self))], slice(0, count))
+        return Columns(list(mapper(self.__getitem__, range(len(self)))), slice(0, count))
 
     def floats(self, columns: Array) -> tuple[Array, list[Array]]:
         """The address of each column as contiguous float64, and the copies that must outlive it."""
@@ -96,11 +97,9 @@ class Rows:
                 setattr(selected, name, values[rows])
         return selected
 
-    def take(self, positions: Array) -> Rows:
-        """A compact copy of the rows at these positions."""
-        taken = self.select(positions)
-        taken.numbers, taken.codes = taken.numbers.compacted(), taken.codes.compacted()
-        return taken
+    def compact(self, mapper: Callable[..., Any] = map) -> None:
+        """Hold a copy of just these rows, which is quicker to read again."""
+        self.numbers, self.codes = self.numbers.compacted(mapper), self.codes.compacted()
 
     @property
     def weights(self) -> Array:

@@ -16,8 +16,8 @@ from glmfit.engine.threads import in_order, serial_blas
 T = TypeVar("T")
 
 # Long enough to hide Python's overhead, short enough for a few vectors to stay in the cache.
-CHUNK_ROWS = 1 << 15
-CHUNK_NUMBERS = 1 << 20
+CHUNK_ROWS = 1 << 16
+CHUNK_NUMBERS = 1 << 21
 
 
 def add(total: Any, part: Any) -> Any:
@@ -97,9 +97,9 @@ class Memory(Source):
         if not rows.is_large:
             return [rows]
         length = max(min(CHUNK_ROWS, CHUNK_NUMBERS // max(len(rows.numbers), 1)), 2048)
-        length = max(length, min(table // 2, 8 * CHUNK_ROWS))
+        length = max(length, min(table // 2, 4 * CHUNK_ROWS))
         pieces = -(-rows.count // length)
-        pieces += pieces % 2 if rows.count >= CHUNK_ROWS // 2 else 0
+        pieces += pieces % 2 if rows.count >= CHUNK_ROWS // 4 else 0
         if pieces not in self._chunks:
             ends = [rows.count * piece // pieces for piece in range(pieces + 1)]
             self._chunks[pieces] = [rows.select(cut) for cut in map(slice, ends, ends[1:])]
@@ -117,7 +117,9 @@ class Memory(Source):
                 return add_all(self.each(function, table))
 
     def sample(self, size: int) -> Memory:
-        return Memory(self.rows.take(sample_positions(self.count, size)))
+        rows = self.rows.select(sample_positions(self.count, size))
+        rows.compact(in_order if rows.count * len(rows.numbers) > 100_000 else map)
+        return Memory(rows)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_chunks": {}}

@@ -3,8 +3,8 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
@@ -44,28 +44,41 @@ def _pool(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, "glmfit")
 
 
-def in_order(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """Map on the workers. Results come in order, so sums have the same bits on every run."""
+def in_order(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    """Map on all threads. Results come in order, so sums have the same bits on every run.
+
+    The calling thread works too: one that only waited would still fight for the interpreter's lock.
+    """
     threads = thread_count()
-    if threads == 1:
-        yield from map(function, items)
-        return
+    unclaimed, results = deque(range(len(items))), {}
 
-    def run(item: T) -> R:
-        _limit.set(1)  # a worker that waited for the pool could wait forever
-        return function(item)
+    def work_once() -> bool:
+        try:
+            position = unclaimed.popleft()
+        except IndexError:
+            return False
+        results[position] = function(items[position])
+        return True
 
-    pending: deque[Future[R]] = deque()
+    def assist() -> None:
+        while work_once():
+            pass
+
+    helpers = [
+        _pool(threads - 1).submit(copy_context().run, assist)
+        for _ in range(min(threads, len(items)) - 1)
+    ]
     try:
-        for item in items:
-            pending.append(_pool(threads).submit(copy_context().run, run, item))
-            if len(pending) > 2 * threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        for position in range(len(items)):
+            while position not in results and work_once():
+                pass
+            if position not in results:
+                for helper in helpers:
+                    if not helper.cancel():  # else it was still queued behind another fit
+                        helper.result()
+            yield results.pop(position)
     finally:
-        for future in pending:
-            future.cancel()
+        unclaimed.clear()
 
 
 class _SerialBlas:

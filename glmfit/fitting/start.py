@@ -12,6 +12,7 @@ from glmfit.errors import DataError
 from glmfit.fitting.likelihood import Likelihood
 from glmfit.fitting.rank import Predictor
 from glmfit.solvers import IRLS, Point, StalledError
+from glmfit.solvers.newton import CHEAP_INFORMATION
 
 PILOT_SHARE = 16
 LEAST_PILOT_ROWS = 2000
@@ -93,7 +94,7 @@ def _from_sample(likelihood: Likelihood) -> tuple[Point, Information] | None:
     data, design = likelihood.data, likelihood.design
     if likelihood.is_canonical and likelihood.has_constant_information:
         return None  # one step is exact from anywhere
-    size = max(data.count // PILOT_SHARE, LEAST_PILOT_ROWS, 20 * design.size)
+    size = max(data.count // PILOT_SHARE, LEAST_PILOT_ROWS, 50 * design.square_size, 20 * design.size)
     if 4 * size > data.count:
         return None
     sample = likelihood.replace(data=data.sample(size))
@@ -105,7 +106,7 @@ def _from_sample(likelihood: Likelihood) -> tuple[Point, Information] | None:
         return None
     guide = point.information
     trusted = (
-        likelihood.information_cost > 1.5
+        likelihood.information_cost > CHEAP_INFORMATION
         and sample.support(guide) >= TRUSTED_SUPPORT
         and sample.is_sound(guide)
     )
@@ -126,9 +127,12 @@ def _fit_sample(sample: Likelihood) -> Point:
     ridge = row * np.where(sample.design.is_indicator, 10, 1e-3)
     objective = _Ridged(sample, sample.start(), ridge)
     iterates = IRLS().iterate(objective, objective.penalized(point), guide.plus_diagonal(ridge))
-    for point, step, decrement, _ in islice(iterates, 12):  # noqa: B007
-        guide = guide if point.information is None else point.information.plus_diagonal(-ridge)
-        if decrement < len(step) * point.unit:
+    for iterate in islice(iterates, 12):
+        if iterate.decrement < 10 * len(ridge) * iterate.point.unit:
             break
-    point.coefficients, point.information = point.coefficients + step, guide
+    point = objective(iterate.point.coefficients + iterate.step, "expected")
+    if not point.is_feasible:
+        raise StalledError
+    point.coefficients = point.coefficients + point.information.factorization.solve(point.score)
+    point.information = point.information.plus_diagonal(-ridge)
     return point

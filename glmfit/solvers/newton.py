@@ -1,5 +1,6 @@
 """IRLS and Newton's method, which differ only in the information that they use."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -7,8 +8,8 @@ from typing import Any, ClassVar
 from glmfit.solvers.objective import Iterate, Objective, Point, Solver, StalledError
 from glmfit.solvers.steps import Secants, Stopping, line_search
 
-CHEAP_INFORMATION = 1.5  # up to this cost, it is computed at every step
-SLOW_PROGRESS = 0.05  # a decrement that shrinks by less calls for fresh information
+CHEAP_INFORMATION = 1.7  # up to this cost, it is computed at every step
+SLOW_PROGRESS = 0.15  # a decrement that shrinks by less always calls for fresh information
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class IRLS(Solver):
         max_iter: The most steps to take before raising `ConvergenceError`.
     """
 
-    tol: float = 1e-15
+    tol: float = 1e-13
     max_iter: int = 200
     name = "IRLS"
     information: ClassVar[str] = "expected"
@@ -53,10 +54,15 @@ class IRLS(Solver):
             if iteration == self.max_iter:
                 break
 
+            # Information from where the decrement was d is off by a share whose square is about
+            # d / scale, and each step with it shrinks the decrement by that factor.
+            scale = 10 * stopping.support * point.unit
+            rate = decrement / scale if is_fresh else stopping.ratio if iteration else 0.02
+            rate = min(max(rate, 1e-30 if is_hessian else stopping.ratio), 1.0)
             refresh = (
                 objective.information_cost <= CHEAP_INFORMATION
                 or (stopping.ratio > SLOW_PROGRESS and iteration > 0)
-                or stopping.is_met(point, decrement * stopping.ratio, is_hessian)
+                or _is_due(decrement * rate / scale, rate, self.tol / 10, objective.information_cost)
             )
             before = point
             point, length = line_search(
@@ -79,6 +85,20 @@ class IRLS(Solver):
     def _is_indefinite(self, objective: Objective, point: Point) -> bool:
         observed = self.information == "observed" and not objective.is_canonical
         return observed and not point.information.factorization.pivot > 0
+
+
+def _is_due(error: float, rate: float, goal: float, cost: float) -> bool:
+    """Whether the next point, with this relative decrement, is the best place for information."""
+    if error <= goal or rate >= 1:
+        return True
+
+    def steps(start: float, factor: float) -> float:
+        return math.ceil(math.log(goal / start) / math.log(factor)) if factor < 1 else math.inf
+
+    without = steps(error, rate)
+    later = (wait + steps(error * rate**wait, error * rate**wait) for wait in range(1, int(without)))
+    now = steps(error, error)
+    return now + cost - 1 < without and now < min(later, default=math.inf)
 
 
 @dataclass(frozen=True)

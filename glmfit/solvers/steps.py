@@ -92,7 +92,7 @@ class Stopping:
         # Without the exact Hessian, the last step leaves a share of the error behind.
         left = 0.0 if quadratic else decrement * self.ratio
         tolerance = self.tol * point.unit
-        if decrement <= tolerance * self.support and left <= tolerance / 100:
+        if decrement <= tolerance * self.support and left <= tolerance / 10_000:
             return True
         if decrement <= EPSILON * rounding(point):
             return True
