@@ -1,6 +1,7 @@
 """Generalized linear models from R formulas, with R's numbers."""
 
-from glmfit import families
+from glmfit import families, metrics
+from glmfit.comparison import anova, table
 from glmfit.api import glm, logit
 from glmfit.engine import limit_threads
 from glmfit.errors import (
@@ -36,6 +37,9 @@ __all__ = [
     "Newton",
     "SeparationWarning",
     "Tweedie",
+    "anova",
+    "metrics",
+    "table",
     "families",
     "glm",
     "limit_threads",

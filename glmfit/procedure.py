@@ -15,6 +15,7 @@ from glmfit.design import Design
 from glmfit.errors import ConvergenceError, DataError, ModelError, check_choice, listing
 from glmfit.families import FAMILIES, ExponentialFamily, LinkedFamily
 from glmfit.fitting import Estimate, History, Likelihood, NotConvergedError, maximize
+from glmfit.fitting.firth import firth
 from glmfit.fitting.start import given
 from glmfit.fitting.textbook import textbook_ascent
 from glmfit.fitting.theta import estimate_theta
@@ -93,6 +94,8 @@ class Procedure:
         if start is not None:
             raw = likelihood.with_columns(Design(likelihood.columns.layout)).design
             predictor = given(raw, raw.to_model.T @ start)
+        if self.penalty == "firth":
+            return firth(likelihood, solver, predictor, history)
         estimate = maximize(likelihood, solver, predictor, history)
         return estimate_theta(estimate, solver) if self.estimates_theta else estimate
 

@@ -10,11 +10,18 @@ import numpy as np
 import pandas as pd
 
 from glmfit.arrays import Array
-from glmfit.data import Training, map_new
+from glmfit.data import Training, map_new, read_new
 from glmfit.errors import ModelError, check_choice
 from glmfit.fitting import Estimate
 from glmfit.formula import Table
-from glmfit.inference import residuals, wald
+from glmfit.inference import anova, residuals, wald
+from glmfit.inference.diagnostics import overdispersion, variance_inflation
+from glmfit.inference.effects import marginal_effects
+from glmfit.inference.hypotheses import combinations, joint_test
+from glmfit.inference.profile import profile_intervals
+from glmfit.inference.quantile import quantile_residuals
+from glmfit.plots import Plots
+from glmfit.report.evaluation import Evaluation
 from glmfit.inference.goodness import Goodness, history_frame
 from glmfit.inference.model import Model
 from glmfit.inference.prediction import Predictor
@@ -289,6 +296,68 @@ class Fit:
             return training.per_table(partial(function, predictor))
         return map_new(data, self._model.spec, given, partial(function, predictor))
 
+    # Tests
+
+    def anova(self) -> pd.DataFrame:
+        """Analysis of deviance, adding the terms in order: chi-square, or F if `scale` is estimated."""
+        return anova.sequential(self._model, self._needs_data("anova()")[1], self.deviance)
+
+    def drop1(self) -> pd.DataFrame:
+        """The deviance added by dropping each term that is not part of an interaction."""
+        return anova.drop_one(self._model, self._needs_data("drop1()")[1], self.deviance)
+
+    def wald_test(self, hypotheses: Any) -> pd.DataFrame:
+        """One joint test of linear hypotheses, such as `"a = b, c = 0"`, or of a matrix of them."""
+        return joint_test(self._model, hypotheses)
+
+    def t_test(self, hypotheses: Any, alpha: float = 0.05) -> pd.DataFrame:
+        """The estimate, test and interval of each linear combination, such as `"a + 2 * b"`."""
+        return combinations(self._model, hypotheses, alpha)
+
+    def overdispersion_test(self) -> pd.DataFrame:
+        """A one-sided test of whether counts vary more than their family allows."""
+        return overdispersion(self._model, self._needs_data("overdispersion_test()")[1])
+
+    # Reading the model
+
+    def marginal_effects(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The mean slope of the response in each number, and its mean change with each level.
+
+        Means are over the rows used, by their weights, with any offset held as it is.
+        """
+        return marginal_effects(self._model, self._needs_data("marginal_effects()")[0], alpha)
+
+    def vif(self) -> pd.DataFrame:
+        """Each term's generalized variance inflation, and `se_inflation`, which is gvif^(1 / 2df)."""
+        return variance_inflation(self._model)
+
+    def resid_quantile(self, seed: int = 0) -> Any:
+        """Randomized quantile residuals, which are standard normal if the model is right."""
+        training, estimate = self._needs_data("resid_quantile()")
+        return training.per_row(quantile_residuals(self._model, estimate, seed))
+
+    def evaluate(self, data: Any = None, *, threshold: float = 0.5, **roles: Any) -> Evaluation:
+        """How well the model predicts the rows of the fit, or new ones that have the response.
+
+        Args:
+            data: New rows. Columns that the fit had as weights, offset or exposure are used again.
+            threshold: The probability above which a binomial response is predicted to be the event.
+            **roles: `weights`, `freq_weights`, `offset` or `exposure` for the new rows.
+        """
+        if data is not None:
+            new = read_new(data, self._model.spec, self.family, roles)
+            return Evaluation.of(self._predictor, new.source, new.dropped, threshold)
+        if roles:
+            raise ModelError(f"{next(iter(roles))}= is for new rows. Pass the data too.")
+        training, estimate = self._needs_data("evaluate() with no data")
+        eta = partial(estimate.likelihood.fitted_eta, coefficients=estimate.coefficients)
+        return Evaluation.of(self._predictor, training.source, training.dropped, threshold, eta)
+
+    @property
+    def plot(self) -> Plots:
+        """`odds_ratios`, `rate_ratios`, `effect`, `roc`, `calibration`, `residuals`, `convergence`."""
+        return Plots(self)
+
     # Inner parts
 
     @cached_property
@@ -321,7 +390,9 @@ class Fit:
                 f"{what} need a {link} link, and this fit has the {self.link.name} link. "
                 f"Use {other.get(self.link.name, 'params or marginal_effects()')}."
             )
-        return wald.exponentiated(self.tidy(alpha, method))
+        table = wald.exponentiated(self.tidy(alpha, method))
+        is_ordinal = self._model.spec.response.kind == "ordered"
+        return table[~self._model.is_intercept] if is_ordinal else table
 
     def _needs_data(self, what: str) -> tuple[Training, Estimate]:
         if self._fitted is None:

@@ -18,3 +18,6 @@ def map_new(
     """A function's columns for every row of new data."""
     table = spec.new_table(data, given)
     return as_pandas(function(table), table.labels(None))
+
+
+def read_new(*a): ...

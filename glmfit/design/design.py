@@ -32,6 +32,7 @@ class Design:
             last = np.isin(self.columns, layout.diagonal_slot.columns)
             self.columns = np.concatenate([self.columns[~last], self.columns[last]])
             self.square_size -= int(last.sum())
+        self.ids = self.columns  # what each coefficient is, in any submodel
         self.position = np.zeros(layout.size, np.intp)
         self.position[self.columns] = np.arange(self.size)
         cell, column, value = layout.entries

@@ -49,7 +49,15 @@ class LinkedFamily:
         }
         self.natural = Program(self.natural_expr)
         self.mean_slope = Program(derivative(mean))
-        self.weight = Program(self.weight_expr)
+
+    @cached_property
+    def mean_bend(self) -> Program:
+        return Program(derivative(derivative(self.link.mean_expr)))
+
+    @cached_property
+    def weight_and_slope(self) -> Program:
+        """The expected information of a row, and its derivative."""
+        return Program(self.weight_expr, derivative(self.weight_expr))
 
     @staticmethod
     def of(family: ExponentialFamily, link: str | Link | None = None) -> "LinkedFamily":

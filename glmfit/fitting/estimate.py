@@ -50,6 +50,7 @@ class Estimate:
     cone: Cone | None = None  # directions that the likelihood rises along forever
     notes: tuple[str, ...] = ()
     on_boundary: bool = False
+    is_firth: bool = False
 
     def replace(self, **changes: Any) -> Estimate:
         return replace(self, **changes)

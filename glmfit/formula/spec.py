@@ -79,7 +79,7 @@ class Spec:
 
     def encode(self, frame: Frame) -> Rows:
         """The complete rows, with their response and weights."""
-        rows, _ = self._predictors(frame.table, frame.values, frame.kept)
+        rows, _ = self.predictors(frame.table, frame.values, frame.kept)
         roles = frame.roles
         rows.offset = _total_offset(frame.offsets, roles)
         rows.y, rows.trials = self.response.encode(frame.response)
@@ -125,7 +125,7 @@ class Spec:
         """Every row, and a mask of those that have no level. A missing number stays NaN."""
         recipe = self.recipe
         values = [checked(variable, variable.evaluate(table)) for variable in recipe.variables]
-        rows, unknown = self._predictors(table, values, None, allow_unseen)
+        rows, unknown = self.predictors(table, values, None, allow_unseen)
         roles = {
             role: role_values(table, role, name)
             for role, name in recipe.roles.items()
@@ -140,8 +140,8 @@ class Spec:
             for x in numeric_columns(variable.evaluate(table)):
                 check_finite(table, variable, x, explained_missing(table, variable, x))
 
-    def _predictors(
-        self, table: Table, values: list[Column], kept: Array | None, allow_unseen: bool = False
+    def predictors(
+        self, table: Table, values: list[Column], kept: Array | None = None, allow_unseen: bool = False
     ) -> tuple[Rows, Array | None]:
         numbers: list[Array] = []
         codes, unknown = {}, None

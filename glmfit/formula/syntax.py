@@ -34,6 +34,7 @@ OPERATORS = {
     "||": " or ",
     "!": " not ",
 }
+RELABELLERS = ("factor", "as.factor", "ordered", "relevel", "C")
 PYTHON_WORDS = ("and", "or", "not", "in", "True", "False", "None")
 NODES = (
     ast.BinOp, ast.BoolOp, ast.UnaryOp, ast.Compare, ast.Call, ast.keyword, ast.Attribute,
@@ -75,6 +76,16 @@ class Expression:
     @property
     def is_column(self) -> bool:
         return not self.key
+
+    @property
+    def relabels(self) -> bool:
+        """Whether this is a column, or a factor of one that keeps its values as the levels."""
+        node = self.tree
+        while isinstance(node, ast.Call) and dotted_name(node.func) in RELABELLERS and node.args:
+            if len(node.args) > 2 or any(option.arg == "labels" for option in node.keywords):
+                return False
+            node = node.args[0]
+        return isinstance(node, ast.Name)
 
     def calls(self, function: str) -> bool:
         return isinstance(self.tree, ast.Call) and dotted_name(self.tree.func) == function

@@ -81,12 +81,15 @@ class Model:
     def parameters(self) -> int:
         return self.rank + int(self.family.family.estimates_dispersion) + (self.theta is not None)
 
+    @cached_property
+    def is_intercept(self) -> Array:
+        """A cut point counts as one."""
+        layout = self.spec.layout
+        return self.family.per_coefficient(np.arange(layout.size) == layout.intercept, True)
+
     @property
     def df_model(self) -> int:
-        layout = self.spec.layout
-        return self.rank - int(
-            self.family.per_coefficient(np.arange(layout.size) == layout.intercept, True).sum()
-        )
+        return self.rank - int(self.is_intercept.sum())
 
     @property
     def df_resid(self) -> int:

@@ -1,0 +1,82 @@
+"""Firth's bias reduction: the likelihood times Jeffreys' prior, sqrt(det X'WX)."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from glmfit.arrays import Array
+from glmfit.design import Rows
+from glmfit.errors import ModelError
+from glmfit.fitting.estimate import Estimate, History, NotConvergedError
+from glmfit.fitting.likelihood import Likelihood
+from glmfit.fitting.maximize import independent
+from glmfit.fitting.rank import Predictor
+from glmfit.solvers import Point, Solver, StalledError
+
+
+@dataclass(frozen=True)
+class Firth:
+    """Its information is X'W(1 + h)X, with h the leverage, which is close to its Hessian."""
+
+    likelihood: Likelihood
+    is_canonical = False
+    information_cost = 1.0
+
+    def __call__(self, coefficients: Array, information: str | None = None) -> Point:
+        return self.penalized(self.likelihood(coefficients, "expected"))
+
+    def penalized(self, point: Point) -> Point:
+        likelihood, design = self.likelihood, self.likelihood.design
+        if not point.is_feasible or not point.information.factorization.pivot > 0:
+            point.value = -np.inf
+            return point
+        factorization = point.information.factorization
+        diagonal, root = map(design.on_cells, factorization.inverse_parts())
+        z = design.spread(point.coefficients)
+        # Leverages of about p / n change the curvature too little to pay for.
+        small = likelihood.support(point.information) < 100
+
+        def sums(rows: Rows) -> tuple[Any, ...]:
+            block = design.block(rows)
+            eta = likelihood.predictor(block, rows, z)
+            variance = design.quadratic(rows, diagonal, root, root) * rows.weights
+            weight, slope = map(np.nan_to_num, likelihood.family.weight_and_slope.run(eta))
+            gram = block.gram(rows.weights * weight * (1 + variance * weight)) if small else None
+            return block.transposed(variance * slope / 2), gram
+
+        adjustment, gram = likelihood.data.total(sums, design.layout.table)
+        point.penalty = -factorization.log_determinant() / 2
+        point.value -= point.penalty
+        point.magnitude += design.size / factorization.pivot
+        point.score = point.score + design.collect(adjustment)
+        point.information = design.information(gram) if small else point.information
+        return point
+
+    def support(self, information: Any) -> float:
+        return max(self.likelihood.support(information), 1.0)
+
+
+def firth(
+    likelihood: Likelihood, solver: Solver, start: Predictor | None, history: History
+) -> Estimate:
+    family = likelihood.family
+    if family.classes or family.family.estimates_dispersion or family.is_bounded:
+        raise ModelError(
+            "penalty='firth' needs a family of fixed dispersion and a link that keeps its mean in "
+            "range, such as binomial with logit or poisson with log."
+        )
+    likelihood, dependencies, point, _ = independent(likelihood, start, pilot=True)
+    objective = Firth(likelihood)
+    point = objective(point.coefficients) if point.information is None else objective.penalized(point)
+    if not point.is_feasible:
+        point = objective(likelihood.start())
+    try:
+        for count, (point, step, *_) in enumerate(solver.iterate(objective, point, point.information)):  # noqa: B007, B020
+            if count:
+                history.record(likelihood, point.coefficients, point.value + point.penalty)
+    except StalledError as error:
+        raise NotConvergedError(f"Firth's fit did not converge: {error}", history) from None
+    point = likelihood(point.coefficients + step, "expected")
+    history.conclude(likelihood, point.coefficients, point.value)
+    return Estimate(likelihood, point.coefficients, point, history, dependencies, is_firth=True)

@@ -1,0 +1,66 @@
+"""Fits of which only the height matters, as in a test or a profile. They start warm."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from glmfit.arrays import Array
+from glmfit.errors import ConvergenceError
+from glmfit.fitting.estimate import Estimate, History
+from glmfit.fitting.likelihood import Likelihood
+from glmfit.fitting.maximize import Search, independent
+from glmfit.solvers import Iterate, Newton, Objective, Point, StalledError
+
+# A value is then within half this of its supremum, even if separation keeps that out of reach.
+SMALL_DECREMENT = 1e-10
+
+
+def summit(objective: Objective, point: Point, guide: Any, dispersion: float) -> Iterate:
+    try:
+        for iterate in Newton(tol=1e-30, max_iter=500).iterate(objective, point, guide):
+            if iterate.decrement <= SMALL_DECREMENT * dispersion:
+                break
+    except StalledError:
+        raise ConvergenceError(
+            "A refit of the model did not converge. Use Wald tests and intervals instead."
+        ) from None
+    return iterate
+
+
+def submodel(estimate: Estimate, kept: Array, dispersion: float) -> tuple[Likelihood, Array]:
+    """The likelihood of the masked columns alone, and where it peaks."""
+    full = estimate.likelihood
+    likelihood = full.with_columns(full.columns.keeping(kept))
+    point = _wald_start(estimate, likelihood)
+    if point is None:
+        likelihood, _, point, guide = independent(likelihood, None, pilot=True)
+    else:
+        guide = point.information
+    if likelihood.family.is_bounded:
+        found = Search(likelihood, History()).run(Newton(), point, guide)
+        return found.likelihood, found.coefficients
+    last = summit(likelihood, point, guide, dispersion)
+    return likelihood, last.point.coefficients + last.step
+
+
+def _wald_start(estimate: Estimate, likelihood: Likelihood) -> Point | None:
+    """The peak of the full fit's quadratic approximation, if that is near enough to trust."""
+    full, information = estimate.likelihood, estimate.point.information
+    shared = np.isin(full.design.ids, likelihood.design.ids)
+    if estimate.cone or full.columns.replaced.size or shared.sum() < likelihood.design.size:
+        return None
+    b = information.without(~shared).factorization.solve(information @ estimate.coefficients * shared)
+    change = estimate.coefficients - b
+    predicted = change @ (information @ change) / 2
+    if predicted > estimate.point.unit * full.data.count / 200:  # a sample's fit is closer
+        return None
+    point = likelihood(b[positions(full.design.ids, likelihood.design.ids)], "expected")
+    near = point.is_feasible and estimate.point.value - point.value <= 2 * predicted + 1e-6
+    return point if near and likelihood.is_sound(point.information) else None
+
+
+def positions(ids: Array, wanted: Array) -> Array:
+    order = np.argsort(ids)
+    return order[np.searchsorted(ids, wanted, sorter=order)]
