@@ -1,8 +1,8 @@
 """Generalized linear models from R formulas, with R's numbers."""
 
 from glmfit import families, metrics
-from glmfit.comparison import anova, table
 from glmfit.api import glm, logit
+from glmfit.comparison import anova, table
 from glmfit.engine import limit_threads
 from glmfit.errors import (
     AliasingWarning,
@@ -15,6 +15,8 @@ from glmfit.errors import (
     SeparationWarning,
 )
 from glmfit.families import ExponentialFamily, Link, NegativeBinomial, Tweedie
+from glmfit.penalties import ElasticNet, ElasticNetCV
+from glmfit.regularization import Path, path
 from glmfit.result import Fit
 from glmfit.solvers import IRLS, GradientAscent, Newton
 
@@ -26,6 +28,8 @@ __all__ = [
     "BoundaryWarning",
     "ConvergenceError",
     "DataError",
+    "ElasticNet",
+    "ElasticNetCV",
     "ExponentialFamily",
     "Fit",
     "FormulaError",
@@ -35,13 +39,15 @@ __all__ = [
     "ModelError",
     "NegativeBinomial",
     "Newton",
+    "Path",
     "SeparationWarning",
     "Tweedie",
     "anova",
-    "metrics",
-    "table",
     "families",
     "glm",
     "limit_threads",
     "logit",
+    "metrics",
+    "path",
+    "table",
 ]

@@ -7,12 +7,11 @@ from collections import ChainMap
 from collections.abc import Mapping
 from typing import Any
 
-from glmfit.data import Request, read
+from glmfit.data import read
 from glmfit.errors import AliasingWarning, BoundaryWarning, SeparationWarning, warn
 from glmfit.families import Link
-from glmfit.engine import serial_blas
 from glmfit.fitting import History
-from glmfit.procedure import Procedure
+from glmfit.procedure import Procedure, fitting
 from glmfit.progress import progress_bar
 from glmfit.report.summary import aliasing_message, separation_message
 from glmfit.result import Fit
@@ -75,18 +74,12 @@ def glm(
     {'Intercept': -0.024, 'dose': 0.632}
     """
     procedure = Procedure.of(family, link, solver, start, penalty, cov_type)
-    given = {
-        "weights": weights,
-        "freq_weights": freq_weights,
-        "offset": offset,
-        "exposure": exposure,
-        "groups": groups,
-    }
-    roles = {role: value for role, value in given.items() if value is not None}
-    procedure.check_roles(roles)
-    request = Request(formula, caller_names(), roles, missing, event, procedure.family.family)
-    with progress_bar(progress) as advance, serial_blas:
-        fit = procedure.fit(read(data, request), History(advance))
+    roles = given_roles(
+        weights=weights, freq_weights=freq_weights, offset=offset, exposure=exposure, groups=groups
+    )
+    request = procedure.request(formula, caller_names(), roles, missing, event)
+    with progress_bar(progress) as advance, fitting() as names:
+        fit = procedure.fit(read(data, request), History(advance), names)
     model = fit._model
     if model.dependencies is not None:
         warn(aliasing_message(model), AliasingWarning)
@@ -106,6 +99,10 @@ def logit(formula: str, data: Any, **options: Any) -> Fit:
     0.5437
     """
     return glm(formula, data, "binomial", **options)
+
+
+def given_roles(**roles: Any) -> dict[str, Any]:
+    return {role: value for role, value in roles.items() if value is not None}
 
 
 def caller_names() -> Mapping[str, Any]:

@@ -53,7 +53,11 @@ def table(
         alpha: See `intervals`.
     """
     listed = [fits] if isinstance(fits, Fit) else fits
-    named = listed if isinstance(listed, Mapping) else {f"({k})": fit for k, fit in enumerate(listed, 1)}
+    named = (
+        listed
+        if isinstance(listed, Mapping)
+        else {f"({k})": fit for k, fit in enumerate(listed, 1)}
+    )
     if not named or not all(isinstance(fit, Fit) for fit in named.values()):
         raise ModelError("table() takes a fit, a list of fits, or a dict from heading to fit.")
 

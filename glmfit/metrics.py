@@ -37,7 +37,9 @@ def auc(y: Any, score: Any, weights: Any = None) -> float:
     return Ranking.of(y, score, weights).auc
 
 
-def auc_interval(y: Any, score: Any, weights: Any = None, alpha: float = 0.05) -> tuple[float, float]:
+def auc_interval(
+    y: Any, score: Any, weights: Any = None, alpha: float = 0.05
+) -> tuple[float, float]:
     """DeLong's interval for the AUC, of level 1 - alpha."""
     return Ranking.of(y, score, weights).interval(alpha)
 
@@ -57,7 +59,9 @@ def confusion(y: Any, score: Any, weights: Any = None, threshold: float = 0.5) -
     positive, negative, score = _checked(y, score, weights)
     called = (score > threshold).astype(float)
     counts = [[mass.sum() - mass @ called, mass @ called] for mass in (negative, positive)]
-    return pd.DataFrame(whole(np.array(counts)), pd.Index([0, 1], name="actual"), pd.Index([0, 1], name="predicted"))
+    return pd.DataFrame(
+        whole(np.array(counts)), pd.Index([0, 1], name="actual"), pd.Index([0, 1], name="predicted")
+    )
 
 
 def log_loss(y: Any, probability: Any, weights: Any = None) -> float:
@@ -96,7 +100,9 @@ def binned_means(predicted: Array, totals: Array, weights: Array, bins: int) -> 
     for edge in edges:
         codes += predicted > edge
     codes = codes.astype(np.intp)
-    weight, expected, observed = (np.bincount(codes, w) for w in (weights, weights * predicted, totals))
+    weight, expected, observed = (
+        np.bincount(codes, w) for w in (weights, weights * predicted, totals)
+    )
     used = weight > 0
     means = {"predicted": expected[used] / weight[used], "observed": observed[used] / weight[used]}
     return pd.DataFrame({**means, "weight": whole(weight[used])})
@@ -127,7 +133,9 @@ class Ranking:
         if changes.all():
             return cls(score, positive, negative)
         starts = np.flatnonzero(np.append(True, changes))
-        return cls(score[starts], np.add.reduceat(positive, starts), np.add.reduceat(negative, starts))
+        return cls(
+            score[starts], np.add.reduceat(positive, starts), np.add.reduceat(negative, starts)
+        )
 
     @cached_property
     def _true(self) -> Array:
@@ -167,11 +175,17 @@ class Ranking:
     def precision_recall_curve(self) -> pd.DataFrame:
         first = np.searchsorted(self._true + self._false, 0, "right")
         true, false = self._true[first:], self._false[first:]
-        columns = {"threshold": self.scores[first:], "precision": true / (true + false), "recall": true / true[-1]}
+        columns = {
+            "threshold": self.scores[first:],
+            "precision": true / (true + false),
+            "recall": true / true[-1],
+        }
         return pd.DataFrame(columns, copy=False)
 
 
-def _checked(y: Any, score: Any, weights: Any, are_probabilities: bool = False) -> tuple[Array, Array, Array]:
+def _checked(
+    y: Any, score: Any, weights: Any, are_probabilities: bool = False
+) -> tuple[Array, Array, Array]:
     """Each row's weight as a positive and as a negative, and its score."""
     given = {"y": y, "the score": score} | ({} if weights is None else {"weights": weights})
     indexes = [values.index for values in given.values() if isinstance(values, pd.Series)]
@@ -180,15 +194,23 @@ def _checked(y: Any, score: Any, weights: Any, are_probabilities: bool = False) 
             "The Series have different indexes, as when a fit dropped rows. Align them first, as "
             "in y.loc[score.index]."
         )
-    limits = {"y": (0, 1), "weights": (0, np.finfo(float).max), "the score": (0, 1) if are_probabilities else (-np.inf, np.inf)}
+    limits = {
+        "y": (0, 1),
+        "weights": (0, np.finfo(float).max),
+        "the score": (0, 1) if are_probabilities else (-np.inf, np.inf),
+    }
     arrays = []
     for name, values in given.items():
         try:
             array = np.asarray(values, dtype=float)
         except (TypeError, ValueError):
-            raise DataError(f"{name} must be numbers or booleans. For labels, pass y == 'event'.") from None
+            raise DataError(
+                f"{name} must be numbers or booleans. For labels, pass y == 'event'."
+            ) from None
         if array.ndim != 1 or not array.size or len(array) != np.size(y):
-            raise DataError(f"{name} has shape {array.shape}. Give one value for each of some rows.")
+            raise DataError(
+                f"{name} has shape {array.shape}. Give one value for each of some rows."
+            )
         low, high = limits[name]
         if not low <= array.min() <= array.max() <= high:
             odd = np.unique(array[~((array >= low) & (array <= high))])

@@ -28,11 +28,15 @@ class Plots:
     def __init__(self, fit: Fit) -> None:
         self._fit = fit
 
-    def odds_ratios(self, ax: Axes | None = None, alpha: float = 0.05, method: str = "wald") -> Axes:
+    def odds_ratios(
+        self, ax: Axes | None = None, alpha: float = 0.05, method: str = "wald"
+    ) -> Axes:
         """A forest plot of the odds ratios, without the intercept."""
         return self._forest(ax, self._fit.odds_ratios(alpha, method), "Odds ratio", alpha)
 
-    def rate_ratios(self, ax: Axes | None = None, alpha: float = 0.05, method: str = "wald") -> Axes:
+    def rate_ratios(
+        self, ax: Axes | None = None, alpha: float = 0.05, method: str = "wald"
+    ) -> Axes:
         """A forest plot of the rate ratios, without the intercept."""
         return self._forest(ax, self._fit.rate_ratios(alpha, method), "Rate ratio", alpha)
 
@@ -43,7 +47,9 @@ class Plots:
         level = f" ({100 * (1 - alpha):g}% interval)" * ("conf_low" in table)
         return drawing.forest(ax, table, what + level)
 
-    def effect(self, variable: str, by: str | None = None, ax: Axes | None = None, alpha: float = 0.05) -> Axes:
+    def effect(
+        self, variable: str, by: str | None = None, ax: Axes | None = None, alpha: float = 0.05
+    ) -> Axes:
         """The predicted mean over a variable's range or levels, with a band, for each level of `by`.
 
         Other numbers are held at their medians, and other factors at their commonest levels.
@@ -53,16 +59,24 @@ class Plots:
         response = self._fit._model.spec.response
         label = f"Mean {response.name}"
         if response.kind != "number":
-            event = f" = {response.labels[1]}" if response.kind == "binary" and response.labels else ""
+            event = (
+                f" = {response.labels[1]}" if response.kind == "binary" and response.labels else ""
+            )
             label = f"Probability of {response.name}{event}"
         return drawing.curves(ax, curves, variable, label, by)
 
     def roc(self, data: Any = None, ax: Axes | None = None, label: str = "") -> Axes:
         """The ROC curve, on the rows of the fit or on new ones."""
         evaluation = self._fit.evaluate(data)
-        return drawing.roc(ax, evaluation.roc_curve(), f"{label} (AUC {evaluation.auc:.3f})" if label else f"AUC {evaluation.auc:.3f}")
+        return drawing.roc(
+            ax,
+            evaluation.roc_curve(),
+            f"{label} (AUC {evaluation.auc:.3f})" if label else f"AUC {evaluation.auc:.3f}",
+        )
 
-    def calibration(self, data: Any = None, ax: Axes | None = None, bins: int = 10, label: str = "") -> Axes:
+    def calibration(
+        self, data: Any = None, ax: Axes | None = None, bins: int = 10, label: str = ""
+    ) -> Axes:
         """Observed against predicted means, in bins of about equal weight."""
         is_share = self._fit._model.spec.response.kind == "binary"
         return drawing.calibration(ax, self._fit.evaluate(data).calibration(bins), is_share, label)
@@ -79,7 +93,9 @@ class Plots:
         training, estimate = fit._needs_data("plot.residuals()")
 
         def collect(function: Any) -> list[Any]:
-            parts = training.source.total(lambda rows: [{k: v[rows.weights > 0] for k, v in function(rows).items()}])
+            parts = training.source.total(
+                lambda rows: [{k: v[rows.weights > 0] for k, v in function(rows).items()}]
+            )
             return [np.concatenate([part[name] for part in parts]) for name in parts[0]]
 
         def named(*names: str) -> list[Any]:
@@ -91,25 +107,37 @@ class Plots:
             shown = _shown(np.nan_to_num(cooks))
             return drawing.leverage(ax, hat[shown], pearson[shown], cooks[shown])
         try:
-            label, (values,) = "Quantile residual", collect(quantile_residuals(fit._model, estimate, 0))
+            label, (values,) = (
+                "Quantile residual",
+                collect(quantile_residuals(fit._model, estimate, 0)),
+            )
         except ModelError:
-            label, values = "Scaled deviance residual", named("resid_deviance")[0] / np.sqrt(fit.scale)
+            label, values = (
+                "Scaled deviance residual",
+                named("resid_deviance")[0] / np.sqrt(fit.scale),
+            )
         if kind == "qq":
             values = np.sort(values)
             normal = special.ndtri((np.arange(len(values)) + 0.5) / len(values))
             shown = _shown(abs(normal))
             return drawing.quantiles(ax, normal[shown], values[shown], label)
         (fitted,), shown = named("fitted"), _shown(abs(values))
-        trend = binned_means(fitted, values, np.ones(len(values)), int(np.clip(len(values) // 20, 2, 20)))
+        trend = binned_means(
+            fitted, values, np.ones(len(values)), int(np.clip(len(values) // 20, 2, 20))
+        )
         return drawing.residuals(ax, fitted[shown], values[shown], trend, label)
 
     def convergence(self, ax: Axes | None = None) -> Axes:
         """How far the log-likelihood was from its last value at each iteration."""
         deviance = self._fit.history["deviance"]
-        return drawing.convergence(ax, abs(deviance - deviance.iloc[-1]) / 2, self._fit._model.solver)
+        return drawing.convergence(
+            ax, abs(deviance - deviance.iloc[-1]) / 2, self._fit._model.solver
+        )
 
 
 def _shown(extremeness: Any) -> Any:
     if len(extremeness) <= MOST_POINTS:
         return slice(None)
-    return np.union1d(spread(len(extremeness), MOST_POINTS), np.argpartition(extremeness, -200)[-200:])
+    return np.union1d(
+        spread(len(extremeness), MOST_POINTS), np.argpartition(extremeness, -200)[-200:]
+    )

@@ -2,40 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from glmfit.arrays import Array
-from glmfit.data import Training
+from glmfit.data import Request, Training
 from glmfit.design import Design
+from glmfit.engine import serial_blas
 from glmfit.errors import ConvergenceError, DataError, ModelError, check_choice, listing
 from glmfit.families import FAMILIES, ExponentialFamily, LinkedFamily
+from glmfit.families.multiclass import MULTICLASS, Multiclass
 from glmfit.fitting import Estimate, History, Likelihood, NotConvergedError, maximize
 from glmfit.fitting.firth import firth
+from glmfit.fitting.multiclass import likelihood_for
 from glmfit.fitting.start import given
 from glmfit.fitting.textbook import textbook_ascent
-from glmfit.fitting.theta import estimate_theta
-from glmfit.inference import sandwich
-from glmfit.inference.covariance import Covariance, check_size
+from glmfit.fitting.theta import estimate_theta, refitting
+from glmfit.inference.conclusion import conclude
+from glmfit.inference.covariance import check_size
 from glmfit.inference.goodness import Goodness, history_frame
-from glmfit.inference.model import Model
+from glmfit.inference.sandwich import COV_TYPES
+from glmfit.penalties import CrossValidation, ElasticNet, ElasticNetCV, Net, cross_validate
+from glmfit.penalties.settings import checked_alphas, column_factors
 from glmfit.result import Fit
 from glmfit.solvers import SOLVERS, GradientAscent, Solver
 
 MOST_SQUARE_COLUMNS = 10_000
-ON_BOUNDARY = (
-    "The optimum is on the boundary: some fitted means are at the edge of what the family allows. "
-    "Standard errors and tests assume an optimum inside it, so read them with care, or choose a "
-    "link that keeps the mean in range."
-)
-POISSON_LIMIT = (
-    "The counts vary no more than Poisson counts do, so theta is infinite and this is the Poisson "
-    "fit. Use family='poisson' or 'quasipoisson'."
-)
+
+
+@contextmanager
+def fitting() -> Iterator[list[str]]:
+    """Around any fit. Gives a list for the coefficients' names, which a failure will need."""
+    names: list[str] = []
+    try:
+        with serial_blas, np.errstate(all="ignore"):
+            yield names
+    except NotConvergedError as error:
+        raise ConvergenceError(str(error), history_frame(error.history, names)) from None
 
 
 @dataclass(frozen=True)
@@ -49,138 +57,193 @@ class Procedure:
 
     @classmethod
     def of(
-        cls, family: Any, link: Any, solver: Any, start: Any, penalty: Any, cov_type: str
+        cls,
+        family: Any,
+        link: Any,
+        solver: Any = "irls",
+        start: Any = None,
+        penalty: Any = None,
+        cov_type: str = "classical",
     ) -> Procedure:
-        check_choice("cov_type", cov_type, sandwich.COV_TYPES)
+        check_choice("cov_type", cov_type, COV_TYPES)
         if not isinstance(solver, Solver):
             check_choice("solver", solver, SOLVERS)
             solver = SOLVERS[solver]
+        if isinstance(penalty, ElasticNet) and penalty.alpha == 0:
+            penalty = None
         estimates_theta = isinstance(family, str) and family == "negative_binomial"
         linked = linked_family("poisson" if estimates_theta else family, link)
-        return cls(linked, estimates_theta, solver, start, penalty, cov_type)
+        procedure = cls(linked, estimates_theta, solver, start, penalty, cov_type)
+        procedure._check()
+        return procedure
 
-    def check_roles(self, roles: Mapping[str, Any]) -> None:
+    @property
+    def is_net(self) -> bool:
+        return isinstance(self.penalty, ElasticNet | ElasticNetCV)
+
+    @property
+    def is_textbook(self) -> bool:
+        return isinstance(self.solver, GradientAscent) and self.solver.learning_rate is not None
+
+    def _check(self) -> None:
+        if not (self.penalty is None or self.is_net or self.penalty == "firth"):
+            raise ModelError(
+                f"penalty={self.penalty!r} is not known. Use 'firth', glmfit.ElasticNet(alpha, "
+                "l1_ratio) or glmfit.ElasticNetCV()."
+            )
+        if self.is_net and (
+            self.cov_type != "classical" or self.solver != SOLVERS["irls"] or self.start is not None
+        ):
+            raise ModelError(
+                "An elastic net has its own solver and no standard errors. Leave out solver=, "
+                "start= and cov_type=."
+            )
+        if self.is_textbook and (self.estimates_theta or self.penalty):
+            raise ModelError(
+                "A fixed learning_rate fits neither a penalty nor theta. Leave it out."
+            )
+        if self.penalty == "firth" and (
+            self.estimates_theta or getattr(self.solver, "batch_size", None)
+        ):
+            raise ModelError(
+                "penalty='firth' takes neither batch_size nor an estimated theta. Leave out the one, or fix the other with NegativeBinomial(theta)."
+            )
+
+    def request(
+        self,
+        formula: str,
+        caller: Mapping[str, Any],
+        roles: dict[str, Any],
+        missing: str,
+        event: Any,
+    ) -> Request:
         if ("groups" in roles) != (self.cov_type == "cluster"):
             raise ModelError("groups= and cov_type='cluster' go together. Pass both, or neither.")
         if "exposure" in roles and self.family.link.name not in ("log", "cloglog"):
             raise ModelError(
-                f"exposure= multiplies the mean, which takes a log link, not {self.family.link.name}. "
-                "Pass link='log', or use offset=."
+                "exposure= multiplies the mean, which takes a log link, not "
+                f"{self.family.link.name}. Pass link='log', or use offset=."
             )
+        return Request(formula, caller, roles, missing, event, self.family.family)
 
-    def fit(self, training: Training, history: History) -> Fit:
-        likelihood = likelihood_of(training, self.family)
-        names = likelihood.family.coefficient_names(training.spec.names)
-        try:
-            with np.errstate(all="ignore"):
-                estimate = self._estimate(likelihood, training, names, history)
-                model = self._model(training, estimate)
-        except NotConvergedError as error:
-            raise ConvergenceError(str(error), history_frame(error.history, names)) from None
-        return Fit(model, Goodness(estimate), (training, estimate))
+    def likelihood(self, training: Training) -> Likelihood:
+        family, source = self.family, training.source
+        if isinstance(family, Multiclass):
+            family = family.with_classes(training.spec.response.labels or [])
+        return likelihood_for(source, Design(training.spec.layout, source.extents), family)
 
-    def _estimate(
-        self, likelihood: Likelihood, training: Training, names: list[str], history: History
-    ) -> Estimate:
-        _check_size(likelihood)
-        start, solver = self._start(names), self.solver
-        if isinstance(solver, GradientAscent) and solver.learning_rate is not None:
-            if self.estimates_theta or self.penalty:
-                raise ModelError(
-                    "A fixed learning_rate fits neither a penalty nor theta. Leave it out."
-                )
-            return textbook_ascent(likelihood, solver, start, history)
+    def fit(self, training: Training, history: History, names: list[str]) -> Fit:
+        likelihood = self.likelihood(training)
+        names += likelihood.family.coefficient_names(training.spec.names)
+        validation, alpha = None, None
+        if self.is_net:
+            estimate, alpha, validation = self._net(likelihood, training, history)
+        else:
+            estimate = self._maximum(likelihood, self._start(names), history)
+        model = conclude(
+            training, estimate, None if self.is_net else self.cov_type, self.estimates_theta
+        )
+        model = replace(
+            model,
+            solver="coordinate descent" if self.is_net else self.solver.name,
+            penalty=self._describe_penalty(alpha),
+            alpha=alpha,
+        )
+        return Fit(model, Goodness(estimate), (training, estimate), validation)
+
+    def _maximum(self, likelihood: Likelihood, start: Array | None, history: History) -> Estimate:
+        check_width(likelihood)
+        if self.is_textbook:
+            assert isinstance(self.solver, GradientAscent)
+            return textbook_ascent(likelihood, self.solver, start, history)
         predictor = None
         if start is not None:
             raw = likelihood.with_columns(Design(likelihood.columns.layout)).design
             predictor = given(raw, raw.to_model.T @ start)
         if self.penalty == "firth":
-            return firth(likelihood, solver, predictor, history)
-        estimate = maximize(likelihood, solver, predictor, history)
-        return estimate_theta(estimate, solver) if self.estimates_theta else estimate
+            return firth(likelihood, self.solver, predictor, history)
+        estimate = maximize(likelihood, self.solver, predictor, history)
+        return (
+            estimate_theta(estimate, refitting(self.solver)) if self.estimates_theta else estimate
+        )
+
+    def _net(
+        self, likelihood: Likelihood, training: Training, history: History
+    ) -> tuple[Estimate, float, CrossValidation | None]:
+        settings, validation = self.penalty, None
+        factors = column_factors(training.spec, settings.factors)
+
+        def fit_at(alpha: float, net: Net) -> Estimate:
+            def refit(_: Estimate, family: Any) -> Estimate:
+                return Net(likelihood.replace(family=family), settings.l1_ratio, factors).fit(
+                    alpha, history
+                )
+
+            estimate = net.fit(alpha, history)
+            return estimate_theta(estimate, refit) if self.estimates_theta else estimate
+
+        net = Net(likelihood, settings.l1_ratio, factors)
+        if isinstance(settings, ElasticNet):
+            return fit_at(settings.alpha, net), settings.alpha, None
+        chooser = net
+        if self.estimates_theta:  # alphas are compared at the theta of a lightly penalized fit
+            family = fit_at(net.largest_alpha / 100, net).likelihood.family
+            chooser = Net(likelihood.replace(family=family), settings.l1_ratio, factors)
+        alphas = (
+            chooser.default_alphas() if settings.alphas is None else checked_alphas(settings.alphas)
+        )
+        trial = likelihood.replace(family=chooser.likelihood.family)
+        validation = cross_validate(trial, settings, factors, alphas, history.on_iteration)
+        alpha = validation.alpha_min if settings.choice == "min" else validation.alpha_1se
+        return fit_at(alpha, net), alpha, validation
+
+    def _describe_penalty(self, alpha: float | None) -> str | None:
+        if alpha is None:
+            return self.penalty and "Firth's (Jeffreys' prior)"
+        ratio = self.penalty.l1_ratio
+        name = {0: "ridge", 1: "lasso"}.get(ratio, f"elastic net, l1_ratio {ratio:g}")
+        if isinstance(self.penalty, ElasticNetCV):
+            return (
+                f"{name}, alpha {alpha:.4g} ({self.penalty.choice} of {self.penalty.folds} folds)"
+            )
+        return f"{name}, alpha {alpha:.4g}"
 
     def _start(self, names: list[str]) -> Array | None:
         start = self.start
         if start is None:
             return None
         try:
-            if isinstance(start, Mapping) or (
-                isinstance(start, pd.Series) and start.index.dtype != int
-            ):
+            named = isinstance(start, pd.Series) and start.index.dtype.kind != "i"
+            if named or isinstance(start, Mapping):
                 start = [start[name] for name in names]
             values = np.array(start, dtype=float)
         except (KeyError, ValueError, TypeError):
             values = np.zeros(0)
-        if values.shape != (len(names),) or np.isinf(values).any():
+        if values.shape != (len(names),):
             raise ModelError(
-                f"start must hold {len(names)} finite numbers, one for each of {listing(names)}. "
+                f"start must hold {len(names)} numbers, one for each of {listing(names)}. "
                 "Or leave it out: no model needs it."
             )
-        return np.nan_to_num(values)  # so that an earlier fit's params will do, aliased or not
-
-    def _model(self, training: Training, estimate: Estimate) -> Model:
-        likelihood = estimate.likelihood
-        family, nobs = likelihood.family, round(training.source.totals.observations)
-        is_aliased = family.per_coefficient(~likelihood.columns.layout.kept, False)
-        rank, scale = len(is_aliased) - int(is_aliased.sum()), 1.0
-        if likelihood.estimates_dispersion:
-            scale = float(estimate.point.pearson / (nobs - rank)) if nobs > rank else np.nan
-
-        clusters = None
-        if self.cov_type == "classical":
-            covariance = Covariance.inverse_information(estimate, scale)
-        elif self.cov_type == "cluster":
-            covariance, clusters = sandwich.clustered(estimate)
-        else:
-            covariance = sandwich.heteroskedastic(estimate, self.cov_type, nobs, rank)
-        theta = getattr(family.family, "theta", np.inf) if self.estimates_theta else None
-        return Model(
-            training.spec,
-            family,
-            estimate.model_coefficients,
-            is_aliased,
-            covariance.mapped(likelihood.design.to_model.__matmul__),
-            scale,
-            nobs,
-            training.dropped,
-            len(estimate.history.steps),
-            self.solver.name,
-            self.cov_type,
-            clusters,
-            theta=theta,
-            dependencies=estimate.dependencies,
-            cone=estimate.cone,
-            boundary=ON_BOUNDARY
-            if estimate.on_boundary
-            else POISSON_LIMIT
-            if theta == np.inf
-            else None,
-            notes=estimate.notes,
-        )
+        return np.where(np.isfinite(values), values, 0.0)  # so any earlier fit's params will do
 
 
 def linked_family(family: Any, link: Any) -> Any:
     if not isinstance(family, ExponentialFamily):
         if isinstance(family, str) and family.lower() == "tweedie":
             raise ModelError("The Tweedie family needs its power: glmfit.Tweedie(power=1.5).")
-        check_choice("family", family, [*FAMILIES, "negative_binomial"])
+        check_choice("family", family, [*FAMILIES, "negative_binomial", *MULTICLASS])
+        if family in MULTICLASS:
+            return MULTICLASS[family](link)
         family = FAMILIES[family]
     return LinkedFamily.of(family, link)
 
 
-def likelihood_of(training: Training, family: Any) -> Likelihood:
-    source = training.source
-    if not source.totals.rows:
-        raise DataError("Every row has a weight of zero, or no trials. Some must be positive.")
-    return Likelihood(source, Design(training.spec.layout, source.extents), family)
-
-
-def _check_size(likelihood: Likelihood) -> None:
+def check_width(likelihood: Likelihood) -> None:
     design = likelihood.design
     if design.square_size > MOST_SQUARE_COLUMNS:
         raise DataError(
             f"The model has {design.square_size:,} coefficients besides those of its largest "
-            f"factor, and the limit without a penalty is {MOST_SQUARE_COLUMNS:,}. Remove ID columns, "
-            "merge rare levels, or pass penalty=glmfit.ElasticNet(...)."
+            f"factor, and the limit without a penalty is {MOST_SQUARE_COLUMNS:,}. Remove ID "
+            "columns, merge rare levels, or add an elastic-net penalty."
         )
     check_size(design.size, design.square_size, "The information matrix")

@@ -17,15 +17,16 @@ from glmfit.formula import Table
 from glmfit.inference import anova, residuals, wald
 from glmfit.inference.diagnostics import overdispersion, variance_inflation
 from glmfit.inference.effects import marginal_effects
-from glmfit.inference.hypotheses import combinations, joint_test
-from glmfit.inference.profile import profile_intervals
-from glmfit.inference.quantile import quantile_residuals
-from glmfit.plots import Plots
-from glmfit.report.evaluation import Evaluation
 from glmfit.inference.goodness import Goodness, history_frame
+from glmfit.inference.hypotheses import combinations, joint_test
 from glmfit.inference.model import Model
 from glmfit.inference.prediction import Predictor
+from glmfit.inference.profile import profile_intervals
+from glmfit.inference.quantile import quantile_residuals
+from glmfit.penalties import CrossValidation
+from glmfit.plots import Plots
 from glmfit.report.document import Document
+from glmfit.report.evaluation import Evaluation
 from glmfit.report.summary import summarize
 
 
@@ -40,10 +41,19 @@ class Fit:
     _goodness: Goodness
     _fitted: tuple[Training, Estimate] | None  # None once loaded from a file
 
+    cross_validation: CrossValidation | None
+    """How `ElasticNetCV` chose alpha."""
+
     def __init__(
-        self, model: Model, goodness: Goodness, fitted: tuple[Training, Estimate] | None
+        self,
+        model: Model,
+        goodness: Goodness,
+        fitted: tuple[Training, Estimate] | None,
+        cross_validation: CrossValidation | None = None,
     ) -> None:
-        vars(self).update(_model=model, _goodness=goodness, _fitted=fitted)
+        vars(self).update(
+            _model=model, _goodness=goodness, _fitted=fitted, cross_validation=cross_validation
+        )
 
     # Estimates
 
@@ -91,6 +101,11 @@ class Fit:
     def theta(self) -> float | None:
         """The negative binomial's θ, in the variance μ + μ²/θ. None for other families."""
         return self._model.theta or getattr(self.family, "theta", None)
+
+    @property
+    def alpha(self) -> float | None:
+        """The strength of an elastic-net penalty, as given or as chosen."""
+        return self._model.alpha
 
     @property
     def aliased(self) -> list[str]:

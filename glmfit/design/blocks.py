@@ -122,6 +122,9 @@ class Block(Protocol):
     def transposed(self, v: Array) -> Array:
         """X'v."""
 
+    def squares(self, w: Array) -> Array:
+        """The diagonal of X'WX."""
+
     def gram(self, w: Array) -> Array:
         """X'WX, less the diagonal slot's columns. Only the lower triangle counts."""
 
@@ -137,6 +140,9 @@ class MatrixBlock:
 
     def transposed(self, v: Array) -> Array:
         return self.x @ v
+
+    def squares(self, w: Array) -> Array:
+        return self.x**2 @ w
 
     def gram(self, w: Array) -> Array:
         return to_dense(self.x @ (self.x[: self.square] * w).T)
@@ -158,6 +164,9 @@ class ExtendedBlock:
 
     def transposed(self, v: Array) -> Array:
         return np.concatenate([self.block.transposed(v), self.derived @ v])
+
+    def squares(self, w: Array) -> Array:
+        return np.concatenate([self.block.squares(w), self.derived**2 @ w])
 
     def gram(self, w: Array) -> Array:
         plain = np.pad(self.block.gram(w), [(0, len(self.derived)), (0, 0)])

@@ -1,5 +1,7 @@
 """The three products on large data, read in place by the kernels."""
 
+from typing import Any
+
 import numpy as np
 
 from glmfit.arrays import Array
@@ -29,7 +31,7 @@ class CompiledBlock:
         self.fours = self.numbers[cells.padded[0]]
         self.standard = np.array([cells.shift[width:], cells.scale[width:]])
         self.slots = np.zeros((len(layout.slots), 5), np.intp)
-        self.alive = [rows.numbers, rows.codes]
+        self.rows = Rows(rows.count, rows.numbers, rows.codes)  # keeps the addresses valid
         for s, slot in enumerate(layout.slots):
             assert slot.code is not None
             assert slot.coding is not None
@@ -51,7 +53,12 @@ class CompiledBlock:
         if self.width:
             slopes = np.zeros(len(self.fours))
             slopes[: self.width] = z[1 : 1 + self.width] * self.cells.scale[: self.width]
-            kernels.dense_times(self.fours, self.cells.padded[1], slopes, out)
+            used: Any = slice(None)
+            if self.width > 32:  # a lasso's slopes are mostly zero
+                used = np.argsort(slopes == 0, kind="stable")[
+                    : -(-np.count_nonzero(slopes) // 4) * 4
+                ]
+            kernels.dense_times(self.fours[used], self.cells.padded[1][used], slopes[used], out)
         if len(self.slots):
             kernels.slots_product(*self._staging(), z, out, False)
         return out
@@ -66,6 +73,15 @@ class CompiledBlock:
             out[1 : 1 + self.width] = sums[: self.width] * self.cells.scale[: self.width]
         if len(self.slots):
             kernels.slots_product(*self._staging(), out, v, True)
+        return out
+
+    def squares(self, w: Array) -> Array:
+        w, cells = self._vector(w, self.count), self.cells
+        out = np.zeros(cells.layout.cells)
+        out[0] = w.sum()
+        kernels.dense_squares(self.numbers, cells.shift, cells.scale, w, out[1:])
+        for cell, value in cells.slot_entries(self.rows):
+            out += np.bincount(cell, w * value**2, len(out))
         return out
 
     def gram(self, w: Array) -> Array:

@@ -7,6 +7,7 @@ nearly dependent, replaced by their residuals on the others. `to_model` gives th
 from __future__ import annotations
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -22,10 +23,15 @@ CACHED_NUMBERS = 100_000
 
 
 class Design:
-    """`columns` names the model column behind each working one. Without extents, they are equal."""
+    """`columns` names the model column behind each working one. Without extents, they are equal.
 
-    def __init__(self, layout: Layout, extents: Extents | None = None) -> None:
-        self.layout, self.extents = layout, extents
+    Unless it `centres_slopes`, only the intercept absorbs any centring.
+    """
+
+    def __init__(
+        self, layout: Layout, extents: Extents | None = None, centres_slopes: bool = True
+    ) -> None:
+        self.layout, self.extents, self.centres_slopes = layout, extents, centres_slopes
         self.columns = np.flatnonzero(layout.kept)
         self.size = self.square_size = len(self.columns)
         if layout.diagonal_slot:
@@ -42,39 +48,46 @@ class Design:
         self._standardize()
 
     def _standardize(self) -> None:
-        layout = self.layout
-        dense = len(layout.dense_numbers)
+        layout, dense = self.layout, len(self.layout.dense_numbers)
         shift, scale = np.zeros(dense + len(layout.slots)), np.ones(dense + len(layout.slots))
-        # Per model column: its scale, its centre in those units, and what it is centred against.
-        self.column_scale, self.column_centre = np.ones(layout.size), np.zeros(layout.size)
-        self._centred: list[tuple[Array, Array]] = []
-        if self.extents is not None:
-            mean, low, high = self.extents.mean, self.extents.low, self.extents.high
-
-            def standardize(at: object, number: object, columns: Array, centred: object) -> None:
-                centre = mean[number] * centred  # type: ignore[call-overload]
-                size = np.maximum(high[number] - centre, centre - low[number])  # type: ignore[call-overload]
-                factor = 1 / np.where(size > 1e-300, size, np.maximum(abs(centre), 1))
-                shift[at], scale[at] = centre, factor  # type: ignore[call-overload]
-                self.column_scale[columns], self.column_centre[columns] = factor, centre * factor
-
-            # Centre only against earlier columns, so that aliasing still falls on the later one.
-            constant, columns = layout.constant, layout.dense_columns
-            after = False if constant is None else columns > constant[-1]
-            standardize(slice(dense), layout.dense_numbers, columns, after)
-            if constant is not None:
-                self._centred.append((constant.repeat(dense), np.tile(columns, len(constant))))
-            for at, slot in enumerate(layout.slots, dense):
-                if slot.number is not None:
-                    kept = layout.kept[slot.columns]
-                    based = slot.base is not None and bool(layout.kept[slot.base[kept]].all())
-                    standardize(at, slot.number, slot.columns, based)
-                    if based and slot.base is not None:
-                        self._centred.append((slot.base[kept], slot.columns[kept]))
         self.cells = Cells(layout, shift, scale)
+        # Per model column: its scale, and its centre in those units.
+        self.column_scale, self.column_centre = np.ones(layout.size), np.zeros(layout.size)
+        self._centred: list[tuple[Array, Array]] = []  # base columns, and those centred on them
+        if self.extents is None:
+            return
+        mean, low, high = self.extents.mean, self.extents.low, self.extents.high
+
+        def standardize(at: Any, number: Any, columns: Array, is_centred: Any) -> None:
+            centre = mean[number] * is_centred
+            size = np.maximum(high[number] - centre, centre - low[number])
+            factor = 1 / np.where(size > 1e-300, size, np.maximum(abs(centre), 1))
+            shift[at], scale[at] = centre, factor
+            self.column_scale[columns], self.column_centre[columns] = factor, centre * factor
+
+        # Centre only against earlier columns, so that aliasing still falls on the later one.
+        columns, constant = layout.dense_columns, layout.constant
+        if constant is None or (layout.intercept is None and not self.centres_slopes):
+            standardize(slice(dense), layout.dense_numbers, columns, False)
+        else:
+            standardize(slice(dense), layout.dense_numbers, columns, columns > constant[-1])
+            self._centred.append(
+                (constant.repeat(dense), np.concatenate([columns] * len(constant)))
+            )
+        for at, slot in enumerate(layout.slots, dense):
+            if slot.number is not None:
+                kept = layout.kept[slot.columns]
+                base = slot.base[kept] if slot.base is not None and self.centres_slopes else None
+                is_centred = base is not None and layout.kept[base].all()
+                standardize(at, slot.number, slot.columns, is_centred)
+                if base is not None and is_centred:
+                    self._centred.append((base, slot.columns[kept]))
 
     def keeping(self, kept: Array) -> Design:
-        return Design(self.layout.keeping(kept), self.extents)
+        return Design(self.layout.keeping(kept), self.extents, self.centres_slopes)
+
+    def per_coefficient(self, per_working_column: Array) -> Array:
+        return per_working_column
 
     def block(self, rows: Rows) -> Block:
         block = self.cells.of(rows)

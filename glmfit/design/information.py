@@ -27,6 +27,23 @@ class Information:
     def dense(cls, square: Array) -> Information:
         return cls(square, np.zeros((0, len(square))), np.zeros(0))
 
+    @classmethod
+    def of_diagonal(cls, diagonal: Array) -> Information:
+        return cls(np.zeros((0, 0)), np.zeros((len(diagonal), 0)), diagonal)
+
+    def __add__(self, other: Information) -> Information:
+        return Information(
+            self.square + other.square, self.cross + other.cross, self.diagonal + other.diagonal
+        )
+
+    def among(self, chosen: Array) -> Information:
+        head, tail = (
+            mask.nonzero()[0] for mask in (chosen[: len(self.square)], chosen[len(self.square) :])
+        )
+        return Information(
+            self.square[head][:, head], self.cross[tail][:, head], self.diagonal[tail]
+        )
+
     def diag(self) -> Array:
         return np.concatenate([self.square.diagonal(), self.diagonal])
 

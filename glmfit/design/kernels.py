@@ -5,34 +5,18 @@ caller's data where it is. A number is read as (x - shift) * scale. Nothing here
 `_stage_slots` clamps the only indices that come from data.
 """
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import numba
 import numpy as np
 from numba.extending import intrinsic
 
 from glmfit.arrays import Array
+from glmfit.jit import kernel
 
 # The fields of a row of `slots`. NUMBER is 0 for a factor that multiplies no number.
 CODES, CODE_BYTES, LEVELS, START, NUMBER = range(5)
 SIGNLESS = np.iinfo(np.int64).max
-
-F = TypeVar("F", bound=Callable[..., Any])
-
-
-def kernel(function: F) -> F:
-    """Compile on first use, and keep the result on disk where that is possible."""
-    options: dict[str, Any] = {
-        "nogil": True,
-        "fastmath": {"reassoc", "contract", "nsz"},
-        "error_model": "numpy",
-        "no_cfunc_wrapper": True,
-    }
-    try:
-        return cast(F, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # numba found no folder that it may write to
-        return cast(F, numba.njit(**options)(function))
 
 
 def _pointer_to(element: Any) -> Any:
@@ -95,6 +79,15 @@ def dense_transposed(numbers: Array, shift: Array, v: Array, out: Array) -> None
             s2 += (x2[i] - c2) * v[i]
             s3 += (x3[i] - c3) * v[i]
         out[j], out[j + 1], out[j + 2], out[j + 3] = s0, s1, s2, s3
+
+
+@kernel
+def dense_squares(numbers: Array, shift: Array, scale: Array, w: Array, out: Array) -> None:
+    for j in range(len(numbers)):
+        x, c, s, total = floats_at(numbers[j]), shift[j], scale[j], 0.0
+        for i in range(len(w)):
+            total += w[i] * ((x[i] - c) * s) ** 2
+        out[j] = total
 
 
 @kernel

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,30 +40,37 @@ class Part(NamedTuple):
     code: int | None  # in Rows.codes
     number: int | None  # in Rows.numbers
     coding: Coding | None  # None without a factor
-    columns: Array
+    columns: Any  # an array; or a list of one, without a factor
     base: Array | None = None  # earlier columns that equal these, without the number
 
 
 class Layout:
-    """`size` model columns, of which the model keeps `columns`. Parts never share a column."""
+    """`size` model columns, of which the model has those masked by `kept`. Parts never share a column."""
 
-    def __init__(self, parts: Sequence[Part], size: int, kept: Array | None = None) -> None:
-        self.size = size
-        self.kept = np.ones(size, dtype=bool) if kept is None else kept
-        self.parts = parts
-        if kept is not None:
-            parts = [part for part in parts if kept[part.columns].any()]
-        dense = [part for part in parts if part.code is None and part.number is not None]
+    def __init__(self, parts: Sequence[Part], size: int) -> None:
+        plain = [part for part in parts if part.coding is None]
+        numbers = [-1 if part.number is None else part.number for part in plain]
+        columns = [part.columns[0] for part in plain]
         slots = [part for part in parts if part.coding is not None]
-        self.intercept = next(
-            (int(p.columns[0]) for p in parts if p.code is None and p.number is None), None
-        )
-        self.dense_numbers = np.array([part.number for part in dense], np.intp)
-        self.dense_columns = np.array([part.columns[0] for part in dense], np.intp)
+        self.size = size
+        self._everything = np.array(numbers, np.intp), np.array(columns, np.intp), slots
+        self._keep(np.ones(size, dtype=bool))
+
+    @classmethod
+    def of_numbers(cls, count: int, intercept: bool) -> Layout:
+        numbers = [*[None] * intercept, *range(count)]
+        return cls([Part(None, n, None, [j]) for j, n in enumerate(numbers)], len(numbers))
+
+    def _keep(self, kept: Array) -> None:
+        numbers, columns, slots = self._everything
+        self.kept, slots = kept, [slot for slot in slots if kept[slot.columns].any()]
+        dense, constant = (kept[columns] & is_ for is_ in (numbers >= 0, numbers < 0))
+        self.intercept = next(iter(columns[constant].tolist()), None)
+        self.dense_numbers, self.dense_columns = numbers[dense], columns[dense]
         self.diagonal_slot = max(filter(_is_diagonal, slots), key=_levels, default=None)
         slots.sort(key=lambda part: part is self.diagonal_slot)
         self.slots = slots
-        self.slot_starts = np.cumsum([1 + len(dense), *map(_levels, slots)])
+        self.slot_starts = np.cumsum([1 + len(self.dense_numbers), *map(_levels, slots)])
         self.cells = int(self.slot_starts[-1])
         # The cells before the diagonal slot's, which are the columns of the cross-product table.
         self.square_cells = int(self.slot_starts[-2]) if self.diagonal_slot else self.cells
@@ -71,7 +78,10 @@ class Layout:
 
     def keeping(self, kept: Array) -> Layout:
         """The same layout with only these columns, given as a mask over all of them."""
-        return Layout(self.parts, self.size, kept)
+        layout = Layout.__new__(Layout)
+        layout.size, layout._everything = self.size, self._everything
+        layout._keep(kept)
+        return layout
 
     @cached_property
     def entries(self) -> tuple[Array, Array, Array]:

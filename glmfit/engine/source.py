@@ -12,6 +12,7 @@ import numpy as np
 from glmfit.arrays import Array, spread
 from glmfit.design import Extents, Rows
 from glmfit.engine.threads import in_order, serial_blas
+from glmfit.errors import DataError
 
 T = TypeVar("T")
 
@@ -49,6 +50,12 @@ class Totals(NamedTuple):
     statistic: float  # the weighted sum of T(y)
     offset: float  # likewise
 
+    @classmethod
+    def of(cls, sums: tuple[Any, ...]) -> Totals:
+        if not sums[0]:
+            raise DataError("Every row has a weight of zero, or no trials. Some must be positive.")
+        return cls(*sums)
+
     @staticmethod
     def sums(rows: Rows) -> tuple[Any, ...]:
         if rows.weight is None:
@@ -72,8 +79,12 @@ class Source(ABC):
         """
 
     @abstractmethod
-    def sample(self, size: int) -> Memory:
+    def sample(self, size: int) -> Source:
         """About this many rows, spread over the whole."""
+
+    @abstractmethod
+    def mapped(self, function: Callable[[Rows], Rows]) -> Source:
+        """The same source, with each whole batch of rows put through a function."""
 
     @cached_property
     def extents(self) -> Extents:
@@ -81,7 +92,7 @@ class Source(ABC):
 
     @cached_property
     def totals(self) -> Totals:
-        return Totals(*self.total(Totals.sums))
+        return Totals.of(self.total(Totals.sums))
 
 
 class Memory(Source):
@@ -96,7 +107,7 @@ class Memory(Source):
         rows = self.rows
         if not rows.is_large:
             return [rows]
-        length = max(min(CHUNK_ROWS, CHUNK_NUMBERS // max(len(rows.numbers), 1)), 2048)
+        length = max(min(CHUNK_ROWS, CHUNK_NUMBERS // max(len(rows.numbers), 1)), 512)
         length = max(length, min(table // 2, 4 * CHUNK_ROWS))
         pieces = -(-rows.count // length)
         pieces += pieces % 2 if rows.count >= CHUNK_ROWS // 4 else 0
@@ -120,6 +131,9 @@ class Memory(Source):
         rows = self.rows.select(sample_positions(self.count, size))
         rows.compact(in_order if rows.count * len(rows.numbers) > 100_000 else map)
         return Memory(rows)
+
+    def mapped(self, function: Callable[[Rows], Rows]) -> Memory:
+        return Memory(function(self.rows))
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_chunks": {}}

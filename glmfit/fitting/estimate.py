@@ -19,13 +19,15 @@ from glmfit.solvers import Point
 class History:
     """The point that each iteration reached."""
 
-    on_iteration: Callable[[], Any] | None = None
+    on_iteration: Callable[..., Any] = lambda total=None: None
     steps: list[tuple[Likelihood, Array, float]] = field(default_factory=list)
 
     def record(self, likelihood: Likelihood, coefficients: Array, value: float) -> None:
         self.steps.append((likelihood, coefficients, value))
-        if self.on_iteration:
-            self.on_iteration()
+        self.on_iteration()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"steps": self.steps}
 
     def conclude(self, likelihood: Likelihood, coefficients: Array, value: float) -> None:
         """Fold a last, tiny step into the iteration before it."""

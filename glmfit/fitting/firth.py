@@ -68,11 +68,15 @@ def firth(
         )
     likelihood, dependencies, point, _ = independent(likelihood, start, pilot=True)
     objective = Firth(likelihood)
-    point = objective(point.coefficients) if point.information is None else objective.penalized(point)
+    point = (
+        objective(point.coefficients) if point.information is None else objective.penalized(point)
+    )
     if not point.is_feasible:
         point = objective(likelihood.start())
     try:
-        for count, (point, step, *_) in enumerate(solver.iterate(objective, point, point.information)):  # noqa: B007, B020
+        for count, (point, step, *_) in enumerate(
+            solver.iterate(objective, point, point.information)
+        ):  # noqa: B007, B020
             if count:
                 history.record(likelihood, point.coefficients, point.value + point.penalty)
     except StalledError as error:

@@ -83,6 +83,10 @@ class Likelihood:
     def unit_deviance(self, rows: Rows, eta: Array) -> Array:
         return self.family.unit_deviance(rows.t, eta)
 
+    def outer(self, score: Array, divisor: Any) -> Any:
+        """Weights for the Gram matrix of the rows' scores."""
+        return score**2 / divisor
+
     def from_predictors(self, sums: list[Matrix]) -> Matrix:
         """Rows of sums over each predictor's columns, as sums for the coefficients."""
         return sums[0]
@@ -90,7 +94,7 @@ class Likelihood:
     def terms(self, rows: Rows, eta: Array, kind: str | None) -> RowTerms:
         """Rows that do not count are moved to a harmless η, in place."""
         weight = self.weight(rows)
-        if weight is not None and (self.limit or self.data.totals.rows < self.data.count):
+        if weight is not None and not weight.all():
             eta[weight == 0] = self.family.harmless_eta
         terms: RowTerms = self.family.terms(rows.t, eta, weight, kind)
         if self.extra_terms and np.isfinite(terms.value):

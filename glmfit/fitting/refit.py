@@ -51,7 +51,9 @@ def _wald_start(estimate: Estimate, likelihood: Likelihood) -> Point | None:
     shared = np.isin(full.design.ids, likelihood.design.ids)
     if estimate.cone or full.columns.replaced.size or shared.sum() < likelihood.design.size:
         return None
-    b = information.without(~shared).factorization.solve(information @ estimate.coefficients * shared)
+    b = information.without(~shared).factorization.solve(
+        information @ estimate.coefficients * shared
+    )
     change = estimate.coefficients - b
     predicted = change @ (information @ change) / 2
     if predicted > estimate.point.unit * full.data.count / 200:  # a sample's fit is closer

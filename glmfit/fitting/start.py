@@ -1,6 +1,5 @@
 """Where a fit begins: at a feasible point, and on large data at the fit to a sample."""
 
-from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
@@ -10,6 +9,7 @@ from glmfit.arrays import Array
 from glmfit.design import Information, Rows
 from glmfit.errors import DataError
 from glmfit.fitting.likelihood import Likelihood
+from glmfit.fitting.prior import WithPrior
 from glmfit.fitting.rank import Predictor
 from glmfit.solvers import IRLS, Point, StalledError
 from glmfit.solvers.newton import CHEAP_INFORMATION
@@ -67,40 +67,17 @@ def _pushed_inside(likelihood: Likelihood, coefficients: Array) -> Array:
     return coefficients
 
 
-@dataclass
-class _Ridged:
-    """A sample's likelihood, held near a centre so that its rare levels stay finite."""
-
-    likelihood: Likelihood
-    centre: Array
-    ridge: Array
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.likelihood, name)
-
-    def __call__(self, coefficients: Array, information: str | None = None) -> Point:
-        return self.penalized(self.likelihood(coefficients, information))
-
-    def penalized(self, point: Point) -> Point:
-        away = point.coefficients - self.centre
-        point.value -= self.ridge @ away**2 / 2
-        point.score -= self.ridge * away
-        if point.information is not None:
-            point.information = point.information.plus_diagonal(self.ridge)
-        return point
-
-
 def _from_sample(likelihood: Likelihood) -> tuple[Point, Information] | None:
     data, design = likelihood.data, likelihood.design
-    if likelihood.is_canonical and likelihood.has_constant_information:
+    if likelihood.is_canonical and likelihood.has_constant_information and data.in_memory:
         return None  # one step is exact from anywhere
-    size = max(data.count // PILOT_SHARE, LEAST_PILOT_ROWS, 50 * design.square_size, 20 * design.size)
+    size = max(
+        data.count // PILOT_SHARE, LEAST_PILOT_ROWS, 50 * design.square_size, 20 * design.size
+    )
     if 4 * size > data.count:
         return None
-    sample = likelihood.replace(data=data.sample(size))
-    if not sample.data.totals.rows:
-        return None
     try:
+        sample = likelihood.replace(data=data.sample(size))
         point = _fit_sample(sample)
     except (StalledError, DataError):
         return None
@@ -125,8 +102,8 @@ def _fit_sample(sample: Likelihood) -> Point:
     point, guide = begin(sample, None, pilot=True)
     row = guide.diag().max() / sample.data.totals.rows
     ridge = row * np.where(sample.design.is_indicator, 10, 1e-3)
-    objective = _Ridged(sample, sample.start(), ridge)
-    iterates = IRLS().iterate(objective, objective.penalized(point), guide.plus_diagonal(ridge))
+    objective = WithPrior(sample, ridge * sample.start(), ridge)  # so that rare levels stay finite
+    iterates = IRLS().iterate(objective, objective.added_to(point), guide.plus_diagonal(ridge))
     for iterate in islice(iterates, 12):
         if iterate.decrement < 10 * len(ridge) * iterate.point.unit:
             break

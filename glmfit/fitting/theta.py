@@ -1,5 +1,7 @@
 """The negative binomial with its θ estimated, by turns with the coefficients."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 from scipy import special
@@ -15,15 +17,34 @@ MOST_TURNS = 100
 POISSON_THETA = 1e7  # times the mean: beyond it, the extra variance is lost in rounding
 
 
-def estimate_theta(poisson: Estimate, solver: Solver) -> Estimate:
+Refit = Callable[[Estimate, LinkedFamily], Estimate]
+
+
+def refitting(solver: Solver) -> Refit:
+    """Maximum likelihood in another family, from the last estimate."""
+    # The link is not canonical, so the observed information converges much faster.
+    solver = Newton(solver.tol, solver.max_iter) if isinstance(solver, IRLS) else solver
+
+    def refit(estimate: Estimate, family: LinkedFamily) -> Estimate:
+        likelihood = estimate.likelihood.replace(family=family)
+        point = likelihood(estimate.coefficients, "observed")
+        if not point.information.factorization.pivot > 0:
+            point = likelihood(estimate.coefficients, "expected")
+        found = Search(likelihood, estimate.history, estimate.cone).run(
+            solver, point, point.information
+        )
+        return found.replace(dependencies=estimate.dependencies)
+
+    return refit
+
+
+def estimate_theta(poisson: Estimate, refit: Refit) -> Estimate:
     """From the Poisson fit, which is returned as it is if the counts show no extra variance."""
     estimate, counts = poisson, _tally(poisson)
     link, totals = poisson.likelihood.family.link, poisson.likelihood.data.totals
     excess, squares = _moments(poisson)
     if excess <= 1e-10 * squares:
         return poisson
-    # θ has no part in the Poisson's information, so the observed kind converges much faster.
-    solver = Newton(solver.tol, solver.max_iter) if isinstance(solver, IRLS) else solver
     log_theta, previous = np.log(squares / excess), np.inf
     for _ in range(MOST_TURNS):
         before, log_theta = log_theta, _best_log_theta(estimate, counts, log_theta)
@@ -33,11 +54,7 @@ def estimate_theta(poisson: Estimate, solver: Solver) -> Estimate:
         if estimate is not poisson and (change < 1e-9 or previous <= change < 1e-5):
             return estimate
         family = LinkedFamily(NegativeBinomial(float(np.exp(log_theta))), link)
-        likelihood = estimate.likelihood.replace(family=family)
-        point = likelihood(estimate.coefficients, "expected")
-        search = Search(likelihood, estimate.history, estimate.cone)
-        estimate = search.run(solver, point, point.information)
-        estimate, previous = estimate.replace(dependencies=poisson.dependencies), change
+        estimate, previous = refit(estimate, family), change
     raise NotConvergedError(
         "The estimate of theta did not settle. Fix it, with family=glmfit.NegativeBinomial(theta).",
         estimate.history,

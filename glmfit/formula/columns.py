@@ -52,7 +52,7 @@ class ModelColumns:
         start, variables = len(self.names), self._formula.variables
         if not scope or (len(scope) == 1 and self._encodings[scope[0][0]] == ()):
             number = self._first_number[scope[0][0]] if scope else None
-            self._parts.append(Part(None, number, None, np.array([start])))
+            self._parts.append(Part(None, number, None, [start]))
             self.names.append(variables[scope[0][0]].text if scope else "Intercept")
             return
 

@@ -141,7 +141,11 @@ class Spec:
                 check_finite(table, variable, x, explained_missing(table, variable, x))
 
     def predictors(
-        self, table: Table, values: list[Column], kept: Array | None = None, allow_unseen: bool = False
+        self,
+        table: Table,
+        values: list[Column],
+        kept: Array | None = None,
+        allow_unseen: bool = False,
     ) -> tuple[Rows, Array | None]:
         numbers: list[Array] = []
         codes, unknown = {}, None

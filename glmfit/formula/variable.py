@@ -6,8 +6,8 @@ import ast
 import builtins
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
-from datetime import date, timedelta
 from dataclasses import dataclass, field
+from datetime import date, timedelta
 from functools import reduce
 from typing import Any
 

@@ -27,7 +27,15 @@ def sequential(model: Model, estimate: Estimate, full_deviance: float) -> pd.Dat
     fits = [_refit(model, estimate, kept & (order < at.start)) for at in terms.values()]
     deviances, ranks = map(np.array, zip(*fits, (full_deviance, model.rank), strict=True))
     names = [model.spec.formula.term_name(term) for term in terms]
-    return table(model, names, -np.diff(deviances), np.diff(ranks), deviances[1:], model.nobs - ranks[1:], model.scale)
+    return table(
+        model,
+        names,
+        -np.diff(deviances),
+        np.diff(ranks),
+        deviances[1:],
+        model.nobs - ranks[1:],
+        model.scale,
+    )
 
 
 def drop_one(model: Model, estimate: Estimate, full_deviance: float) -> pd.DataFrame:
@@ -46,7 +54,15 @@ def drop_one(model: Model, estimate: Estimate, full_deviance: float) -> pd.DataF
     estimated = model.family.family.estimates_dispersion
     scale = full_deviance / (model.df_resid or np.nan) if estimated else 1.0
     names = [model.spec.formula.term_name(term) for term in tested]
-    return table(model, names, deviances - full_deviance, model.rank - ranks, deviances, model.nobs - ranks, scale)
+    return table(
+        model,
+        names,
+        deviances - full_deviance,
+        model.rank - ranks,
+        deviances,
+        model.nobs - ranks,
+        scale,
+    )
 
 
 def between(models: Sequence[Model], deviances: Array, llfs: Array) -> pd.DataFrame:
@@ -56,7 +72,9 @@ def between(models: Sequence[Model], deviances: Array, llfs: Array) -> pd.DataFr
     df = [large.rank - small.rank for small, large in pairwise(models)]
     names = [model.spec.formula.text for model in models[1:]]
     df_resid = [model.df_resid for model in models[1:]]
-    return table(models[-1], names, changes, df, deviances[1:], df_resid, models[-1].scale).rename_axis("model")
+    return table(
+        models[-1], names, changes, df, deviances[1:], df_resid, models[-1].scale
+    ).rename_axis("model")
 
 
 def table(

@@ -50,7 +50,9 @@ def effect_curves(
         return [label(value) for value in data[name].quantile(quantiles, "nearest").unique()]
 
     grid = choices(variable, None)
-    typical = {n: data[n].quantile(0.5, "lower") if is_number(n) else data[n].mode()[0] for n in names}
+    typical = {
+        n: data[n].quantile(0.5, "lower") if is_number(n) else data[n].mode()[0] for n in names
+    }
     groups = [None] if by is None else choices(by, [0.25, 0.5, 0.75])
     if len(groups) > (1 if predictor.model.family.classes else MOST_CURVES):
         raise ModelError(f"by={by!r} would draw too many curves to tell apart. Leave it out.")
@@ -58,11 +60,15 @@ def effect_curves(
 
     curves: dict[Any, dict[Any, Array]] = {}
     for group in groups:
-        values = {n: [typical[n] if n != by else group] * len(grid) for n in names} | {variable: grid}
+        values = {n: [typical[n] if n != by else group] * len(grid) for n in names} | {
+            variable: grid
+        }
         columns: dict[str, Column] = {n: from_pandas(pd.Series(v)) for n, v in values.items()}
         table = Table(columns, len(grid))
         if predictor.model.family.classes:
-            curves = {c: {"estimate": p} for c, p in predictor.predict(table, "response", "raise").items()}
+            curves = {
+                c: {"estimate": p} for c, p in predictor.predict(table, "response", "raise").items()
+            }
         elif predictor.model.covariance:
             curves[group] = predictor.predictions(table, "response", alpha, "raise")
         else:

@@ -59,7 +59,9 @@ def _factor(spec: Spec, v: int, column: str | None, using: list[int]) -> Input:
     return Input(spec.recipe.variables[v].name, column, tuple(using), labels, levels.is_logical)
 
 
-def values_at(spec: Spec, table: Table, values: list[Column], changed: Input, to: Any) -> list[Column]:
+def values_at(
+    spec: Spec, table: Table, values: list[Column], changed: Input, to: Any
+) -> list[Column]:
     """The formula's variables, with an input set to a level or to an array of numbers."""
     if changed.levels is not None:
         if changed.is_logical:
@@ -83,7 +85,9 @@ def marginal_effects(model: Model, training: Training, alpha: float) -> pd.DataF
     gradients[:, model.design.columns] = sums[:, 1:]
     if model.dependencies is not None:  # an effect that an aliased column bears on is unknown
         bearing = abs(gradients @ model.dependencies)
-        estimates[(bearing > 1e-6 * (abs(gradients) @ abs(model.dependencies))).any(axis=1)] = np.nan
+        estimates[(bearing > 1e-6 * (abs(gradients) @ abs(model.dependencies))).any(axis=1)] = (
+            np.nan
+        )
     errors = np.full(len(sums), np.nan)
     if model.covariance:
         errors = np.sqrt(np.maximum(model.covariance.of_forms(gradients).diagonal(), 0))
@@ -107,7 +111,11 @@ class _Effects:
         self.names = [
             name
             for x in self.inputs
-            for name in ([x.name] if x.levels is None or x.is_logical else [f"{x.name}[T.{level}]" for level in x.levels[1:]])
+            for name in (
+                [x.name]
+                if x.levels is None or x.is_logical
+                else [f"{x.name}[T.{level}]" for level in x.levels[1:]]
+            )
         ]
 
     def sums(self, table: Table, rows: Rows) -> Array:
@@ -120,7 +128,9 @@ class _Effects:
         sums = []
         for x in self.inputs:
             if x.levels is not None:
-                reference, *others = (self._mean_at(table, rows, values, x, level) for level in x.levels)
+                reference, *others = (
+                    self._mean_at(table, rows, values, x, level) for level in x.levels
+                )
                 sums += [other - reference for other in others]
             elif (j := self._lone_column(x)) is not None:
                 gradient = self.model.coefficients[j] * bends
@@ -139,7 +149,9 @@ class _Effects:
             return None
         return terms[v,].start if (v,) in terms and sum(v in term for term in terms) == 1 else None
 
-    def _mean_at(self, table: Table, rows: Rows, values: list[Column], x: Input, level: Label) -> Array:
+    def _mean_at(
+        self, table: Table, rows: Rows, values: list[Column], x: Input, level: Label
+    ) -> Array:
         changed, _ = self.spec.predictors(table, values_at(self.spec, table, values, x, level))
         changed.is_large = rows.is_large
         block, family = self.design.block(changed), self.model.family
@@ -147,7 +159,9 @@ class _Effects:
         gradient = self.design.collect(block.transposed(_weighted(rows, family.mean_slope(eta))))
         return np.append(_weighted(rows, family.mean(eta)).sum(), gradient)
 
-    def _derivative(self, table: Table, values: list[Column], x: Input, slope: Array) -> tuple[Array, Array]:
+    def _derivative(
+        self, table: Table, values: list[Column], x: Input, slope: Array
+    ) -> tuple[Array, Array]:
         """dη/dx in each row, and the sum of slope * dX/dx, from the terms that hold x."""
         column = table.columns[x.name]
         if not isinstance(column, np.ndarray):
@@ -165,7 +179,9 @@ class _Effects:
         column = column.astype(float)
         size = float(column.std() or abs(column).max() or 1)
         step = np.where(column == 0, STEP * size, STEP * np.minimum(abs(column), size))
-        step = np.maximum(step, np.maximum(np.minimum(abs(column) / 100, 1e-8 * size), 1e-13 * abs(column)))
+        step = np.maximum(
+            step, np.maximum(np.minimum(abs(column) / 100, 1e-8 * size), 1e-13 * abs(column))
+        )
         above, below = column + step, column - step
         change, gradient = np.zeros(table.count), np.zeros(self.design.size)
         for sign, moved in ((1, above), (-1, below)):

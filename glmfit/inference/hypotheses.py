@@ -59,7 +59,9 @@ def _parse(hypotheses: Any, names: list[str]) -> tuple[list[str], Array, Array]:
     if not texts or not all(isinstance(text, str) for text in texts):
         forms = np.atleast_2d(np.asarray(hypotheses, float))
         if forms.shape[1:] != (len(names),):
-            raise ModelError(f"A matrix of hypotheses needs {len(names)} columns, one per coefficient.")
+            raise ModelError(
+                f"A matrix of hypotheses needs {len(names)} columns, one per coefficient."
+            )
         return [f"c{k}" for k in range(len(forms))], forms, np.zeros(len(forms))
 
     # Names hold any symbols, so swap them for plain ones, longest first, before parsing.

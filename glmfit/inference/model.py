@@ -23,15 +23,17 @@ class Model:
     family: Any  # a LinkedFamily, or one of the families of several classes
     coefficients: Array  # finite, with 0 for an aliased one
     is_aliased: Array
+    rank: int  # the free coefficients; for a penalized fit, those that are not zero
     covariance: Covariance | None  # None for a penalized fit
     scale: float
     nobs: int
     dropped: int
     n_iter: int
-    solver: str
+    solver: str = ""
     cov_type: str = "classical"
     clusters: int | None = None
     penalty: str | None = None  # a description
+    alpha: float | None = None
     theta: float | None = None  # if it was estimated
     dependencies: Matrix = None  # directions that no training row sees, a column each
     cone: Cone | None = None
@@ -70,12 +72,6 @@ class Model:
         if self.covariance is None:
             return np.full(len(self.coefficients), np.nan)
         return np.where(self.is_finite, np.sqrt(self.covariance.variances()), np.nan)
-
-    @cached_property
-    def rank(self) -> int:
-        """The number of free coefficients. For a penalized fit, of those that are not zero."""
-        free = ~self.is_aliased if self.covariance is not None else self.coefficients != 0
-        return int(free.sum())
 
     @property
     def parameters(self) -> int:

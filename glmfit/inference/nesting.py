@@ -23,7 +23,9 @@ def check_nested(small: Fitted, large: Fitted) -> None:
         for m in (a, b)
     ]
     if families[0] != families[1]:
-        raise ModelError("The fits differ in family or link, so neither is nested in the other. Compare their AIC.")
+        raise ModelError(
+            "The fits differ in family or link, so neither is nested in the other. Compare their AIC."
+        )
     if not _same_rows(a_data, b_data):
         raise DataError(
             f"The fits do not use the same rows, responses and weights ({a.nobs:,} and {b.nobs:,} "
@@ -38,7 +40,9 @@ def check_nested(small: Fitted, large: Fitted) -> None:
 
 def _same_rows(a: Training, b: Training) -> bool:
     if not (isinstance(a, InMemory) and isinstance(b, InMemory)):
-        return a.source.count == b.source.count and np.allclose(a.source.totals[:4], b.source.totals[:4], rtol=1e-10, atol=0)
+        return a.source.count == b.source.count and np.allclose(
+            a.source.totals[:4], b.source.totals[:4], rtol=1e-10, atol=0
+        )
     first, second = a.source.rows, b.source.rows
     return np.array_equal(first.t, second.t) and np.array_equal(first.weights, second.weights)
 

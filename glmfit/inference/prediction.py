@@ -40,7 +40,10 @@ class Predictor:
             return {"class": most_likely(values, labels or [0, 1])}
         if family.classes is None:
             return {"estimate": values}
-        return dict(zip(family.predictor_names if kind == "link" else labels, values, strict=True))
+        if kind == "link":
+            with np.errstate(invalid="ignore"):
+                return family.link_scale(values)
+        return dict(zip(family.classes, values, strict=True))
 
     def predictions(self, table: Table, kind: str, alpha: float, unseen: str) -> dict[Any, Array]:
         """Intervals are for the mean. They are made on the link scale, so they stay in range."""

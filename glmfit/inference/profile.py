@@ -33,7 +33,9 @@ def profile_intervals(model: Model, estimate: Estimate, alpha: float) -> Array:
         return ends + 0 if np.isnan(rise) else np.column_stack([model.estimates] * 2)
     with np.errstate(all="ignore"):
         finite = _Peak.of(likelihood, estimate)
-        infinite = _Peak.of(likelihood.replace(limit=None, fixed=None), estimate) if model.cone else finite
+        infinite = (
+            _Peak.of(likelihood.replace(limit=None, fixed=None), estimate) if model.cone else finite
+        )
         for j in np.flatnonzero(~model.is_aliased):
             form, sign = to_model[[j]].toarray()[0], model.signs[j]
             form = form if sign or likelihood.fixed is None else form * ~likelihood.fixed
@@ -41,7 +43,9 @@ def profile_intervals(model: Model, estimate: Estimate, alpha: float) -> Array:
                 if np.isnan(sign) or sign == side:
                     ends[j, end] = side * np.inf
                 else:
-                    distance = _crossing(infinite if sign else finite, side * form, rise, model.scale, bool(sign))
+                    distance = _crossing(
+                        infinite if sign else finite, side * form, rise, model.scale, bool(sign)
+                    )
                     ends[j, end] = (to_model[[j]] @ b)[0] + side * distance
     return ends
 
@@ -66,7 +70,9 @@ class _Peak:
         if not point.information.factorization.pivot > 0:
             point = chosen(b, "expected")
         cancels = point.magnitude > 1e7 * point.unit and not estimate.is_firth
-        if likelihood is estimate.likelihood and not (cancels and point.magnitude > 1e3 * point.unit * likelihood.data.count):
+        if likelihood is estimate.likelihood and not (
+            cancels and point.magnitude > 1e3 * point.unit * likelihood.data.count
+        ):
             return cls(chosen, point, point.value, None, 0.0)
         return cls(chosen, point, point.value, likelihood, deviance(estimate.likelihood, b))
 

@@ -15,7 +15,9 @@ from glmfit.fitting import Estimate
 from glmfit.inference.model import Model
 
 
-def quantile_residuals(model: Model, estimate: Estimate, seed: int) -> Callable[[Rows], dict[str, Array]]:
+def quantile_residuals(
+    model: Model, estimate: Estimate, seed: int
+) -> Callable[[Rows], dict[str, Array]]:
     model.require_one_predictor("resid_quantile()")
     likelihood, b, scale = estimate.likelihood, estimate.coefficients, model.scale
     tail, is_discrete = _tail_function(model.family.family)
@@ -23,7 +25,11 @@ def quantile_residuals(model: Model, estimate: Estimate, seed: int) -> Callable[
     def residuals(rows: Rows) -> dict[str, Array]:
         y, mean = rows.y, likelihood.family.mean(likelihood.fitted_eta(rows, b))
         prior = rows.weights if rows.frequency is None else rows.weights / rows.frequency
-        first = rows.numbers.rows.start if isinstance(rows.numbers.rows, slice) else rows.numbers.rows[:1].sum()
+        first = (
+            rows.numbers.rows.start
+            if isinstance(rows.numbers.rows, slice)
+            else rows.numbers.rows[:1].sum()
+        )
         share = np.random.default_rng([seed, first, zlib.crc32(y.tobytes())]).random(rows.count)
         values = np.full(rows.count, np.nan)
         # Work from the nearer tail, whose probability keeps its digits.
@@ -70,7 +76,9 @@ def _of_counts(tail: Callable[[Array, Array, Array, bool], Array]) -> Callable[.
     def beyond(y: Array, mu: Array, w: Array, upper: bool, strictly: bool) -> Array:
         k = np.round(w * y)
         if not np.allclose(k, w * y, rtol=1e-3, atol=0.01):
-            raise ModelError("Quantile residuals need whole counts: weight times y. Use resid_deviance.")
+            raise ModelError(
+                "Quantile residuals need whole counts: weight times y. Use resid_deviance."
+            )
         k = k if upper == strictly else k - 1
         p, some = np.full(len(k), float(upper)), np.flatnonzero(k >= 0)
         p[some] = tail(k[some], mu[some], w[some], upper)

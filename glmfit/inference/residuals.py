@@ -38,11 +38,17 @@ def row_values(
     estimate: Estimate, predictor: Predictor, names: tuple[str, ...]
 ) -> Callable[[Rows], dict[str, Array]]:
     """A function that gives the named attributes of `Chunk`."""
+    if names not in (("fitted",), ("resid_response",)):
+        predictor.model.require_one_predictor(names[0])
     hat = leverage(estimate) if set(names) & set(INFLUENCE) else None
     likelihood, b = estimate.likelihood, estimate.coefficients
 
     def values(rows: Rows) -> dict[str, Array]:
         chunk = Chunk(rows, likelihood, b, predictor, hat)
+        if classes := likelihood.family.classes:
+            observed = rows.t == np.arange(len(classes))[:, None]
+            table = chunk.fitted if names == ("fitted",) else observed - chunk.fitted
+            return dict(zip(classes, table, strict=True))
         return {name: getattr(chunk, name) for name in names}
 
     return values

@@ -25,13 +25,11 @@ def heteroskedastic(estimate: Estimate, cov_type: str, nobs: int, rank: int) -> 
 
     def sums(rows: Rows) -> tuple[Array, int]:
         score = likelihood.terms(rows, likelihood.eta(rows, b), None).score
-        squares, exact = score**2 if score.ndim == 1 else score[:, None] * score, 0
+        divisor, exact = 1.0 if rows.frequency is None else rows.frequency, 0
         if hat and power:
             left = 1 - hat(rows)
-            squares, exact = squares / left**power, int((left < 1e-9).sum())
-        if rows.frequency is not None:
-            squares = squares / rows.frequency
-        return likelihood.design.block(rows).gram(squares), exact
+            divisor, exact = divisor * left**power, int((left < 1e-9).sum())
+        return likelihood.design.block(rows).gram(likelihood.outer(score, divisor)), exact
 
     gram, exact = likelihood.data.total(sums, likelihood.design.layout.table)
     if exact or (cov_type == "HC1" and nobs <= rank):

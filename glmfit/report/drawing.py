@@ -26,7 +26,9 @@ def plain(text: object) -> str:
 
 def axes(ax: Axes | None, x: str, y: str, size: tuple[float, float] = (5.5, 3.8)) -> Axes:
     if ax is None:
-        _, ax = require("matplotlib.pyplot", "Plotting").subplots(figsize=size, layout="constrained")
+        _, ax = require("matplotlib.pyplot", "Plotting").subplots(
+            figsize=size, layout="constrained"
+        )
     assert ax is not None
     ax.spines[["top", "right"]].set_visible(False)
     ax.set(xlabel=plain(x), ylabel=plain(y))
@@ -46,7 +48,14 @@ def forest(ax: Axes | None, table: pd.DataFrame, label: str) -> Axes:
     for row in rows[~finite]:
         text = {0: "← 0", np.inf: "∞ →"}.get(estimate[row], "undetermined")
         side = "left" if estimate[row] == 0 else "right"
-        ax.text(0.01 if side == "left" else 0.99, row, text, ha=side, va="center", transform=ax.get_yaxis_transform())
+        ax.text(
+            0.01 if side == "left" else 0.99,
+            row,
+            text,
+            ha=side,
+            va="center",
+            transform=ax.get_yaxis_transform(),
+        )
     ticker = require("matplotlib.ticker", "Plotting")
     decades = np.ptp(np.log10(ax.get_xlim()))
     spaced = ticker.LogLocator(subs=(1, 2, 5) if decades < 3.5 else (1,))
@@ -60,14 +69,27 @@ def forest(ax: Axes | None, table: pd.DataFrame, label: str) -> Axes:
     return ax
 
 
-def curves(ax: Axes | None, frames: Mapping[Any, pd.DataFrame], x: str, y: str, by: str | None) -> Axes:
+def curves(
+    ax: Axes | None, frames: Mapping[Any, pd.DataFrame], x: str, y: str, by: str | None
+) -> Axes:
     ax = axes(ax, x, y)
     for k, (name, frame) in enumerate(frames.items()):
         is_continuous, has_band = frame.index.dtype.kind == "f", "conf_low" in frame
-        at = frame.index.to_numpy() if is_continuous else np.arange(len(frame)) + (k - (len(frames) - 1) / 2) * 0.3 / len(frames)
+        at = (
+            frame.index.to_numpy()
+            if is_continuous
+            else np.arange(len(frame)) + (k - (len(frames) - 1) / 2) * 0.3 / len(frames)
+        )
         (line,) = ax.plot(at, frame["estimate"], "-" if is_continuous else "o", label=plain(name))
         if has_band and is_continuous:
-            ax.fill_between(at, frame["conf_low"], frame["conf_high"], color=line.get_color(), alpha=0.18, linewidth=0)
+            ax.fill_between(
+                at,
+                frame["conf_low"],
+                frame["conf_high"],
+                color=line.get_color(),
+                alpha=0.18,
+                linewidth=0,
+            )
         elif has_band:
             ax.vlines(at, frame["conf_low"], frame["conf_high"], color=line.get_color())
         if not is_continuous:
@@ -89,9 +111,15 @@ def roc(ax: Axes | None, curve: pd.DataFrame, label: str) -> Axes:
 
 
 def calibration(ax: Axes | None, table: pd.DataFrame, is_share: bool, label: str) -> Axes:
-    names = ("Predicted probability", "Observed share") if is_share else ("Predicted mean", "Observed mean")
+    names = (
+        ("Predicted probability", "Observed share")
+        if is_share
+        else ("Predicted mean", "Observed mean")
+    )
     ax = axes(ax, *names, (4.2, 4.2))
-    (line,) = ax.plot(table["predicted"], table["observed"], "o-", markersize=4, linewidth=1, label=plain(label))
+    (line,) = ax.plot(
+        table["predicted"], table["observed"], "o-", markersize=4, linewidth=1, label=plain(label)
+    )
     if is_share:  # Wilson's 95% intervals
         n, share, z = table["weight"], table["observed"], 1.96
         margin = z * np.sqrt(share * (1 - share) / n + z**2 / (4 * n**2))
@@ -104,10 +132,14 @@ def calibration(ax: Axes | None, table: pd.DataFrame, is_share: bool, label: str
 
 
 def _dots(ax: Axes, x: Array, y: Array, sizes: Any = 12) -> None:
-    ax.scatter(x, y, s=sizes, alpha=0.6 if len(x) < 2000 else 0.25, linewidths=0, rasterized=len(x) > 2000)
+    ax.scatter(
+        x, y, s=sizes, alpha=0.6 if len(x) < 2000 else 0.25, linewidths=0, rasterized=len(x) > 2000
+    )
 
 
-def residuals(ax: Axes | None, fitted: Array, values: Array, trend: pd.DataFrame, label: str) -> Axes:
+def residuals(
+    ax: Axes | None, fitted: Array, values: Array, trend: pd.DataFrame, label: str
+) -> Axes:
     ax = axes(ax, "Fitted mean", label)
     _dots(ax, fitted, values)
     ax.plot(trend["predicted"], trend["observed"], color="C3", linewidth=1.2, label="Binned mean")
@@ -161,7 +193,9 @@ def cross_validation(ax: Axes | None, table: pd.DataFrame, marks: Mapping[str, f
     ax = axes(ax, "Penalty, alpha", "Held-out deviance per row")
     mean, error = table["deviance"], table["std_error"]
     (line,) = ax.plot(mean)
-    ax.fill_between(table.index, mean - error, mean + error, color=line.get_color(), alpha=0.18, linewidth=0)
+    ax.fill_between(
+        table.index, mean - error, mean + error, color=line.get_color(), alpha=0.18, linewidth=0
+    )
     for style, (name, alpha) in zip(("--", ":"), marks.items(), strict=True):
         ax.axvline(alpha, color="0.3", linewidth=1, linestyle=style, label=name)
     ax.set_xscale("log")

@@ -47,7 +47,9 @@ class Evaluation:
     threshold: float
 
     @classmethod
-    def of(cls, predictor: Predictor, source: Source, dropped: int, threshold: float, eta: Any = None) -> Evaluation:
+    def of(
+        cls, predictor: Predictor, source: Source, dropped: int, threshold: float, eta: Any = None
+    ) -> Evaluation:
         """`eta` gives a chunk's linear predictor, if the rows are those of the fit."""
         family = predictor.model.family
 
@@ -60,7 +62,9 @@ class Evaluation:
             return [rows.t], [family.mean(linear)], [rows.weights], deviance
 
         if not source.count:
-            raise DataError("No rows are left to evaluate: each has a missing value, or there are none.")
+            raise DataError(
+                "No rows are left to evaluate: each has a missing value, or there are none."
+            )
         *parts, deviance = source.total(collect)
         observed, predicted, weights = (np.concatenate(part, axis=-1) for part in parts)
         if unknown := np.isnan(np.atleast_2d(predicted)).any(axis=0).sum():
@@ -91,7 +95,9 @@ class Evaluation:
                 found = {"log_loss": -w @ np.log(own) / total, "brier": w @ squares / total}
                 return pd.Series({**found, "accuracy": table.trace() / total})
             both = table.sum(axis=1).all()
-            low, high = self._ranking.interval(0.05) if table.sum(axis=1).min() >= 2 else (np.nan, np.nan)
+            low, high = (
+                self._ranking.interval(0.05) if table.sum(axis=1).min() >= 2 else (np.nan, np.nan)
+            )
             found = {
                 "auc": self._ranking.auc if both else np.nan,
                 "auc_low": low,
@@ -113,7 +119,9 @@ class Evaluation:
             raise ModelError("A confusion table needs a response of classes. See calibration().")
         labels = response.labels or [0, 1]
         if response.kind == "binary":
-            counts = metrics.confusion(self._observed, self._predicted, self._weights, self.threshold).to_numpy()
+            counts = metrics.confusion(
+                self._observed, self._predicted, self._weights, self.threshold
+            ).to_numpy()
         else:
             cells = self._observed.astype(np.intp) * len(labels) + self._predicted.argmax(axis=0)
             counts = metrics.whole(np.bincount(cells, self._weights, len(labels) ** 2))
@@ -129,7 +137,9 @@ class Evaluation:
     def calibration(self, bins: int = 10) -> pd.DataFrame:
         """The mean predicted and observed response, in bins of about equal weight."""
         self._model.require_one_predictor("A calibration table")
-        return metrics.binned_means(self._predicted, self._weights * self._observed, self._weights, bins)
+        return metrics.binned_means(
+            self._predicted, self._weights * self._observed, self._weights, bins
+        )
 
     @cached_property
     def _ranking(self) -> metrics.Ranking:
@@ -147,9 +157,13 @@ class Evaluation:
 
     def summary(self) -> Document:
         measures, kind = self.measures, self._model.spec.response.kind
-        facts = {title: number(measures[name]) for name, title in TITLES.items() if name in measures}
+        facts = {
+            title: number(measures[name]) for name, title in TITLES.items() if name in measures
+        }
         if kind == "binary":
-            facts["AUC"] += f" (95% interval {number(measures['auc_low'])} to {number(measures['auc_high'])})"
+            facts["AUC"] += (
+                f" (95% interval {number(measures['auc_low'])} to {number(measures['auc_high'])})"
+            )
             facts["Accuracy"] += f" at a threshold of {self.threshold:g}"
         title = f"Evaluation on {len(self._observed):,} rows"
         title += f" ({self._dropped:,} dropped for missing values)" * bool(self._dropped)
@@ -157,7 +171,10 @@ class Evaluation:
             return Document(title, (), (), list(facts.items()))
         table = self.confusion
         headers = ["", *(f"predicted {label}" for label in table.columns)]
-        rows = [[f"actual {label}", *(f"{count:,.10g}" for count in row)] for label, row in table.iterrows()]
+        rows = [
+            [f"actual {label}", *(f"{count:,.10g}" for count in row)]
+            for label, row in table.iterrows()
+        ]
         return Document(title, headers, rows, list(facts.items()))
 
     def __repr__(self) -> str:

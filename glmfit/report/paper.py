@@ -36,7 +36,10 @@ def side_by_side(
             return estimate, f"[{spelled(row['conf_low'])}, {spelled(row['conf_high'])}]"
         return estimate, f"({spelled(row['std_error'])})"
 
-    tables = [dict(zip(table.index, table.to_dict("records"), strict=True)) for table, _ in columns.values()]
+    tables = [
+        dict(zip(table.index, table.to_dict("records"), strict=True))
+        for table, _ in columns.values()
+    ]
     rows = []
     for term in dict.fromkeys(term for table in tables for term in table):
         estimates, below = zip(*(cells(table.get(term)) for table in tables), strict=True)

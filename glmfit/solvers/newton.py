@@ -62,7 +62,9 @@ class IRLS(Solver):
             refresh = (
                 objective.information_cost <= CHEAP_INFORMATION
                 or (stopping.ratio > SLOW_PROGRESS and iteration > 0)
-                or _is_due(decrement * rate / scale, rate, self.tol / 10, objective.information_cost)
+                or _is_due(
+                    decrement * rate / scale, rate, self.tol / 10, objective.information_cost
+                )
             )
             before = point
             point, length = line_search(
@@ -96,7 +98,9 @@ def _is_due(error: float, rate: float, goal: float, cost: float) -> bool:
         return math.ceil(math.log(goal / start) / math.log(factor)) if factor < 1 else math.inf
 
     without = steps(error, rate)
-    later = (wait + steps(error * rate**wait, error * rate**wait) for wait in range(1, int(without)))
+    later = (
+        wait + steps(error * rate**wait, error * rate**wait) for wait in range(1, int(without))
+    )
     now = steps(error, error)
     return now + cost - 1 < without and now < min(later, default=math.inf)
 

@@ -1,0 +1,148 @@
+"""The likelihood of several classes: the same sum, over a stack of linear predictors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from glmfit.arrays import Array, Matrix
+from glmfit.design import Design, Information, Rows
+from glmfit.design.stacked import StackedDesign
+from glmfit.engine import Source
+from glmfit.errors import DataError, FormulaError, ModelError
+from glmfit.families.linked import RowTerms
+from glmfit.families.multiclass import Multiclass, Ordinal
+from glmfit.fitting.likelihood import Likelihood
+from glmfit.fitting.rank import SOUND_PIVOT, gram, regress_suspects
+
+
+def likelihood_for(
+    data: Source, columns: Design, family: Any, penalized: bool = False
+) -> Likelihood:
+    """As in glmnet, a penalty falls on every class's own coefficients, so none is special."""
+    if not isinstance(family, Multiclass):
+        return Likelihood(data, columns, family)
+    symmetric = penalized and len(family.classes) > 2
+    return MulticlassLikelihood(
+        data, _stacked(columns, family, symmetric), family, symmetric=symmetric
+    )
+
+
+def _stacked(columns: Design, family: Any, symmetric: bool) -> Any:
+    if not isinstance(family, Ordinal):
+        return StackedDesign.separate(columns, family.predictors, family.pairs, symmetric)
+    if columns.layout.intercept is None:
+        raise FormulaError(
+            "An ordinal model's cut points are its intercept. Remove `0 +` or `- 1`."
+        )
+    return StackedDesign.parallel(columns, family.predictors, family.pairs)
+
+
+@dataclass(frozen=True, eq=False)
+class MulticlassLikelihood(Likelihood):
+    design: Any
+    symmetric: bool = False
+
+    @property
+    def columns(self) -> Design:
+        return self.design.columns
+
+    def with_columns(self, design: Design) -> Self:
+        stacked = _stacked(design, self.family, self.symmetric)
+        return type(self)(self.data, stacked, self.family, symmetric=self.symmetric)
+
+    def predictor(self, block: Any, rows: Rows, z: Array) -> Array:
+        if rows.offset is None:
+            return block.times(z)
+        if not self.family.offset_sign:
+            raise ModelError("An offset has no meaning for a multinomial response. Remove it.")
+        return block.times(z) + self.family.offset_sign * rows.offset
+
+    def _escaped(self, rows: Rows) -> Array | None:
+        return self.escaped(rows) if self.limit else None
+
+    def terms(self, rows: Rows, eta: Array, kind: str | None) -> RowTerms:
+        return self.family.terms(rows.t, eta, rows.weight, kind, self._escaped(rows))
+
+    def weight(self, rows: Rows) -> Array | None:
+        return rows.weight
+
+    def unit_deviance(self, rows: Rows, eta: Array) -> Array:
+        return -2 * self.family.row_terms(rows.t, eta, self._escaped(rows))[0]
+
+    def fitted_eta(self, rows: Rows, coefficients: Array) -> Array:
+        return self.family.at_limit(rows.t, self.eta(rows, coefficients), self._escaped(rows))
+
+    def outer(self, score: Array, divisor: Any) -> Any:
+        return lambda a, b: score[a] * score[b] / divisor
+
+    def from_predictors(self, sums: list[Matrix]) -> Matrix:
+        joined = sparse.hstack(sums) if sparse.issparse(sums[0]) else np.hstack(sums)
+        return joined @ self.design.mixing
+
+    def start(self) -> Array:
+        classes = self.family.classes
+        totals = self.data.total(lambda rows: np.bincount(rows.t, rows.weights, len(classes)))
+        if not totals.all():
+            raise DataError(f"The class {classes[totals.argmin()]!r} has no weight. Drop its rows.")
+        ids, size = self.design.ids, self.design.layout.size
+        b = np.zeros(len(ids))
+        if self.design.layout.intercept is not None:
+            offset = self.family.offset_sign * self.data.totals.offset / self.data.totals.weight
+            b[(ids % size == 0) & (ids >= size)] = (
+                self.family.intercepts(totals / totals.sum()) - offset
+            )
+        return b
+
+    def is_sound(self, information: Information) -> bool:
+        return information.factorization.pivot > SOUND_PIVOT and self.columns.least_spread > 1e-5
+
+    def reconditioned(self, b: Array) -> tuple[Self, Array]:
+        return self, b
+
+    @cached_property
+    def information_cost(self) -> float:
+        single = Likelihood(self.data, self.columns, self.family).information_cost
+        return 1 + (single - 1) * len(self.family.pairs) / self.family.predictors
+
+    def can_escape(self, rows: Rows) -> Array:
+        plus, minus = self.family.forms(rows.t)
+        return (plus != minus) & (rows.weights > 0)
+
+    def margins(self, rows: Rows, eta: Array) -> Array:
+        padded, (plus, minus) = np.pad(eta, [(0, 1), (0, 0)]), self.family.forms(rows.t)
+        return np.take_along_axis(padded, plus, 0) - np.take_along_axis(padded, minus, 0)
+
+    def shortfall(self, rows: Rows, eta: Array) -> Array:
+        return self.family.shortfall(rows.t, eta)
+
+    def null_space(self, escaping: Callable[[Rows], Array]) -> Matrix:
+        def weights(rows: Rows) -> Any:
+            (plus, minus), anchored = self.family.forms(rows.t), rows.repeats * ~escaping(rows)
+            return lambda a, b: (anchored * _sign(plus, minus, a) * _sign(plus, minus, b)).sum(
+                axis=0
+            )
+
+        information = gram(self.design, self.data, weights)
+        squares = information.diag()
+        empty = squares <= 1e-22 * squares.max()
+        residuals = regress_suspects(information.without(empty), 1e-11)[1]
+        units = sparse.eye_array(len(empty), format="csc")[:, empty]
+        return sparse.hstack([units, sparse.csc_array(residuals)], format="csc")
+
+    def constraints(self, rows: Rows, escaping: Array) -> Matrix:
+        plus, minus = (index[escaping] for index in self.family.forms(rows.t))
+        x = self.columns.sparse(rows.select(escaping.nonzero()[1]))
+        parts = [
+            sparse.diags_array(_sign(plus, minus, a)) @ x for a in range(self.family.predictors)
+        ]
+        return self.from_predictors(parts)
+
+
+def _sign(plus: Array, minus: Array, predictor: int) -> Array:
+    return 1.0 * (plus == predictor) - (minus == predictor)

@@ -1,0 +1,23 @@
+"""How loops are compiled. Importing this imports numba, which small fits never need."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "fastmath": {"reassoc", "contract", "nsz"},
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
+
+
+def kernel(function: F) -> F:
+    """Compile on first use, and keep the result on disk where that is possible."""
+    try:
+        return cast(F, numba.njit(cache=True, **OPTIONS)(function))
+    except RuntimeError:  # numba found no folder that it may write to
+        return cast(F, numba.njit(**OPTIONS)(function))

@@ -1,0 +1,98 @@
+"""Learning from one batch at a time.
+
+Past batches are remembered by the quadratic approximation of their log-likelihood, which is exact
+for a linear model. Each new batch is fitted together with that.
+"""
+
+from __future__ import annotations
+
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from glmfit.arrays import Array
+from glmfit.design import Information, Rows
+from glmfit.engine import Source
+from glmfit.fitting import Likelihood
+from glmfit.fitting.prior import WithPrior
+from glmfit.penalties.net import column_moments, strengths
+from glmfit.solvers import Point
+from glmfit.solvers.proximal import Proximal
+
+MOST_CORRELATED = 1000  # coefficients; of more, only the information's diagonal is kept
+MOST_STEPS = 20
+
+
+class Online:
+    def __init__(self, likelihood: Likelihood, coefficients: Array | None = None) -> None:
+        """The likelihood fixes the columns. Coefficients, if given, are its fit, to go on from."""
+        self._template = likelihood.replace(data=None)
+        size = likelihood.design.size
+        self._pull, self._precision = np.zeros(size), np.zeros(size)
+        self._moments: Any = 0.0
+        self._weight = self._rows = 0.0
+        self.coefficients = np.zeros(size) if coefficients is None else coefficients
+        if coefficients is not None:
+            self._count(likelihood)
+            self._absorb(likelihood)
+
+    @property
+    def model_coefficients(self) -> Array:
+        return self._template.design.to_model @ self.coefficients
+
+    def update(self, data: Source, alpha: float, l1_ratio: float) -> None:
+        likelihood = self._template.replace(data=data)
+        if not self._rows and not likelihood.family.classes:
+            self.coefficients = likelihood.start()
+        self._count(likelihood)
+        factors = np.ones(likelihood.design.layout.size)
+        l1, l2 = strengths(likelihood, self._moments, self._weight, factors)
+        # A ridge worth a fraction of one row keeps the first few batches from being separated.
+        squares = likelihood.design.per_coefficient(self._moments[1]) / self._rows
+        ridge = (1e-6 if likelihood.has_constant_information else 0.1) * squares
+        l1 = np.where(np.isinf(l1), np.inf, alpha * l1_ratio * l1)
+
+        objective = WithPrior(_Batch(likelihood), self._pull, self._precision)
+        start = objective(self.coefficients, "expected")
+        if not start.is_feasible:  # the batch has rows that the link cannot reach from here
+            start = objective(likelihood.start(), "expected")
+        iterates = Proximal(objective, start).iterate(l1, alpha * (1 - l1_ratio) * l2 + ridge, 1e-8)
+        *_, last = islice(iterates, MOST_STEPS)
+        self.coefficients = last.point.coefficients + last.step * last.is_final
+        self._absorb(likelihood)
+
+    def _count(self, likelihood: Likelihood) -> None:
+        self._moments = self._moments + column_moments(likelihood)
+        self._weight += likelihood.data.totals.weight
+        self._rows += likelihood.data.totals.rows
+
+    def _absorb(self, likelihood: Likelihood) -> None:
+        point = _Batch(likelihood)(self.coefficients, "expected")
+        self._pull = self._pull + point.score + point.information @ self.coefficients
+        self._precision = WithPrior(None, self._pull, self._precision).added_to(point).information
+
+
+class _Batch:
+    """A batch's likelihood, with only the diagonal of its information if the columns are many."""
+
+    information_cost = 1.0
+
+    def __init__(self, likelihood: Likelihood) -> None:
+        self.likelihood = likelihood
+
+    def __call__(self, b: Array, information: str | None = None) -> Point:
+        likelihood, columns = self.likelihood, self.likelihood.columns
+        if len(b) <= MOST_CORRELATED or not information:
+            return likelihood(b, information)
+
+        def sums(rows: Rows) -> Array:
+            w: Any = likelihood.terms(rows, likelihood.eta(rows, b), "expected").information
+            if callable(w):
+                w = np.max([w(k, k) for k in range(likelihood.family.predictors)], axis=0)
+            return columns.block(rows).squares(w)
+
+        point = likelihood(b)
+        diagonal = (columns.coding**2).T @ likelihood.data.total(sums)
+        point.information = Information.of_diagonal(likelihood.design.per_coefficient(diagonal))
+        return point

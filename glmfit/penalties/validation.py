@@ -1,0 +1,115 @@
+"""Choosing alpha by cross-validation."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from glmfit.arrays import Array
+from glmfit.design import Rows
+from glmfit.errors import DataError
+from glmfit.fitting import Likelihood
+from glmfit.inference.goodness import deviance
+from glmfit.penalties.net import Net
+from glmfit.penalties.settings import ElasticNetCV
+from glmfit.report import drawing
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False)
+class CrossValidation:
+    """`table` has the held-out `deviance` per row at each alpha, and its `std_error` over folds."""
+
+    table: pd.DataFrame
+
+    @property
+    def alpha_min(self) -> float:
+        return float(self.table["deviance"].idxmin())
+
+    @property
+    def alpha_1se(self) -> float:
+        """The largest alpha whose deviance is within a standard error of the least."""
+        deviances = self.table["deviance"]
+        least = deviances.min() + self.table["std_error"].iloc[deviances.argmin()]
+        return float(self.table.index[deviances <= least].max())
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        marks = {"Least deviance": self.alpha_min, "One standard error": self.alpha_1se}
+        return drawing.cross_validation(ax, self.table, marks)
+
+
+def cross_validate(
+    likelihood: Likelihood,
+    settings: ElasticNetCV,
+    factors: Array,
+    alphas: Array,
+    advance: Callable[..., Any],
+) -> CrossValidation:
+    """Each fold is standardized on its own training rows, as in glmnet."""
+    family, folds = likelihood.family, settings.folds
+    _check_folds(likelihood, folds)
+
+    def part(fold: int, held_out: bool) -> Any:
+        def reweighted(rows: Rows) -> Rows:
+            chosen = (_folds(rows, family, folds, settings.seed) == fold) == held_out
+            if held_out and chosen.any():
+                return rows.select(np.flatnonzero(chosen))
+            return replace(rows, weight=rows.weights * chosen)
+
+        return likelihood.data.mapped(reweighted)
+
+    losses, weights = np.zeros((folds, len(alphas))), np.zeros(folds)
+    for fold in range(folds):
+        net = Net(likelihood.replace(data=part(fold, False)), settings.l1_ratio, factors)
+        held_out = net.likelihood.replace(data=part(fold, True))
+        weights[fold] = held_out.data.totals.weight
+        for position, b in net.path(alphas):
+            losses[fold, position] = deviance(held_out, b) / weights[fold]
+            advance(folds * len(alphas))
+    losses[np.isnan(losses)] = np.inf  # a held-out row with no valid mean
+    mean = np.average(losses, 0, weights)
+    error = np.sqrt(np.average((losses - mean) ** 2, 0, weights) / (folds - 1))
+    return CrossValidation(
+        pd.DataFrame({"deviance": mean, "std_error": error}, pd.Index(alphas, name="alpha"))
+    )
+
+
+def _strata(rows: Rows, family: Any) -> Array:
+    """Classes; or for other families, the extreme responses and the rest. Weightless rows apart."""
+    strata = rows.t if family.classes else (family.sides(rows.t) + 1).astype(np.intp)
+    return np.where(rows.weights > 0, strata + 1, 0)
+
+
+def _folds(rows: Rows, family: Any, folds: int, seed: int) -> Array:
+    random = np.random.default_rng([seed, zlib.crc32(rows.y.tobytes())])
+    order = random.permutation(rows.count)
+    order = order[np.argsort(_strata(rows, family)[order].astype(np.uint8), kind="stable")]
+    assigned = np.empty(rows.count, np.intp)
+    assigned[order] = (np.arange(rows.count) + random.integers(folds)) % folds
+    return assigned
+
+
+def _check_folds(likelihood: Likelihood, folds: int) -> None:
+    family = likelihood.family
+    counts = likelihood.data.total(lambda rows: np.bincount(_strata(rows, family), minlength=256))[
+        1:
+    ]
+    if counts.sum() < folds:
+        raise DataError(f"{counts.sum()} rows cannot make {folds} folds. Lower folds.")
+    lone = (
+        (counts == 1).any()
+        if family.classes
+        else len(family.infinite_edges) and counts.sum() - max(counts[0], counts[2]) < 2
+    )
+    if lone:
+        raise DataError(
+            "One class of the response has a single row, so some fold would have to train without "
+            "it. Get more such rows, or fix alpha with ElasticNet(alpha)."
+        )

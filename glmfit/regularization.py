@@ -1,0 +1,118 @@
+"""`path`: elastic-net fits over a range of penalties."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from glmfit.api import caller_names, given_roles
+from glmfit.arrays import Array
+from glmfit.data import read
+from glmfit.errors import ModelError
+from glmfit.fitting import Likelihood
+from glmfit.inference.goodness import deviance
+from glmfit.penalties import ElasticNet, Net
+from glmfit.penalties.net import PATH_TOL
+from glmfit.penalties.settings import checked_alphas, column_factors
+from glmfit.procedure import Procedure, fitting
+from glmfit.progress import progress_bar
+from glmfit.report import drawing
+from glmfit.solvers.objective import require_positive
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Path:
+    """Fits along a path. To predict with one of them, pass its alpha to `ElasticNet`."""
+
+    params: pd.DataFrame
+    """The estimates on the original scale, a row for each alpha."""
+    _likelihood: Likelihood
+    _working: Array
+    _spreads: Array  # of each coefficient's column; 0 for an intercept
+
+    @property
+    def alphas(self) -> Array:
+        return self.params.index.to_numpy()
+
+    @property
+    def df(self) -> pd.Series[int]:
+        """The number of slopes that are not zero."""
+        return (self.params.loc[:, self._spreads > 0] != 0).sum(axis=1)
+
+    @cached_property
+    def deviance(self) -> pd.Series[float]:
+        return pd.Series([deviance(self._likelihood, b) for b in self._working], self.params.index)
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """The standardized slopes against alpha."""
+        return drawing.paths(ax, (self.params * self._spreads).sort_index())
+
+    def __repr__(self) -> str:
+        return (
+            f"<Path: {len(self.params)} alphas from {self.alphas[0]:.3g} to {self.alphas[-1]:.3g}>"
+        )
+
+
+def path(
+    formula: str,
+    data: Any,
+    family: Any = "gaussian",
+    alphas: Sequence[float] | None = None,
+    l1_ratio: float = 1.0,
+    *,
+    factors: Mapping[str, float] | None = None,
+    tol: float = PATH_TOL,
+    link: Any = None,
+    weights: Any = None,
+    freq_weights: Any = None,
+    offset: Any = None,
+    exposure: Any = None,
+    event: Any = None,
+    missing: str = "drop",
+    progress: bool | str = "auto",
+) -> Path:
+    """Fit `ElasticNet(alpha, l1_ratio, factors=factors)` for many alphas, each from the last.
+
+    By default there are 100, evenly spaced in their logarithm. They fall from the least that makes
+    every slope zero to 1e-4 of it, or to 1e-2 if there are no more rows than columns. `tol` bounds
+    the Newton decrement per row before a last step; small problems are solved exactly regardless.
+    The other arguments are those of `glm`.
+    """
+    require_positive("tol", tol)
+    penalty = ElasticNet(1.0, l1_ratio, factors=factors)
+    procedure = Procedure.of(family, link, penalty=penalty)
+    if procedure.estimates_theta:
+        raise ModelError(
+            "A path needs one theta for all its fits. Take it from a single fit, and pass "
+            "family=glmfit.NegativeBinomial(theta)."
+        )
+    roles = given_roles(
+        weights=weights, freq_weights=freq_weights, offset=offset, exposure=exposure
+    )
+    request = procedure.request(formula, caller_names(), roles, missing, event)
+    with progress_bar(progress) as advance, fitting() as names:
+        training = read(data, request)
+        likelihood = procedure.likelihood(training)
+        names += likelihood.family.coefficient_names(training.spec.names)
+        net = Net(likelihood, l1_ratio, column_factors(training.spec, factors))
+        values = net.default_alphas() if alphas is None else checked_alphas(alphas)
+        working = np.zeros((len(values), len(net.b)))
+        for position, b in net.path(values, tol):
+            working[position] = b
+            advance(len(values))
+
+    columns, (first, second) = net.likelihood.columns, net.moments / training.source.totals.weight
+    spreads = np.sqrt(abs(second - first**2))[columns.position] / columns.column_scale
+    spreads[np.arange(len(spreads)) == columns.layout.intercept] = 0
+    params = pd.DataFrame(
+        (net.likelihood.design.to_model @ working.T).T + 0.0, pd.Index(values, name="alpha"), names
+    )
+    return Path(params, net.likelihood, working, likelihood.family.per_coefficient(spreads, 0.0))

@@ -1,0 +1,49 @@
+"""Coordinate descent on a quadratic with an elastic-net penalty."""
+
+from glmfit.arrays import Array
+from glmfit.jit import kernel
+
+
+@kernel
+def descend(
+    square: Array,
+    cross: Array,
+    diagonal: Array,
+    l1: Array,
+    l2: Array,
+    b: Array,
+    score: Array,
+    accuracy: float,
+    sweeps: int,
+) -> bool:
+    """Update b, and the quadratic's score at b, until no coordinate gains `accuracy`.
+
+    The first three arguments are an `Information`. Returns whether it got there.
+    """
+    size = len(square)
+    for _ in range(sweeps):
+        largest = 0.0
+        for j in range(len(b)):
+            curvature = square[j, j] if j < size else diagonal[j - size]
+            pull = score[j] + curvature * b[j]
+            excess = abs(pull) - l1[j]
+            new = 0.0
+            if excess > 0 and curvature + l2[j] > 0:
+                new = (excess if pull > 0 else -excess) / (curvature + l2[j])
+            change = new - b[j]
+            if change == 0:
+                continue
+            b[j] = new
+            largest += (curvature + l2[j]) * change * change
+            if j < size:
+                for k in range(size):
+                    score[k] -= change * square[j, k]
+                for k in range(len(diagonal)):
+                    score[size + k] -= change * cross[k, j]
+            else:
+                for k in range(size):
+                    score[k] -= change * cross[j - size, k]
+                score[j] -= change * curvature
+        if largest <= accuracy:
+            return True
+    return False

@@ -1,0 +1,120 @@
+"""Newton's method under an elastic-net penalty, sum(l1 |b| + l2 b² / 2)."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from glmfit.arrays import Array
+from glmfit.solvers.objective import Iterate, Objective, Point, StalledError
+from glmfit.solvers.steps import EPSILON, rounding
+
+MOST_ITERATIONS = 1000
+SLOW_PROGRESS = 0.03
+CHEAP_TO_FACTOR = 150  # coefficients
+
+
+class Proximal:
+    """Follows the optimum as the penalty changes, keeping its point and information in between."""
+
+    def __init__(self, objective: Objective, start: Point) -> None:
+        self.objective, self.point, self.guide = objective, start, start.information
+        self.drift: Any = 0.0  # how wrong the quadratic model's score was on the last first step
+
+    def iterate(
+        self, l1: Array, l2: Array, tolerance: float, repeats: float = 0.0
+    ) -> Iterator[Iterate]:
+        """Until the decrement is below `tolerance` units.
+
+        Along a path, each first step errs much as the last did: `repeats` says how much.
+        """
+        last, least, stale = np.inf, np.inf, 0
+        for iteration in range(MOST_ITERATIONS):
+            point, b = self.point, self.point.coefficients
+            goal = max(tolerance * point.unit, EPSILON * rounding(point))
+            drift = 0.0 if iteration else repeats * self.drift
+            step = penalized_step(self.guide, point.score + drift, b, l1, l2, goal)
+            pushed = self.guide @ step
+            decrement = float(step @ pushed + l2 @ step**2)
+            least, stale = min(least, decrement), 0 if decrement < 0.9 * least else stale + 1
+            settled = decrement <= goal or (decrement <= rounding(point) and stale > 3)
+            yield Iterate(point, step, decrement, settled and not np.any(drift))
+            if settled and not np.any(drift):
+                return
+            refresh = self.objective.information_cost <= 1 or (
+                iteration > 1 and decrement > SLOW_PROGRESS * last
+            )
+            self._advance(step, l1, l2, "expected" if refresh else None, patient=not np.any(drift))
+            if not iteration:
+                self.drift = self.point.score - point.score + pushed
+            last = decrement
+        raise StalledError(
+            f"it reached its limit of {MOST_ITERATIONS} iterations. Raise alpha, or choose a link "
+            "that keeps the mean in range."
+        )
+
+    def _advance(self, step: Array, l1: Array, l2: Array, kind: str | None, patient: bool) -> None:
+        def height(point: Point) -> float:
+            return point.value - penalty(point.coefficients, l1, l2)
+
+        for halvings in range(60 if patient else 1):
+            trial = self.objective(
+                self.point.coefficients + step / 2**halvings, "expected" if halvings else kind
+            )
+            if trial.is_feasible and height(trial) >= height(self.point) - rounding(self.point):
+                self.point, self.guide = trial, trial.information or self.guide
+                return
+        if patient:
+            raise StalledError(
+                "no step improves the fit. Choose a link that keeps the mean in range."
+            )
+
+
+def penalty(b: Array, l1: Array, l2: Array) -> float:
+    active = b != 0  # an infinite l1 pins its coefficient to zero
+    return float(l1[active] @ abs(b[active]) + l2 @ b**2 / 2)
+
+
+def penalized_step(
+    information: Any, score: Array, start: Array, l1: Array, l2: Array, goal: float
+) -> Array:
+    """The step to the peak of the penalized quadratic.
+
+    Coordinate descent finds which coefficients are zero. Where it then crawls, or where that is
+    cheap anyway, one linear solve finishes the others.
+    """
+    from glmfit.solvers.descent import descend
+
+    b, score = start.copy(), score.copy()
+    parts = tuple(
+        map(np.ascontiguousarray, (information.square, information.cross, information.diagonal))
+    )
+    descend(*parts, l1, l2, b, score, 0.0, 1)
+    accuracy = max(goal / 100, 1e-5 * float((b - start) ** 2 @ information.diag()))
+    for attempt in range(30):
+        active = int(np.count_nonzero(b[: len(information.square)]))
+        settled = descend(*parts, l1, l2, b, score, accuracy, 5 + active // 8)
+        if settled and (attempt or active > CHEAP_TO_FACTOR):
+            break
+        _solve_active(information, score, b, l1, l2)
+    return b - start
+
+
+def _solve_active(information: Any, score: Array, b: Array, l1: Array, l2: Array) -> None:
+    """Move b toward the peak for its present signs, stopping where one of them would change."""
+    active = b != 0
+    own, signs = b[active], np.sign(b[active])
+    slope = score[active] - l1[active] * signs - l2[active] * own
+    system = information.among(active).plus_diagonal(l2[active])
+    step = system.factorization.solve(slope)
+    curvature = step @ (system @ step)
+    if not slope @ step > 0 or not curvature > 0:
+        return
+    room = np.where((step * signs < 0) & (l1[active] > 0), -own / step, np.inf)
+    length = min(slope @ step / curvature, room.min())
+    change = np.zeros(len(b))
+    change[active] = np.where(room <= length, -own, length * step)
+    b += change
+    score -= information @ change
