@@ -11,10 +11,12 @@ from glmfit.errors import (
     DataError,
     FormulaError,
     GlmfitError,
+    LoadError,
     ModelError,
     SeparationWarning,
 )
 from glmfit.families import ExponentialFamily, Link, NegativeBinomial, Tweedie
+from glmfit.loading import load
 from glmfit.penalties import ElasticNet, ElasticNetCV
 from glmfit.regularization import Path, path
 from glmfit.result import Fit
@@ -36,6 +38,7 @@ __all__ = [
     "GlmfitError",
     "GradientAscent",
     "Link",
+    "LoadError",
     "ModelError",
     "NegativeBinomial",
     "Newton",
@@ -46,6 +49,7 @@ __all__ = [
     "families",
     "glm",
     "limit_threads",
+    "load",
     "logit",
     "metrics",
     "path",

@@ -71,7 +71,7 @@ def glm(
     >>> import glmfit
     >>> data = {"dose": [1, 2, 3, 4], "count": [2, 3, 7, 12]}
     >>> glmfit.glm("count ~ dose", data, "poisson").params.round(3).to_dict()
-    {'Intercept': -0.024, 'dose': 0.632}
+    {'Intercept': -0.011, 'dose': 0.628}
     """
     procedure = Procedure.of(family, link, solver, start, penalty, cov_type)
     roles = given_roles(

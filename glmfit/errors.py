@@ -27,12 +27,19 @@ class ModelError(GlmfitError, ValueError):
     """A family, link or setting is invalid, or the model does not offer what was asked of it."""
 
 
+class LoadError(GlmfitError, ValueError):
+    """A saved model is damaged, is too new, or needs a function that was not handed over."""
+
+
 class ConvergenceError(GlmfitError):
     """The solver stopped short of the optimum. `history` has one row per iteration."""
 
     def __init__(self, message: str, history: pd.DataFrame | None = None) -> None:
         super().__init__(message)
         self.history = pd.DataFrame() if history is None else history
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (*self.args, self.history)
 
 
 class SeparationWarning(UserWarning):

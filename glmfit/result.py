@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any, NoReturn
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 
 from glmfit.arrays import Array
-from glmfit.data import Training, map_new, read_new
+from glmfit.data import Training, map_new, total_new
+from glmfit.data.training import InMemory
 from glmfit.errors import ModelError, check_choice
 from glmfit.fitting import Estimate
 from glmfit.formula import Table
 from glmfit.inference import anova, residuals, wald
 from glmfit.inference.diagnostics import overdispersion, variance_inflation
 from glmfit.inference.effects import marginal_effects
-from glmfit.inference.goodness import Goodness, history_frame
+from glmfit.inference.goodness import MEASURES, Goodness, history_frame
 from glmfit.inference.hypotheses import combinations, joint_test
 from glmfit.inference.model import Model
 from glmfit.inference.prediction import Predictor
@@ -26,8 +29,9 @@ from glmfit.inference.quantile import quantile_residuals
 from glmfit.penalties import CrossValidation
 from glmfit.plots import Plots
 from glmfit.report.document import Document
-from glmfit.report.evaluation import Evaluation
+from glmfit.report.evaluation import Evaluation, collector
 from glmfit.report.summary import summarize
+from glmfit.storage import to_document, write_document
 
 
 class Fit:
@@ -360,18 +364,39 @@ class Fit:
             **roles: `weights`, `freq_weights`, `offset` or `exposure` for the new rows.
         """
         if data is not None:
-            new = read_new(data, self._model.spec, self.family, roles)
-            return Evaluation.of(self._predictor, new.source, new.dropped, threshold)
+            collect = collector(self._predictor)
+            collected, dropped = total_new(data, self._model.spec, self.family, roles, collect)
+            return Evaluation.of(self._model, collected, dropped, threshold)
         if roles:
             raise ModelError(f"{next(iter(roles))}= is for new rows. Pass the data too.")
         training, estimate = self._needs_data("evaluate() with no data")
         eta = partial(estimate.likelihood.fitted_eta, coefficients=estimate.coefficients)
-        return Evaluation.of(self._predictor, training.source, training.dropped, threshold, eta)
+        collected = training.source.total(collector(self._predictor, eta))
+        return Evaluation.of(self._model, collected, training.dropped, threshold)
 
     @property
     def plot(self) -> Plots:
         """`odds_ratios`, `rate_ratios`, `effect`, `roc`, `calibration`, `residuals`, `convergence`."""
         return Plots(self)
+
+    # Storage
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model, without its training rows, as JSON that `glmfit.load` reads."""
+        validation = self.cross_validation and self.cross_validation.table
+        write_document(path, to_document(self._model, self._measures(), validation))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Rows in memory come along. A fit to lazy data is pickled as it would be saved."""
+        goodness, fitted = self._goodness, self._fitted
+        if fitted and not isinstance(fitted[0], InMemory):
+            goodness, fitted = Goodness(None, **self._measures()), None
+        return _unpickled, (
+            cloudpickle.dumps((self._model, goodness, fitted, self.cross_validation)),
+        )
+
+    def _measures(self) -> dict[str, float]:
+        return {name: float(getattr(self._goodness, name)) for name in MEASURES}
 
     # Inner parts
 
@@ -424,3 +449,7 @@ class Fit:
         return (
             f"<Fit {self.formula!r}: {self.family.name}, {self.link.name} link, {self.nobs:,} rows>"
         )
+
+
+def _unpickled(state: bytes) -> Fit:
+    return Fit(*cloudpickle.loads(state))

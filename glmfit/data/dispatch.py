@@ -1,23 +1,85 @@
 """Chooses how to read a table by its type."""
 
+from __future__ import annotations
+
+import copy
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from glmfit.arrays import Array
-from glmfit.data.training import InMemory, Request, Training, as_pandas
-from glmfit.formula import Spec, Table
+from glmfit.data.batches import Batches
+from glmfit.data.lazy import Lazy, require_names
+from glmfit.data.training import InMemory, Request, Training, as_pandas, encode
+from glmfit.design import Rows
+from glmfit.engine import Memory
+from glmfit.errors import ModelError, suggestion
+from glmfit.formula import Frame, Spec, Table
+from glmfit.formula.frame import loose_name
+
+WEIGHTS = ("weights", "freq_weights")
+
+
+def batches_of(data: Any) -> Batches | None:
+    """None for data in memory. A library is imported only if the data are its own."""
+    kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(data).__mro__}
+    if ("polars", "LazyFrame") in kinds:
+        from glmfit.data.polars import PolarsBatches
+
+        return PolarsBatches(data)
+    if ("pyarrow", "Dataset") in kinds:
+        from glmfit.data.arrow import ArrowBatches
+
+        return ArrowBatches(data)
+    if ("dask", "DataFrame") in kinds:
+        from glmfit.data.dask import DaskBatches
+
+        return DaskBatches(data)
+    return None
 
 
 def read(data: Any, request: Request) -> Training:
-    return InMemory(data, request)
+    batches = batches_of(data)
+    return InMemory(data, request) if batches is None else Lazy.surveyed(batches, request)
 
 
 def map_new(
     data: Any, spec: Spec, given: dict[str, Any], function: Callable[[Table], Mapping[Any, Array]]
 ) -> Any:
     """A function's columns for every row of new data."""
-    table = spec.new_table(data, given)
-    return as_pandas(function(table), table.labels(None))
+    batches = batches_of(data)
+    if batches is None:
+        table = spec.new_table(data, given)
+        return as_pandas(function(table), table.labels(None))
+    require_names(given)
+    columns = spec.needed(batches.names, given) or batches.names[:1]
+    return batches.map(columns, lambda table: (function(spec.new_table(table, given)), None))
 
 
-def read_new(*a): ...
+def total_new(
+    data: Any, spec: Spec, family: Any, given: dict[str, Any], function: Callable[[Rows], Any]
+) -> tuple[Any, int]:
+    """A function's sum over the complete rows of new data with a response, and the rows dropped."""
+    for role in given.keys() - {*WEIGHTS, "offset", "exposure"}:
+        raise ModelError(f"{role}= is not known. {suggestion(role, (*WEIGHTS, 'threshold'))}")
+    batches = batches_of(data)
+    source = Table.of(data) if batches is None else batches
+    # Weights are optional here: the fit's are used if the new data have their column.
+    roles = {
+        role: name
+        for role, name in spec.recipe.roles.items()
+        if role in ("offset", "exposure") or (role in WEIGHTS and name in source.names)
+    }
+    roles |= {role: loose_name(role) for role in WEIGHTS if given.get(role) is not None}
+    spec = copy.copy(spec)
+    spec.recipe = replace(spec.recipe, roles=roles)
+
+    def on_table(table: Table) -> tuple[Any, int]:
+        frame = Frame(spec.recipe, spec.new_table(table, given, with_response=True))
+        rows = encode(spec, frame, family)
+        return Memory(rows).total(function) if rows.count else None, frame.dropped
+
+    if isinstance(source, Table):
+        return on_table(source)
+    require_names(given)
+    return source.total(spec.needed(source.names, given, True), on_table) or (None, 0)

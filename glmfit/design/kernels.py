@@ -45,8 +45,8 @@ def extents(numbers: Array, count: int, ends: Array, totals: Array) -> None:
         low, high, total = SIGNLESS, -SIGNLESS, 0.0
         for i in range(count):
             key = bits[i] ^ ((bits[i] >> 63) & SIGNLESS)
-            low = key if key < low else low  # noqa: FURB136
-            high = key if key > high else high  # noqa: FURB136
+            low = key if key < low else low
+            high = key if key > high else high
             total += x[i]
         ends[0, j] = low ^ ((low >> 63) & SIGNLESS)
         ends[1, j] = high ^ ((high >> 63) & SIGNLESS)
@@ -155,7 +155,7 @@ def _stage_slots(
                 cell[s, i] = ints_at(address)[i]
         start, last = np.uint32(slots[s, START]), np.uint32(slots[s, LEVELS] - 1)
         for i in range(count):
-            cell[s, i] = start + (cell[s, i] if cell[s, i] < last else last)  # noqa: FURB136
+            cell[s, i] = start + (cell[s, i] if cell[s, i] < last else last)
         if slots[s, NUMBER]:
             x, shift, scale = (
                 floats_at(slots[s, NUMBER] + 8 * first),

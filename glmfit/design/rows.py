@@ -117,3 +117,17 @@ class Rows:
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "scratch": {}}
+
+
+def concatenate(parts: list[Rows]) -> Rows:
+    def joined(columns: list[Columns]) -> Columns:
+        arrays = [np.concatenate([part[j] for part in columns]) for j in range(len(columns[0]))]
+        return Columns(arrays, slice(0, count))
+
+    count = sum(part.count for part in parts)
+    rows = Rows(count, joined([p.numbers for p in parts]), joined([p.codes for p in parts]))
+    for name in PER_ROW:
+        if name != "position" and getattr(parts[0], name) is not None:
+            setattr(rows, name, np.concatenate([getattr(part, name) for part in parts]))
+    rows.is_large = len(parts) > 1 or parts[0].is_large
+    return rows

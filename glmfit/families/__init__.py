@@ -1,7 +1,6 @@
 """Exponential families and links. Nothing here sees a design matrix."""
 
 from glmfit.families.builtin import (
-    FAMILIES,
     NegativeBinomial,
     Tweedie,
     bernoulli,
@@ -13,7 +12,7 @@ from glmfit.families.builtin import (
     quasibinomial,
     quasipoisson,
 )
-from glmfit.families.exponential import ExponentialFamily
+from glmfit.families.exponential import FAMILIES, ExponentialFamily
 from glmfit.families.linked import LinkedFamily
 from glmfit.families.links import LINKS, Link
 

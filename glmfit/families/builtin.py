@@ -8,7 +8,7 @@ from scipy.special import betaln, gammaln
 
 from glmfit.arrays import Array
 from glmfit.errors import ModelError
-from glmfit.families.exponential import ExponentialFamily
+from glmfit.families.exponential import FAMILIES, ExponentialFamily
 
 NEGATIVE = (-np.inf, 0.0)
 NONNEGATIVE = (0.0, np.inf)
@@ -161,7 +161,7 @@ inverse_gaussian = ExponentialFamily(
     default_link="inverse_squared",
 )
 
-FAMILIES: dict[str, ExponentialFamily] = {
+FAMILIES |= {
     family.name: family
     for family in (
         bernoulli,

@@ -1,9 +1,10 @@
 """A distribution declared by b(y), T(y) and a(η), from which everything else is derived."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
+import cloudpickle
 import numpy as np
 
 from glmfit.algebra import (
@@ -261,5 +262,26 @@ class ExponentialFamily:
                 "has a kink or a pole. Make it smooth, or restrict natural_domain."
             )
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """A built-in family stays the one object that it is. Others may hold lambdas."""
+        if FAMILIES.get(self.name) is self:
+            return _built_in, (self.name,)
+        return _restored, (type(self), cloudpickle.dumps(vars(self)))
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"
+
+
+# The built-in families by name, which `builtin` fills in.
+FAMILIES: dict[str, ExponentialFamily] = {}
+
+
+def _built_in(name: str) -> ExponentialFamily:
+    return FAMILIES[name]
+
+
+@lru_cache(maxsize=16)  # a worker is sent the same family with every task
+def _restored(kind: type[ExponentialFamily], state: bytes) -> ExponentialFamily:
+    family = kind.__new__(kind)
+    vars(family).update(cloudpickle.loads(state))
+    return family

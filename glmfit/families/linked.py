@@ -31,7 +31,7 @@ class LinkedFamily:
     offset_sign = 1
 
     def __init__(self, family: ExponentialFamily, link: Link | None) -> None:
-        self.family = family
+        self.family, self.given_link = family, link
         self.link = link or _canonical_link(family)
         mean = self.link.mean_expr
         canonical = mean == family.mean_expr
@@ -58,6 +58,9 @@ class LinkedFamily:
     def weight_and_slope(self) -> Program:
         """The expected information of a row, and its derivative."""
         return Program(self.weight_expr, derivative(self.weight_expr))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _linked, (self.family, self.given_link)
 
     @staticmethod
     def of(family: ExponentialFamily, link: str | Link | None = None) -> "LinkedFamily":
@@ -141,14 +144,18 @@ class LinkedFamily:
 
     def terms(self, t: Array, eta: Array, weight: Array | None, kind: str | None) -> RowTerms:
         """The rows' terms, with no information, or with the "expected" or "observed" kind."""
-        if self.is_bounded and not self.domain[0] < eta.min() <= eta.max() < self.domain[1]:
+        if self.is_bounded and not (
+            self.domain[0] < eta.min(initial=np.inf) and eta.max(initial=-np.inf) < self.domain[1]
+        ):
             return RowTerms(-np.inf, 0.0, np.zeros(t.shape), kind and np.zeros(t.shape), 0.0)  # type: ignore[arg-type]
         values = self._programs[kind].run(eta)
         terms = self._combine(t, weight, kind, *values)
-        if not self.is_canonical and not np.isfinite(terms.value + terms.score.sum()):
-            # So far into a tail that θ overflows, a row that is fitted exactly adds nothing.
+        overflowed = not self.is_canonical and not np.isfinite(terms.value + terms.score.sum())
+        if overflowed or (any(self.infinite_edges) and terms.magnitude > 1e3 * len(t)):
+            # Far into a tail, T(y) θ and a(θ) are both huge, and would drown the other rows.
             exact = (values[2] == t) & (self.sides(t) != 0)
             values = [np.where(exact, 0.0, value) for value in values]
+            values[1][exact] = -self.family.saturated_exponent(t[exact])
             terms = self._combine(np.where(exact, 0.0, t), weight, kind, *values)
         return terms
 
@@ -175,7 +182,7 @@ class LinkedFamily:
         elif kind == "observed" and not self.is_canonical:
             information = information - residual * curvature
         elif self.has_constant_weight:
-            information = np.full(t.shape, information)
+            information = np.full(t.shape, information, float)
         if weight is None:
             gain, cost = t @ theta, partition.sum()
         else:
@@ -191,6 +198,6 @@ def _linked(family: ExponentialFamily, link: Link | None) -> LinkedFamily:
 
 
 def _canonical_link(family: ExponentialFamily) -> Link:
-    """The derived link, under its usual name if it has one."""
-    known = (name for name, link in LINKS.items() if link.mean_expr == family.mean_expr)
-    return Link.from_mean(next(known, "canonical"), family.mean_expr, family.natural_domain)
+    """The derived link, which may turn out to be one that has a name."""
+    known = (link for link in LINKS.values() if link.mean_expr == family.mean_expr)
+    return next(known, None) or Link.from_mean("canonical", family.mean_expr, family.natural_domain)

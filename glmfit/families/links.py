@@ -94,11 +94,23 @@ class Link:
         """The mean at a linear predictor."""
         return self._programs[1](eta)
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """A built-in link stays the one object that it is."""
+        return (
+            (_built_in, (self.name,))
+            if LINKS.get(self.name) is self
+            else super().__reduce_ex__(protocol)
+        )
+
     def __repr__(self) -> str:
         return f"Link({self.name!r})"
 
 
-LINKS = {
+def _built_in(name: str) -> Link:
+    return LINKS[name]
+
+
+LINKS: dict[str, Link] = {
     link.name: link
     for link in (
         Link.from_mean("logit", functions.sigmoid(X)),

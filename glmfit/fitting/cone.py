@@ -9,6 +9,7 @@ from scipy import sparse
 from glmfit.arrays import Array, Matrix
 
 TOLERANCE = 1e-8
+MOST_PRUNED = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,14 +42,34 @@ class Cone:
         implied = (agreeing > 0).sum(axis=1) == np.diff(constraints.indptr)
         return cls(sparse.csr_array(basis), constraints[single | ~implied])
 
+    def without_redundancy(self) -> "Cone":
+        """With only the constraints that form the cone's faces."""
+        constraints = self.constraints
+        kept = np.diff(constraints.indptr) == 1
+        by_column = sparse.csc_array(constraints)
+        for columns in _coupled_groups(constraints):
+            rows, generators = _touching(by_column[:, columns])
+            faces: list[int] = []
+            open_ = np.arange(len(rows))
+            while open_.size:  # the tightest come first, and usually imply the rest
+                faces, open_ = faces + open_[: len(columns)].tolist(), open_[len(columns) :]
+                open_ = open_[~contains(generators[faces], generators[open_])]
+            for face in faces.copy() if len(faces) <= MOST_PRUNED else ():
+                others = [other for other in faces if other != face]
+                faces = (
+                    others
+                    if others and contains(generators[others], generators[[face]])[0]
+                    else faces
+                )
+            kept[rows[faces]] = True
+        return Cone(self.basis, constraints[kept])
+
     @cached_property
     def coefficient_signs(self) -> Array:
         return self.signs(self.basis, exact=True)
 
     def signs(self, forms: Matrix, exact: bool = False) -> Array:
         """For linear forms in c: +1 or -1 where the cone fixes the sign, 0 for a zero, else NaN."""
-        from scipy.sparse.csgraph import connected_components
-
         forms = cleaned(forms, 0.0 if exact else TOLERANCE)
         constraints = self.constraints
         single = np.diff(constraints.indptr) == 1
@@ -60,15 +81,11 @@ class Cone:
         can_rise = ((oriented > 0).sum(axis=1) > 0) | free
         can_fall = ((oriented < 0).sum(axis=1) > 0) | free
 
-        if coupled.any():
-            _, component = connected_components(abs(constraints).T @ abs(constraints))
-            by_column = sparse.csc_array(forms), sparse.csc_array(constraints)
-            for label in np.unique(component[coupled]):
-                (rows, asked), (_, generators) = (
-                    _touching(matrix[:, component == label]) for matrix in by_column
-                )
-                can_fall[rows] |= ~contains(generators, asked)
-                can_rise[rows] |= ~contains(generators, -asked)
+        by_column = sparse.csc_array(forms), sparse.csc_array(constraints)
+        for columns in _coupled_groups(constraints):
+            (rows, asked), (_, generators) = (_touching(matrix[:, columns]) for matrix in by_column)
+            can_fall[rows] |= ~contains(generators, asked)
+            can_rise[rows] |= ~contains(generators, -asked)
         return np.where(can_rise & can_fall, np.nan, 1.0 * can_rise - can_fall)
 
 
@@ -90,6 +107,17 @@ def distinct(rows: Matrix) -> Matrix:
     first = np.unique(np.where(np.diff(rows.indptr) > 0, keys, np.inf), return_index=True)[1]
     first = first[np.diff(rows.indptr)[first] > 0]
     return rows[np.sort(first)]
+
+
+def _coupled_groups(constraints: Matrix) -> list[Array]:
+    """The sets of coordinates that constraints tie together."""
+    several = abs(constraints[np.diff(constraints.indptr) > 1])
+    if not several.nnz:
+        return []
+    from scipy.sparse.csgraph import connected_components
+
+    _, group = connected_components(several.T @ several)
+    return [np.flatnonzero(group == label) for label in np.unique(group[several.indices])]
 
 
 def _known_signs(singles: Matrix) -> Array:

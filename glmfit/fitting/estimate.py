@@ -19,7 +19,7 @@ from glmfit.solvers import Point
 class History:
     """The point that each iteration reached."""
 
-    on_iteration: Callable[..., Any] = lambda total=None: None
+    on_iteration: Callable[..., Any] = field(default=lambda total=None: None, repr=False)
     steps: list[tuple[Likelihood, Array, float]] = field(default_factory=list)
 
     def record(self, likelihood: Likelihood, coefficients: Array, value: float) -> None:

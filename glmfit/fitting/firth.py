@@ -76,7 +76,7 @@ def firth(
     try:
         for count, (point, step, *_) in enumerate(
             solver.iterate(objective, point, point.information)
-        ):  # noqa: B007, B020
+        ):
             if count:
                 history.record(likelihood, point.coefficients, point.value + point.penalty)
     except StalledError as error:

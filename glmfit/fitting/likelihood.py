@@ -61,7 +61,9 @@ class Likelihood:
             if kind == "expected" and self.has_constant_information:
                 self._constant[kind] = known
         unit = pearson / self.data.totals.rows if self.estimates_dispersion else self._unit
-        return Point(coefficients, float(value), score, known, magnitude, unit, pearson)
+        return Point(
+            coefficients, float(value), score, known, magnitude, unit, pearson, information
+        )
 
     def predictor(self, block: Block, rows: Rows, z: Array) -> Array:
         eta = block.times(z)

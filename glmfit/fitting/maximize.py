@@ -18,6 +18,7 @@ from glmfit.fitting.separation import Watch, find_separation
 from glmfit.fitting.start import begin
 from glmfit.solvers import IRLS, GradientAscent, Iterate, Newton, Point, Solver, StalledError
 
+POOR_PIVOT = 1e-9
 BEFORE_BARRIER = 20  # iterations that a model with a boundary gets to converge without one
 BEFORE_DIAGNOSIS = 200  # iterations of a first-order solver, before asking why it is slow
 
@@ -65,6 +66,7 @@ class Search:
     likelihood: Likelihood
     history: History
     cone: Cone | None = None
+    repairs_left: int = 4
 
     def run(self, solver: Solver, point: Point, guide: Information) -> Estimate:
         try:
@@ -88,16 +90,9 @@ class Search:
             last = self._climb(solver, point, guide)
 
         point, b = last.point, last.point.coefficients + last.step
-        if point.information is None or (
-            isinstance(solver, Newton) and not self.likelihood.is_canonical
-        ):
+        if point.kind != "expected":
             point = self.likelihood(b, "expected")
-        estimate = self._conclude(b, point)
-        if estimate.likelihood is not self.likelihood:  # the last steps were taken half blind
-            self.likelihood, point = estimate.likelihood, estimate.point
-            last = self._climb(IRLS(), point, point.information)
-            return self._conclude(last.point.coefficients + last.step, last.point)
-        return estimate
+        return self._conclude(b, point)
 
     def _climb(
         self, solver: Solver, point: Point, guide: Information, most: int | None = None
@@ -110,7 +105,13 @@ class Search:
                     if count:
                         point = iterate.point
                         self.history.record(likelihood, point.coefficients, point.value)
+                    b = iterate.point.coefficients
                     if self._has_found_limit(solver, watch, iterate, count):
+                        break
+                    if (
+                        count
+                        and (b := self._reconditioned(iterate.point)) is not point.coefficients
+                    ):
                         break
                     if iterate.is_final or count == most:
                         return iterate
@@ -118,8 +119,19 @@ class Search:
                 if most is None or count >= solver.max_iter:
                     raise
                 return iterate
-            point = self.likelihood(iterate.point.coefficients, "expected")
+            point = self.likelihood(b, "expected")
             guide = point.information
+
+    def _reconditioned(self, point: Point) -> Array:
+        """The point's coefficients, in new columns if the weights have made the old ones poor."""
+        b, is_poor = (
+            point.coefficients,
+            point.information and point.information.factorization.pivot < POOR_PIVOT,
+        )
+        if is_poor and self.repairs_left and not self.likelihood.extra_terms:
+            self.repairs_left -= 1
+            self.likelihood, b = self.likelihood.reconditioned(b)
+        return b
 
     def _has_found_limit(self, solver: Solver, watch: Watch, iterate: Iterate, count: int) -> bool:
         if isinstance(solver, GradientAscent):
@@ -158,10 +170,9 @@ class Search:
         return b, distances[-1] < distances[-2] / 2  # only the barrier holds a row off the edge
 
     def _conclude(self, b: Array, point: Point) -> Estimate:
-        likelihood = self.likelihood
-        if point.information.factorization.pivot < 1e-9:
-            likelihood, b = likelihood.reconditioned(b)
-            if likelihood is not self.likelihood:
-                point = likelihood(b, "expected")
-        self.history.conclude(likelihood, b, point.value)
-        return Estimate(likelihood, b, point, self.history, cone=self.cone)
+        likelihood, self.repairs_left = self.likelihood, 1
+        repaired = self._reconditioned(point)
+        if self.likelihood is not likelihood:
+            b, point = repaired, self.likelihood(repaired, "expected")
+        self.history.conclude(self.likelihood, b, point.value)
+        return Estimate(self.likelihood, b, point, self.history, cone=self.cone)

@@ -42,7 +42,6 @@ class Interpreter(ast.NodeVisitor):
     def __init__(self, columns: list[Column], borrowed: dict[str, Any], scope: Scope) -> None:
         self.columns, self.borrowed, self.scope = columns, borrowed, scope
         self.count = len(columns[0])
-        self.called_unknown = False
 
     def generic_visit(self, node: ast.AST) -> Any:
         raise TypeError(f"{type(node).__name__} is not allowed here")
@@ -166,7 +165,6 @@ class Interpreter(ast.NodeVisitor):
         )
         if not inputs:
             return _plain(result)
-        self.called_unknown = True
         if getattr(node.func, "attr", "") in MISSING_AWARE:
             inputs = []
         return self._adopted(result, inputs, always_mask=bool(owner))

@@ -134,8 +134,11 @@ LEARNING |= {
 }
 
 ELEMENTWISE: dict[str, Callable[..., Any]] = {
-    **{name: getattr(np, name) for name in "exp expm1 log1p log2 log10 sqrt abs sign".split()},
-    **{name: getattr(np, name) for name in "sin cos tan tanh floor trunc".split()},
+    **{
+        name: getattr(np, name)
+        for name in ["exp", "expm1", "log1p", "log2", "log10", "sqrt", "abs", "sign"]
+    },
+    **{name: getattr(np, name) for name in ["sin", "cos", "tan", "tanh", "floor", "trunc"]},
     **{f"np.{name}": value for name, value in vars(np).items() if isinstance(value, np.ufunc)},
     "ceiling": np.ceil,
     "atan": np.arctan,
@@ -180,15 +183,21 @@ CONTRASTS: dict[str, Callable[..., Any]] = {
 }
 
 CONSTANTS: dict[str, Any] = {
-    **{"TRUE": True, "FALSE": False, "T": True, "F": False, "NULL": None, "NA": np.nan},
-    **{
-        "Inf": np.inf,
-        "pi": np.pi,
-        "np.inf": np.inf,
-        "np.pi": np.pi,
-        "np.e": np.e,
-        "np.nan": np.nan,
-    },
-    **{"float": float, "int": int, "str": str, "bool": bool},
+    "TRUE": True,
+    "FALSE": False,
+    "T": True,
+    "F": False,
+    "NULL": None,
+    "NA": np.nan,
+    "Inf": np.inf,
+    "pi": np.pi,
+    "np.inf": np.inf,
+    "np.pi": np.pi,
+    "np.e": np.e,
+    "np.nan": np.nan,
+    "float": float,
+    "int": int,
+    "str": str,
+    "bool": bool,
 }
 KNOWN: dict[str, Any] = {**LEARNING, **ELEMENTWISE, **CONTRASTS, **CONSTANTS}

@@ -20,6 +20,7 @@ class UnlearnedError(Exception):
     """One batch of rows is not enough to go on. `statistic` is None if no survey could help."""
 
     def __init__(self, statistic: Statistic | None, values: Any = None, counts: Any = None) -> None:
+        super().__init__(statistic)
         self.statistic, self.values, self.counts = statistic, values, counts
 
 

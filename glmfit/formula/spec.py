@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 from math import prod
 from typing import Any
@@ -93,27 +94,35 @@ class Spec:
                 rows.numbers = rows.numbers.compacted()
         return rows
 
-    def new_table(self, data: Any, given: dict[str, Any], with_response: bool = False) -> Table:
-        """The columns that the model needs. `given` holds values for roles such as the offset."""
-        table = Table.of(data)
-        supplied = {}
-        for role, values in given.items():
-            if values is not None and role not in self.recipe.roles:
-                raise DataError(f"The model was fitted without {role}=, so leave it out here too.")
-            if values is not None:
-                supplied[self.recipe.roles[role]] = role, values
-        needed = [name for name in self.recipe.columns(not with_response) if name not in supplied]
-        needed += [values for _, values in supplied.values() if isinstance(values, str)]
-        for name in (name for name in needed if name not in table.names):
-            if name.strip("()") in self.recipe.roles and name == loose_name(name.strip("()")):
+    def needed(
+        self, names: Sequence[str], given: dict[str, Any], with_response: bool = False
+    ) -> list[str]:
+        """The columns to read from new data. `given` holds values for roles such as the offset."""
+        roles, given = self.recipe.roles, {role: v for role, v in given.items() if v is not None}
+        for role in given.keys() - roles.keys():
+            raise DataError(f"The model was fitted without {role}=, so leave it out here too.")
+        kept = {role: name for role, name in roles.items() if role not in given}
+        needed = (
+            replace(self.recipe, roles=kept).columns(not with_response)
+            if given
+            else self.recipe.columns(not with_response)
+        )
+        needed += [values for values in given.values() if isinstance(values, str)]
+        for name in sorted(set(needed).difference(names)):
+            for role in (role for role in roles if name == loose_name(role)):
                 raise DataError(
-                    f"The model was fitted with {name[1:-1]}= given as values. Pass "
-                    f"{name[1:-1]}= here too, with one value for each new row."
+                    f"The model was fitted with {role}= given as values. Pass {role}= here too, "
+                    "with one value for each new row."
                 )
-            raise DataError(
-                f"The new data have no column {name!r}. {suggestion(name, table.names)}"
-            )
-        table = table.read(needed, keep=False)
+            raise DataError(f"The new data have no column {name!r}. {suggestion(name, names)}")
+        return list(dict.fromkeys(needed))
+
+    def new_table(self, data: Any, given: dict[str, Any], with_response: bool = False) -> Table:
+        table = Table.of(data)
+        table = table.read(self.needed(table.names, given, with_response), keep=False)
+        supplied = {
+            self.recipe.roles[role]: (role, v) for role, v in given.items() if v is not None
+        }
         for name, (role, values) in supplied.items():
             if isinstance(values, str):
                 table.columns[name] = table.columns[values]

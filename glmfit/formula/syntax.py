@@ -36,6 +36,71 @@ OPERATORS = {
 }
 RELABELLERS = ("factor", "as.factor", "ordered", "relevel", "C")
 PYTHON_WORDS = ("and", "or", "not", "in", "True", "False", "None")
+# The pandas attributes that a formula may use. None of them can reach a file or run other code.
+METHODS = frozenset(
+    [
+        "abs",
+        "astype",
+        "between",
+        "clip",
+        "cumsum",
+        "diff",
+        "eq",
+        "fillna",
+        "ge",
+        "gt",
+        "isin",
+        "isna",
+        "isnull",
+        "le",
+        "lt",
+        "map",
+        "mask",
+        "max",
+        "mean",
+        "median",
+        "min",
+        "ne",
+        "notna",
+        "notnull",
+        "pow",
+        "quantile",
+        "rank",
+        "replace",
+        "round",
+        "shift",
+        "std",
+        "sum",
+        "var",
+        "where",
+        "cat",
+        "codes",
+        "str",
+        "contains",
+        "endswith",
+        "len",
+        "lower",
+        "slice",
+        "startswith",
+        "strip",
+        "title",
+        "upper",
+        "dt",
+        "day",
+        "dayofweek",
+        "dayofyear",
+        "days",
+        "day_name",
+        "hour",
+        "minute",
+        "month",
+        "month_name",
+        "quarter",
+        "total_seconds",
+        "weekday",
+        "year",
+    ]
+)
 NODES = (
     ast.BinOp, ast.BoolOp, ast.UnaryOp, ast.Compare, ast.Call, ast.keyword, ast.Attribute,
     ast.Subscript, ast.Slice, ast.Name, ast.Constant, ast.List, ast.Tuple, ast.Dict, ast.Load,
@@ -135,7 +200,13 @@ def _check(node: ast.AST, text: str, depth: int) -> None:
         raise FormulaError(
             f"{text[:40]}... chains more than {MOST_DEPTH} operations. Compute it as a column."
         )
-    if not isinstance(node, NODES) or getattr(node, "attr", "").startswith("_"):
+    is_attribute = isinstance(node, ast.Attribute)
+    if isinstance(node, ast.Attribute) and not dotted_name(node) and node.attr not in METHODS:
+        raise FormulaError(
+            f"{text!r} uses .{node.attr}, which a formula cannot. Move it into a function of your "
+            "own, or compute it as a column."
+        )
+    if not isinstance(node, NODES) or (is_attribute and getattr(node, "attr", "").startswith("_")):
         raise FormulaError(
             f"{text!r} uses Python that a formula cannot: {ast.unparse(node)!r}. "
             "Move it into a function, or compute it as a column."

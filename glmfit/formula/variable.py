@@ -18,7 +18,7 @@ from formulaic.transforms.contrasts import Contrasts
 from glmfit.arrays import Array, spread
 from glmfit.errors import DataError, FormulaError, GlmfitError, suggestion
 from glmfit.formula.interpreter import Interpreter
-from glmfit.formula.library import CONSTANTS, CONTRASTS, KNOWN
+from glmfit.formula.library import CONSTANTS, CONTRASTS, KNOWN, LEARNING, SUMMARY_METHODS
 from glmfit.formula.scope import NotNumericError, Scope, UnlearnedError
 from glmfit.formula.syntax import Expression, dotted_name
 from glmfit.formula.table import Table
@@ -59,6 +59,29 @@ class Variable:
     def name(self) -> str:
         return self.expression.text
 
+    @property
+    def may_learn(self) -> bool:
+        """Whether it may still have something to learn: each call learns at most one thing."""
+        calls = (node.func for node in ast.walk(self.expression.tree) if isinstance(node, ast.Call))
+        return len(self.learned) < sum(map(self._learns, calls))
+
+    def _learns(self, function: ast.expr) -> bool:
+        name = dotted_name(function)
+        if name is None:
+            return getattr(function, "attr", "") in SUMMARY_METHODS
+        return name in LEARNING and name not in self.borrowed
+
+    @property
+    def calls_unknown(self) -> bool:
+        """Whether it calls a pandas method or the caller's function, which might do anything."""
+        calls = (node.func for node in ast.walk(self.expression.tree) if isinstance(node, ast.Call))
+        return any(
+            not self._learns(function)
+            and (name is None or not isinstance(self.borrowed.get(name, np.add), np.ufunc))
+            for function in calls
+            for name in [dotted_name(function)]
+        )
+
     def evaluate(self, table: Table, is_whole: bool = False, counts: Array | None = None) -> Column:
         """`is_whole` says that the table is all the training data, so that it may be learned."""
         if self.expression.is_column:
@@ -71,7 +94,7 @@ class Variable:
             )
         interpreter = self._interpreter(table, Scope(self.learned, is_whole, counts))
         value = self._run(interpreter, table)
-        if interpreter.called_unknown and is_whole:
+        if is_whole and self.calls_unknown:
             self.is_rowwise = self.agrees_on_parts(table, value)
         return value
 

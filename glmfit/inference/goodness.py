@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -55,8 +56,8 @@ def log_likelihood(likelihood: Likelihood, deviance: float) -> float:
 class Goodness:
     """Without an estimate, as for a loaded model, the measures are given instead."""
 
-    def __init__(self, estimate: Estimate, **known: float) -> None:
-        self._estimate = estimate
+    def __init__(self, estimate: Any, **known: float) -> None:
+        self._estimate: Estimate = estimate
         vars(self).update(known)
 
     @cached_property

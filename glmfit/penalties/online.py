@@ -25,7 +25,9 @@ MOST_STEPS = 20
 
 
 class Online:
-    def __init__(self, likelihood: Likelihood, coefficients: Array | None = None) -> None:
+    def __init__(
+        self, likelihood: Likelihood, coefficients: Array | None = None, point: Point | None = None
+    ) -> None:
         """The likelihood fixes the columns. Coefficients, if given, are its fit, to go on from."""
         self._template = likelihood.replace(data=None)
         size = likelihood.design.size
@@ -35,7 +37,7 @@ class Online:
         self.coefficients = np.zeros(size) if coefficients is None else coefficients
         if coefficients is not None:
             self._count(likelihood)
-            self._absorb(likelihood)
+            self._absorb(likelihood, point)
 
     @property
     def model_coefficients(self) -> Array:
@@ -67,9 +69,10 @@ class Online:
         self._weight += likelihood.data.totals.weight
         self._rows += likelihood.data.totals.rows
 
-    def _absorb(self, likelihood: Likelihood) -> None:
-        point = _Batch(likelihood)(self.coefficients, "expected")
-        self._pull = self._pull + point.score + point.information @ self.coefficients
+    def _absorb(self, likelihood: Likelihood, point: Point | None = None) -> None:
+        if point is None or point.information is None or len(point.score) > MOST_CORRELATED:
+            point = _Batch(likelihood)(self.coefficients, "expected")
+        self._pull = self._pull + point.score + point.information @ point.coefficients
         self._precision = WithPrior(None, self._pull, self._precision).added_to(point).information
 
 

@@ -141,8 +141,8 @@ def _wrapped(label: str, text: str) -> str:
 
 def number(value: float, decimals: int = 4) -> str:
     """Fixed decimals where they show three digits, and an exponent elsewhere."""
-    if value != value or abs(value) == float("inf"):  # noqa: PLR0124
-        return "NaN" if value != value else f"{value:+}"  # noqa: PLR0124
+    if value != value or abs(value) == float("inf"):
+        return "NaN" if value != value else f"{value:+}"
     if value == 0 or 10.0 ** (2 - decimals) <= abs(value) < 10:
         return f"{value + 0:.{decimals}f}"
     if 10 <= abs(value) < 1e7:
@@ -153,4 +153,4 @@ def number(value: float, decimals: int = 4) -> str:
 
 
 def p_value(value: float) -> str:
-    return "<0.0001" if value < 1e-4 else f"{value:.4f}" if value == value else ""  # noqa: PLR0124
+    return "<0.0001" if value < 1e-4 else f"{value:.4f}" if value == value else ""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,7 +13,6 @@ import pandas as pd
 from glmfit import metrics
 from glmfit.arrays import Array
 from glmfit.design import Rows
-from glmfit.engine import Source
 from glmfit.errors import DataError, ModelError
 from glmfit.inference.model import Model
 from glmfit.inference.prediction import Predictor
@@ -34,6 +34,22 @@ TITLES = {
 }
 
 
+def collector(
+    predictor: Predictor, eta: Callable[[Rows], Array] | None = None
+) -> Callable[[Rows], Any]:
+    """What an evaluation needs of a chunk. `eta` is for the rows of the fit itself."""
+    family, is_number = predictor.model.family, predictor.model.spec.response.kind == "number"
+
+    def collect(rows: Rows) -> tuple[list[Array], list[Array], list[Array], float]:
+        if rows.weight is not None and not rows.weight.all():
+            rows = rows.select(np.flatnonzero(rows.weight))
+        linear = eta(rows) if eta else predictor.limiting(rows, predictor.linear(rows))
+        deviance = rows.weights @ family.unit_deviance(rows.t, linear) if is_number else 0.0
+        return [rows.t], [family.mean(linear)], [rows.weights], deviance
+
+    return collect
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Evaluation:
     """Prints as a report. `measures` is a Series, whose entries are also attributes, as in `.auc`."""
@@ -47,32 +63,18 @@ class Evaluation:
     threshold: float
 
     @classmethod
-    def of(
-        cls, predictor: Predictor, source: Source, dropped: int, threshold: float, eta: Any = None
-    ) -> Evaluation:
-        """`eta` gives a chunk's linear predictor, if the rows are those of the fit."""
-        family = predictor.model.family
-
-        def collect(rows: Rows) -> tuple[list[Array], list[Array], list[Array], float]:
-            if rows.weight is not None and not rows.weight.all():
-                rows = rows.select(np.flatnonzero(rows.weight))
-            linear = eta(rows) if eta else predictor.limiting(rows, predictor.linear(rows))
-            is_number = predictor.model.spec.response.kind == "number"
-            deviance = rows.weights @ family.unit_deviance(rows.t, linear) if is_number else 0.0
-            return [rows.t], [family.mean(linear)], [rows.weights], deviance
-
-        if not source.count:
-            raise DataError(
-                "No rows are left to evaluate: each has a missing value, or there are none."
-            )
-        *parts, deviance = source.total(collect)
+    def of(cls, model: Model, collected: Any, dropped: int, threshold: float) -> Evaluation:
+        """From the sum of `collector`'s function over the rows."""
+        if collected is None or not sum(map(len, collected[0])):
+            raise DataError("No rows are left to evaluate: each has a missing value or no weight.")
+        *parts, deviance = collected
         observed, predicted, weights = (np.concatenate(part, axis=-1) for part in parts)
         if unknown := np.isnan(np.atleast_2d(predicted)).any(axis=0).sum():
             raise DataError(
                 f"The fit does not determine a prediction for {unknown:,} of these rows, because of "
                 "its aliased or infinite estimates. Drop the rows where predict() is NaN, or penalize."
             )
-        return cls(predictor.model, observed, predicted, weights, deviance, dropped, threshold)
+        return cls(model, observed, predicted, weights, deviance, dropped, threshold)
 
     @cached_property
     def measures(self) -> pd.Series[float]:

@@ -26,6 +26,7 @@ class Point:
     magnitude: float  # of the terms summed in `value`, which sets its rounding error
     unit: float  # the size of one row's squared score in the metric of its information
     pearson: float = 0.0
+    kind: str | None = None  # of the information
     penalty: float = 0.0  # what has been taken off `value`
 
     @property

@@ -96,4 +96,5 @@ class Stopping:
             return True
         if decrement <= EPSILON * rounding(point):
             return True
-        return decrement <= rounding(point) and self._since_least >= self.patience
+        is_small = decrement <= min(rounding(point), 1e-6 * point.unit)
+        return is_small and self._since_least >= self.patience

@@ -1,0 +1,79 @@
+"""Teaches a formula's transforms their means and knots from all the batches, never from one."""
+
+from collections.abc import Sequence
+
+from glmfit.arrays import Array
+from glmfit.data.batches import Batches
+from glmfit.data.sketches import Sketch, sketch
+from glmfit.errors import DataError, FormulaError
+from glmfit.formula import Recipe, Table
+from glmfit.formula.frame import role_values
+from glmfit.formula.scope import UnlearnedError
+from glmfit.formula.statistics import Quantiles, Statistic
+from glmfit.formula.variable import Variable
+
+Lesson = tuple[list[Statistic], Sketch]
+
+
+def learn(recipe: Recipe, batches: Batches) -> None:
+    """A pass for each round of learning, and one more for quantiles of many distinct values."""
+    pending: dict[Variable, Array | None] = {v: None for v in recipe.everything if v.may_learn}
+    repeats = recipe.roles.get("freq_weights")
+    while pending:
+        asked = list(pending.items())
+
+        def lessons(
+            table: Table, asked: Sequence[tuple[Variable, Array | None]] = asked
+        ) -> tuple[Lesson | None, ...]:
+            counts = role_values(table, "freq_weights", repeats) if repeats else None
+            return tuple(_lesson(variable, table, counts, brackets) for variable, brackets in asked)
+
+        columns = [name for v in pending for name in v.expression.columns] + [repeats] * bool(
+            repeats
+        )
+        found = batches.total(list(dict.fromkeys(filter(None, columns))), lessons)
+        for (variable, _), lesson in zip(asked, found or [None] * len(asked), strict=True):
+            if lesson is None:
+                del pending[variable]
+                continue
+            (statistic, *_), summary = lesson
+            if not summary.values:
+                raise DataError(f"Cannot compute {variable.name}: all its values are missing.")
+            if summary.slack and isinstance(statistic, Quantiles):
+                pending[variable] = summary.brackets(statistic)
+                continue
+            variable.learned.append(statistic(*summary.joined()))
+            pending[variable] = None
+            if not variable.may_learn:
+                del pending[variable]
+
+
+def _lesson(
+    variable: Variable, table: Table, counts: Array | None, brackets: Array | None
+) -> Lesson | None:
+    try:
+        variable.evaluate(table, counts=counts)
+    except UnlearnedError as need:
+        if need.statistic is None:
+            raise not_rowwise(variable) from None
+        return [need.statistic], sketch(need.statistic, need.values, need.counts, brackets)
+    return None
+
+
+def check_rowwise(recipe: Recipe, table: Table) -> None:
+    """Refuse a user's function whose value in one row depends on the others in the batch."""
+    for variable in recipe.everything:
+        if variable.calls_unknown:
+            try:
+                agrees = variable.agrees_on_parts(table, variable.evaluate(table))
+            except UnlearnedError:
+                agrees = False
+            if not agrees:
+                raise not_rowwise(variable)
+
+
+def not_rowwise(variable: Variable) -> FormulaError:
+    return FormulaError(
+        f"{variable.name} cannot be computed chunk by chunk, because a row's value depends on other "
+        "rows. Compute it as a column first, or use scale(), mean(), quantile() and the like."
+    )

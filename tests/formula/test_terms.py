@@ -1,0 +1,240 @@
+"""Formulas as R and statsmodels users type them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import glmfit
+from glmfit import DataError, FormulaError
+from tests.support import assert_close, assert_same_fit, simulated
+
+
+@pytest.mark.parametrize(
+    ("term", "column"),
+    [
+        ("I(k^2)", lambda d: d.k**2),
+        ("I(-k^2 + 2^-1 * k)", lambda d: -(d.k**2) + d.k / 2),
+        ("{k ** 2}", lambda d: d.k**2),
+        ("I(k %% 4 + k %/% 7)", lambda d: d.k % 4 + d.k // 7),
+        ("I(x > 0 & z < 3 | k == 2)", lambda d: (d.x > 0) & (d.z < 3) | (d.k == 2)),
+        ("I((x > 0) & ~(z < 3))", lambda d: (d.x > 0) & (d.z >= 3)),
+        ("I(!x > 0)", lambda d: d.x <= 0),
+        ("I(h %in% c('u', 'w'))", lambda d: d.h != "v"),
+        ("I(k %in% 1:9)", lambda d: d.k < 10),
+        ("I((x > 0) + (z > 3))", lambda d: 1 * (d.x > 0) + (d.z > 3)),
+        ("as.numeric(h == 'u')", lambda d: d.h == "u"),
+        ("ifelse(x > 0, z, 0)", lambda d: d.z * (d.x > 0)),
+        ("np.where(x > 0, 'b', 'a')", lambda d: d.x > 0),
+        ("log(z, base = 2)", lambda d: np.log2(d.z)),
+        ("np.log (z)", lambda d: np.log(d.z)),
+        ("pmin(k, 10L)", lambda d: d.k.clip(upper=10)),
+        ("k.clip(upper=10)", lambda d: d.k.clip(upper=10)),
+        ("h.map({'u': 1, 'v': 5, 'w': 2})", lambda d: d.h.map({"u": 1, "v": 5, "w": 2})),
+        ("I(g.str[-1] == '1')", lambda d: d.g == "g0001"),
+        ("scale(z, scale = FALSE)", lambda d: d.z - d.z.mean()),
+        ("standardize(z)", lambda d: (d.z - d.z.mean()) / d.z.std(ddof=0)),
+        ("I((z - mean(z)) / np.std(z))", lambda d: (d.z - d.z.mean()) / d.z.std(ddof=0)),
+        ("I(z > median(z))", lambda d: d.z > d.z.median()),
+        ("qcut(z, 4)", lambda d: pd.qcut(d.z, 4)),
+        ("cut(z, quantile(z, seq(0, 1, 0.25)), include.lowest = TRUE)", lambda d: pd.qcut(d.z, 4)),
+        ("cut(z, 3)", lambda d: pd.cut(d.z, 3)),
+        (
+            "cut(k, c(-Inf, 10, 20, Inf), right = F)",
+            lambda d: pd.cut(d.k, [0, 10, 20, 99], right=False),
+        ),
+        ("pd.cut(k, [0, 10, 99])", lambda d: d.k > 10),
+        ("C(h, Treatment(reference='v'))", lambda d: pd.Categorical(d.h, ["v", "u", "w"])),
+        ("C(h, contr.treatment('w'))", lambda d: pd.Categorical(d.h, ["w", "u", "v"])),
+        ("factor(h, levels = c('w', 'v', 'u'))", lambda d: pd.Categorical(d.h, ["w", "v", "u"])),
+        ("relevel(as.factor(w), ref = '2')", lambda d: pd.Categorical(d.w, [2, 1, 3])),
+    ],
+)
+def test_a_term_equals_its_column(data, term, column):
+    fit = glmfit.glm(f"value ~ {term}", data)
+    assert_same_fit(fit, glmfit.glm("value ~ made", data.assign(made=column(data))), names=False)
+    assert_close(fit.predict(data.iloc[[7]]), fit.fittedvalues.iloc[[7]])
+
+
+def test_names_and_order_are_rs(data):
+    fit = glmfit.glm("value ~ h:C(w) + I(x^2) + C(w) + h", data)
+    assert fit.params.index[:7].tolist() == [
+        "Intercept",
+        "I(x^2)",
+        "C(w)[T.2]",
+        "C(w)[T.3]",
+        "h[T.v]",
+        "h[T.w]",
+        "h[T.v]:C(w)[T.2]",
+    ]
+    assert fit.params.index[7] == "h[T.w]:C(w)[T.2]"
+    assert (
+        glmfit.glm("value ~ cut(k, c(0, 10, 30))", data).params.index[1]
+        == "cut(k, c(0, 10, 30))[T.(10,30]]"
+    )
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int32"])
+def test_integers_do_not_overflow(data, dtype):
+    data["k"] = data.k * (4 if dtype == "int8" else 10**7)
+    data["j"] = data.k[::-1].to_numpy()
+    formula = "value ~ k:j + I(k^2) + np.square(j)"
+    assert_same_fit(
+        glmfit.glm(formula, data.astype({"k": dtype, "j": dtype})),
+        glmfit.glm(formula, data.astype({"k": float, "j": float})),
+    )
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "Sepal.Length",
+        "`body mass`",
+        "Q('a-b')",
+        "class",
+        "C",
+        "log",
+        "肿瘤大小",
+        "आय",
+        "T",
+        "in",
+        "`a)~b`",
+    ],
+)
+def test_odd_column_names(data, name):
+    column = name.strip("`").removeprefix("Q('").removesuffix("')")
+    formula = "value ~ {0} + log({0}) + scale({0}):C(h)"
+    renamed = data.rename(columns={"z": column})
+    with pytest.warns(glmfit.AliasingWarning):
+        assert_same_fit(
+            glmfit.glm(formula.format(name), renamed),
+            glmfit.glm(formula.format("z"), data),
+            names=False,
+        )
+
+
+def test_quoted_names_share_no_state(data):
+    fit = glmfit.glm(
+        "value ~ scale(`a b`) + scale(`a-b`)", data.rename(columns={"x": "a b", "z": "a-b"})
+    )
+    assert_same_fit(fit, glmfit.glm("value ~ scale(x) + scale(z)", data), names=False)
+
+
+def test_the_callers_functions_and_scalars_are_frozen(data):
+    def hinge(x, at):
+        return np.maximum(x - at, 0)
+
+    knots, degree = [2.0, 3.0], 2
+    fit = glmfit.glm("value ~ hinge(x, degree / 4) + ns(z, knots=knots) + poly(k, degree)", data)
+    knots[0] = 1.5
+    assert_close(fit.predict(data), fit.fittedvalues)
+    assert len(fit.params) == 5 + degree and callable(hinge)  # noqa: PT018
+
+
+@pytest.mark.parametrize("term", ["agee", "log(agee)", "I(x * agee)", "agee.clip(1)"])
+def test_a_misspelled_column_is_never_the_callers_variable(data, term):
+    for agee in (data.z, data.z.to_numpy(), list(data.z)):  # noqa: B007
+        with pytest.raises(FormulaError, match="agee"):
+            glmfit.glm(f"value ~ {term}", data.assign(age=1))
+    with pytest.raises(FormulaError, match="Did you mean 'cost'"):
+        glmfit.glm("value ~ " + term.replace("agee", "cots"), data)
+
+
+def test_summaries_are_those_of_the_training_data(data):
+    def top(x):
+        return x.max()
+
+    fit = glmfit.glm("value ~ I(x - x.mean()) + I(z / top(z))", data)
+    assert_close(fit.predict(data.tail(3)), fit.fittedvalues.tail(3))
+
+
+@pytest.mark.parametrize("term", ["demean(x)", "x.rank()", "np.cumsum(x)", "pd.qcut(x, 3)"])
+def test_a_function_of_all_rows_cannot_predict(data, term):
+    def demean(x):
+        return x - x.mean()
+
+    fit = glmfit.glm(f"value ~ {term}", data)
+    with pytest.raises(FormulaError, match="depends on the other rows"):
+        fit.predict(data)
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "scale(x)",
+        "center(x)",
+        "I(x > 2)",
+        "cut(x, 3)",
+        "ifelse(x > 4, 1, 0)",
+        "ns(x, df=2)",
+        "factor(x %/% 6)",
+        "x.isin([1, 2, 9])",
+    ],
+)
+def test_a_missing_value_drops_only_its_row(d, term):
+    d.loc[4, "x"] = np.nan
+    fit = glmfit.glm(f"c ~ {term}", d, "poisson")
+    assert_same_fit(fit, glmfit.glm(f"c ~ {term}", d.dropna(), "poisson"))
+    assert fit.predict(d).isna().tolist() == d.x.isna().tolist()
+
+
+def test_missing_values_can_be_modelled(data):
+    data.loc[:50, "x"] = np.nan
+    assert glmfit.glm("value ~ is.na(x) + ifelse(is.na(x), 0, x)", data).nobs == len(data)
+    assert glmfit.glm("value ~ x.isna() + x.fillna(x.mean())", data).nobs == len(data)
+
+
+def test_splines_extrapolate_as_in_r(d):
+    new = {"x": [-2, 14]}
+    assert_close(glmfit.glm("c ~ bs(x, df=5)", d).predict(new), [31.93609108, -79.09054124])
+    assert_close(glmfit.glm("c ~ ns(x, df=3)", d).predict(new), [-1.35325062, 21.48594934])
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("value", "needs a response"),
+        ("~ x", "needs a response"),
+        ("value ~ x ~ z", "needs a response"),
+        ("value ~ x +", "operator"),
+        ("value ~ x z", "operator"),
+        ("value ~ (x + z", "bracket"),
+        ("value ~ log(x", "never closed"),
+        ("value ~ x^2", r"I\(x\^2\)"),
+        ("value ~ 2 * x", "number"),
+        ("value ~ x > 0", r"inside I\(\)"),
+        ("value ~ x + (1 | g)", "random effects"),
+        ("value ~ lgo(z)", "Did you mean 'log'"),
+        ("value ~ 0", "no coefficient"),
+        ("value ~ value + x", "also a predictor"),
+        ("y + count ~ x", "cbind"),
+        ("value ~ x:offset(z)", "interaction"),
+        ("value ~ mean(x)", "one value for each row"),
+        ("value ~ poly(w, 3)", "distinct values"),
+        ("value ~ bs(x, df=2)", "at least 3"),
+        ("value ~ relevel(h, 'q')", "no level 'q'"),
+        ("value ~ factor(h, levels=c('u', 'v'))", "leaves out 'w'"),
+        ("value ~ I(k == '1')", "compares numbers with the text"),
+        ("value ~ x.to_pickle('file')", "cannot"),
+        ("value ~ I([i for i in x])", "[Cc]annot"),
+        ("value ~ " + "(" * 500 + "x" + ")" * 500, "50 deep"),
+        ("value ~ " + "log(" * 500 + "x" + ")" * 500, "50 deep"),
+        ("value ~ I(" + "x + " * 5000 + "x)", "operations|complex"),
+        ("value ~ " + " * ".join(f"I(x + {k})" for k in range(40)), "50,000 terms"),
+        ("value ~ (" + " + ".join(f"I(x + {k})" for k in range(60)) + ")^9", "50,000 terms"),
+        ("value ~ factor(x):factor(z)", "limits"),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_bad_formulas_are_explained(data, formula, message):
+    with pytest.raises(FormulaError, match=message):
+        glmfit.glm(formula, data)
+
+
+def test_an_id_column_is_refused():
+    data = simulated(120_000).assign(id=lambda frame: "row " + frame.index.astype(str) + " id")
+    with pytest.raises(DataError, match="120,000 levels"):
+        glmfit.logit("y ~ id", data)
+    with pytest.raises(DataError, match="limit without a penalty"):
+        glmfit.logit(
+            "y ~ factor(a) + factor(b)", data.assign(a=data.index % 11_000, b=data.index // 10)
+        )

@@ -1,0 +1,127 @@
+import html
+import re
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from wcwidth import wcswidth
+
+import glmfit
+from tests.support import simulated
+
+HOSTILE = ["<script>alert(1)</script>", r"\input{x} & 5% $_#^~", "[a](b) *c* | `d`", "two\nlines"]
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
+
+
+@pytest.fixture
+def hostile(data):
+    data["h"] = np.array(["!", *HOSTILE])[data.k % 5]
+    return glmfit.logit("y ~ h", data)
+
+
+def test_the_summary_says_what_was_fitted(births):
+    text = str(
+        glmfit.logit(
+            "low ~ age + lwt + race + smoke", births.assign(age=births.age.mask(births.index < 2))
+        ).summary()
+    )
+    for expected in (
+        "Logistic regression",
+        "low = 1",
+        "187 used, 2 dropped",
+        "race = black; smoke = no",
+        "McFadden",
+        "AIC",
+    ):
+        assert expected in text
+    assert max(map(len, text.splitlines())) <= 80
+    assert text.isascii()
+
+
+def test_wide_characters_line_up(data):
+    data = data.assign(肿瘤大小=data.x, 分组=np.where(data.k > 9, "治疗组", "对照"))
+    lines = (
+        str(glmfit.logit("y ~ 肿瘤大小 + z + 分组", data).summary()).split("\n\n")[2].splitlines()
+    )
+    assert len(lines) == 6
+    assert len(set(map(wcswidth, lines))) == 1
+
+
+def test_a_long_term_is_cut_short():
+    text = str(glmfit.glm("value ~ g + x", simulated(5000, levels=400)).summary())
+    assert "389 more in tidy()" in text
+    assert "\nx " in text
+
+
+@pytest.mark.parametrize(
+    "view", [lambda fit: fit.summary(), lambda fit: glmfit.table({HOSTILE[0]: fit})]
+)
+def test_labels_stay_text(hostile, view):
+    document = view(hostile)
+    assert "<script>" not in document.as_html() + document.as_markdown()
+    shown = html.unescape(re.sub("<[^>]*>", "", document._repr_html_()))
+    assert all(label in shown for label in HOSTILE[:3])
+    assert r"\[a\](b) \*c\* \| \`d\`" in document.as_markdown()
+    assert (
+        r"\textbackslash{}input\{x\} \& 5\% \$\_\#\textasciicircum{}\textasciitilde{}"
+        in document.as_latex()
+    )
+    assert r"two\nlines" in document.as_text()
+
+
+def test_fits_side_by_side(births):
+    small, large = glmfit.logit("low ~ smoke", births), glmfit.logit("low ~ smoke + lwt", births)
+    rows = [
+        line.split()
+        for line in str(glmfit.table([small, large], labels={"lwt": "Weight"})).splitlines()
+    ]
+    assert ["smoke[T.yes]", "0.704*", "0.677*"] in rows
+    assert ["Weight", "-0.013*"] in rows
+    assert ["Observations", "189", "189"] in rows
+    assert "[1.081, 3.783]" in str(glmfit.table(small, ratios=True, intervals=True))
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda plot, ax: plot.odds_ratios(ax),
+        lambda plot, ax: plot.effect("x", "h", ax),
+        lambda plot, ax: plot.effect("h", "x", ax),
+        lambda plot, ax: plot.roc(ax=ax),
+        lambda plot, ax: plot.calibration(ax=ax),
+        lambda plot, ax: plot.residuals("fitted", ax),
+        lambda plot, ax: plot.residuals("qq", ax),
+        lambda plot, ax: plot.residuals("leverage", ax),
+        lambda plot, ax: plot.convergence(ax),
+    ],
+)
+def test_plots_take_and_return_axes(data, draw):
+    plot = glmfit.logit(
+        "y ~ x * h + factor(w)", data.assign(h=data.h.replace("v", r"$\bad{$"))
+    ).plot
+    figure, ax = plt.subplots()
+    assert draw(plot, ax) is ax
+    assert ax.has_data()
+    figure.canvas.draw()
+    assert draw(plot, None) is not ax
+
+
+def test_plots_show_the_models_numbers(data):
+    fit = glmfit.logit("y ~ x + z", data)
+    assert np.allclose(fit.plot.odds_ratios().lines[0].get_xdata(), np.exp(fit.params[1:]))
+    x, p = fit.plot.effect("x").lines[0].get_data()
+    assert (x[0], x[-1]) == (data.x.min(), data.x.max())
+    assert np.allclose(p, fit.predict({"x": x, "z": data.z.quantile(0.5, "lower")}))
+    assert len(glmfit.glm("grade ~ x", data, "ordinal").plot.effect("x").lines) == 4
+
+
+def test_progress_is_silent_unless_asked_for(d, capsys):
+    glmfit.logit("y ~ x", d)
+    assert capsys.readouterr().err == ""
+    glmfit.logit("y ~ x", d, progress=True)
+    assert "Fitting" in capsys.readouterr().err

@@ -1,0 +1,124 @@
+import pickle
+import tracemalloc
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import glmfit
+from glmfit.sklearn import GLMClassifier, GLMRegressor
+from tests.support import assert_close, simulated
+
+NUMBERS = ["x", "z", "k"]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@parametrize_with_checks([GLMClassifier(), GLMRegressor(), GLMClassifier(alpha=0.01, l1_ratio=0.5)])
+def test_scikit_learn_conventions(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize(
+    "holder",
+    [lambda x: x, np.ascontiguousarray, np.asfortranarray, sparse.csr_array, sparse.csc_matrix],
+)
+@pytest.mark.parametrize("alpha", [0, 0.01])
+@pytest.mark.parametrize("rows", [400, 100_000])
+def test_equals_the_formula_fit(holder, alpha, rows):
+    data = simulated(rows)
+    x = holder(data[NUMBERS].astype(float))
+    fit = glmfit.logit("y ~ x + z + k", data, weights="w", penalty=glmfit.ElasticNet(alpha))
+    model = GLMClassifier(alpha=alpha).fit(x, data.y, data.w)
+    assert_close([*model.intercept_, *model.coef_[0]], fit.params)
+    assert_close(model.predict_proba(x)[:, 1], fit.fittedvalues)
+
+
+def test_formulas_and_text_columns(data):
+    fit = glmfit.glm("count ~ ns(x, df=3) + h + offset(log(z))", data, "poisson")
+    model = GLMRegressor("poisson", formula="ns(x, df=3) + h + offset(log(z))").fit(
+        data, data["count"]
+    )
+    assert model.coef_names_ == fit.params.index[1:].tolist()
+    assert_close(pickle.loads(pickle.dumps(model)).predict(data), fit.fittedvalues)
+    classes = GLMClassifier().fit(data[["x", "h"]], data.grade)
+    assert_close(
+        classes.predict_proba(data[["x", "h"]]),
+        glmfit.glm("grade ~ x + h", data, "multinomial").fittedvalues,
+    )
+
+
+def test_balanced_class_weights(data):
+    model = GLMClassifier(class_weight="balanced").fit(data[["x"]], data.y)
+    weights = 1 / data.groupby("y").y.transform("size")
+    assert_close(model.intercept_, glmfit.logit("y ~ x", data, weights=weights).params["Intercept"])
+
+
+def test_grid_search_in_a_pipeline(data):
+    search = GridSearchCV(
+        make_pipeline(StandardScaler(), GLMClassifier()),
+        {"glmclassifier__alpha": [0.001, 10]},
+        scoring="neg_log_loss",
+    )
+    assert search.fit(data[NUMBERS], data.y).best_params_ == {"glmclassifier__alpha": 0.001}
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_separable_data_are_classified(classes):
+    x = np.arange(12.0)[:, None]
+    y = np.arange(12) * classes // 12
+    with pytest.warns(glmfit.SeparationWarning):
+        model = GLMClassifier().fit(x, y)
+    assert (model.predict(x + 0.3) == y).all()
+    assert (model.predict(x - 0.3) == y).all()
+
+
+@pytest.mark.parametrize("ratio", [0, 1])
+def test_wide_sparse_input_is_never_densified(ratio):
+    random = np.random.default_rng(0)
+    x = sparse.random_array((5000, 50_000), density=4e-4, rng=random, format="csr")
+    x = sparse.hstack([random.normal(size=(5000, 1)), x], format="csr")
+    y = x[:, [0]].toarray()[:, 0] + random.logistic(size=5000) / 3 > 0
+    GLMClassifier(alpha=1).fit(x[:, :2], y)
+    tracemalloc.start()
+    model = GLMClassifier(alpha=0.03, l1_ratio=ratio).fit(x, y)
+    online = GLMClassifier(alpha=0.03, l1_ratio=ratio).partial_fit(x, y, [False, True])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < x.shape[0] * x.shape[1] * 8 / 10
+    assert min(model.score(x, y), online.score(x, y)) > 0.8
+
+
+@pytest.mark.parametrize(
+    ("target", "alpha"), [("y", 0), ("y", 0.02), ("grade", 0), ("value", 0), ("count", 0)]
+)
+@pytest.mark.parametrize("batch", [1, 200])
+def test_partial_fit_approaches_the_full_fit(target, alpha, batch):
+    data = simulated(600 if batch == 1 else 6000)
+    x, y = data[NUMBERS].to_numpy(), data[target].to_numpy()
+    is_class = target in ("y", "grade")
+    whole, online = (
+        GLMClassifier(alpha=alpha)
+        if is_class
+        else GLMRegressor("poisson" if target == "count" else "gaussian")
+        for _ in range(2)
+    )
+    for first in range(0, len(x), batch):
+        online.partial_fit(
+            x[first : first + batch], y[first : first + batch], *[np.unique(y)] * is_class
+        )
+    assert_close(
+        online.coef_,
+        whole.fit(x, y).coef_,
+        atol=1e-6 if target == "value" else 0.1 if batch == 1 else 0.01,
+    )
+
+
+def test_partial_fit_goes_on_from_a_fit():
+    data = simulated(4000)
+    x, y = data[NUMBERS], data.value
+    model = GLMRegressor().fit(x[:3000], y[:3000]).partial_fit(x[3000:], y[3000:])
+    assert_close(model.coef_, GLMRegressor().fit(x, y).coef_, atol=1e-7)
