@@ -58,8 +58,8 @@ class Matrices:
     def rows(self, X: Any) -> Rows:
         if self.spec:
             rows, unknown = self.spec.encode_new(self.spec.new_table(X, {}))
-            numbers = [*rows.numbers.arrays, *filter(np.ndim, [rows.offsets])]
-            if unknown is not None or not all(np.isfinite(x).all() for x in numbers):
+            arrays = [*rows.numbers.arrays, *filter(np.ndim, [rows.offsets])]
+            if unknown is not None or not all(np.isfinite(x).all() for x in arrays):
                 raise DataError(
                     "X has NaN or infinite values in the formula's terms. Impute them first."
                 )
@@ -119,8 +119,8 @@ class Learner:
             if not estimate.cone:
                 return estimate
             warn(
-                "Some rows are predicted perfectly, so the unpenalized coefficients are infinite. A "
-                f"ridge of alpha={SEPARABLE_ALPHA:g} is used instead. Set alpha to choose your own.",
+                "Some rows are predicted perfectly, so unpenalized coefficients would be infinite. "
+                f"A ridge of alpha={SEPARABLE_ALPHA:g} is used. Set alpha to choose your own.",
                 SeparationWarning,
             )
             penalty = ElasticNet(SEPARABLE_ALPHA, 0)
@@ -165,7 +165,9 @@ class Learner:
         """For several classes, a row for each."""
         if self.matrices.spec:
             design = Design(self.matrices.layout)
-            each = dict(enumerate(design.spread(b[design.columns]) for b in self._by_class()))
+            each: dict[Any, Array] = dict(
+                enumerate(design.spread(b[design.columns]) for b in self._by_class())
+            )
             columns = joined(
                 Memory(self.matrices.rows(X)),
                 lambda rows: {

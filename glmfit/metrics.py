@@ -45,7 +45,7 @@ def auc_interval(
 
 
 def roc_curve(y: Any, score: Any, weights: Any = None) -> pd.DataFrame:
-    """The rates of false and true positives, calling a score at or above each threshold positive."""
+    """False and true positive rates, calling a score at or above each threshold positive."""
     return Ranking.of(y, score, weights).roc_curve()
 
 
@@ -96,7 +96,7 @@ def binned_means(predicted: Array, totals: Array, weights: Array, bins: int) -> 
     else:
         order = np.argsort(predicted)
         edges = predicted[order[np.searchsorted(weights[order].cumsum(), shares * weights.sum())]]
-    codes = np.zeros(len(predicted), np.uint8 if bins < 256 else np.intp)
+    codes: Array = np.zeros(len(predicted), np.uint8 if bins < 256 else np.intp)
     for edge in edges:
         codes += predicted > edge
     codes = codes.astype(np.intp)

@@ -50,7 +50,7 @@ class Plots:
     def effect(
         self, variable: str, by: str | None = None, ax: Axes | None = None, alpha: float = 0.05
     ) -> Axes:
-        """The predicted mean over a variable's range or levels, with a band, for each level of `by`.
+        """The predicted mean along a variable, with a band, for each level of `by`.
 
         Other numbers are held at their medians, and other factors at their commonest levels.
         """

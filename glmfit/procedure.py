@@ -1,4 +1,4 @@
-"""From the arguments of `glm` to a result: which estimator runs, and which covariance follows it."""
+"""From the arguments of `glm` to a result: which estimator runs on which likelihood."""
 
 from __future__ import annotations
 
@@ -106,7 +106,8 @@ class Procedure:
             self.estimates_theta or getattr(self.solver, "batch_size", None)
         ):
             raise ModelError(
-                "penalty='firth' takes neither batch_size nor an estimated theta. Leave out the one, or fix the other with NegativeBinomial(theta)."
+                "penalty='firth' takes neither batch_size nor an estimated theta. Leave out the "
+                "one, or fix the other with NegativeBinomial(theta)."
             )
 
     def request(

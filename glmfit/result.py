@@ -63,7 +63,7 @@ class Fit:
 
     @property
     def params(self) -> pd.Series[float]:
-        """The estimates: NaN if aliased; +inf, -inf or, with no determined sign, NaN if separated."""
+        """The estimates: NaN if aliased; if separated, +inf, -inf, or NaN for an unknown sign."""
         return self._per_coefficient(self._model.estimates)
 
     @property
@@ -98,7 +98,7 @@ class Fit:
 
     @property
     def scale(self) -> float:
-        """The dispersion: 1 where the family fixes it, else Pearson's chi-square over `df_resid`."""
+        """The dispersion: 1 if the family fixes it, else Pearson's chi-square over `df_resid`."""
         return self._model.scale
 
     @property
@@ -318,7 +318,7 @@ class Fit:
     # Tests
 
     def anova(self) -> pd.DataFrame:
-        """Analysis of deviance, adding the terms in order: chi-square, or F if `scale` is estimated."""
+        """Analysis of deviance, adding terms in order: chi-square, or F for an estimated scale."""
         return anova.sequential(self._model, self._needs_data("anova()")[1], self.deviance)
 
     def drop1(self) -> pd.DataFrame:
@@ -347,7 +347,7 @@ class Fit:
         return marginal_effects(self._model, self._needs_data("marginal_effects()")[0], alpha)
 
     def vif(self) -> pd.DataFrame:
-        """Each term's generalized variance inflation, and `se_inflation`, which is gvif^(1 / 2df)."""
+        """Each term's generalized variance inflation, and `se_inflation`, gvif^(1 / 2df)."""
         return variance_inflation(self._model)
 
     def resid_quantile(self, seed: int = 0) -> Any:
@@ -376,7 +376,7 @@ class Fit:
 
     @property
     def plot(self) -> Plots:
-        """`odds_ratios`, `rate_ratios`, `effect`, `roc`, `calibration`, `residuals`, `convergence`."""
+        """Plots of the fit, such as `fit.plot.odds_ratios()`. They need matplotlib."""
         return Plots(self)
 
     # Storage

@@ -166,6 +166,8 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
         intercept_: One for each row of `coef_`.
     """
 
+    classes_: Array
+
     def __init__(
         self,
         *,

@@ -197,7 +197,7 @@ def product(parts: Iterable[tuple[Expr, float]]) -> Expr:
             collected[base] = collected.get(base, 0.0) + exponent * power
     for base, power in list(collected.items()):
         if not power.is_integer() and collected.get(-base, 0.5).is_integer():
-            scale *= (-1) ** collected[-base]
+            scale *= -1 if collected[-base] % 2 else 1
             collected[base] += collected.pop(-base)
     collected = {base: power for base, power in collected.items() if power}
     if not collected or not scale:

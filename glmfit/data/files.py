@@ -13,11 +13,10 @@ Inspect = Callable[[str], Mapping[str, Any] | None]  # a file's column types; No
 
 def parquet_files(patterns: Iterable[str]) -> list[str]:
     """The local files that some paths, folders or patterns stand for."""
-    files = []
-    for match in (
-        Path(m) for pattern in patterns for m in sorted(glob.glob(pattern, recursive=True))
-    ):
-        files += sorted(match.rglob("*")) if match.is_dir() else [match]
+    files: list[Path] = []
+    for pattern in patterns:
+        for match in map(Path, sorted(glob.glob(pattern, recursive=True))):  # noqa: PTH207
+            files += sorted(match.rglob("*")) if match.is_dir() else [match]
     return [str(file) for file in files if file.suffix in (".parquet", ".parq", ".pq")]
 
 

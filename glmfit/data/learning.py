@@ -74,6 +74,6 @@ def check_rowwise(recipe: Recipe, table: Table) -> None:
 
 def not_rowwise(variable: Variable) -> FormulaError:
     return FormulaError(
-        f"{variable.name} cannot be computed chunk by chunk, because a row's value depends on other "
-        "rows. Compute it as a column first, or use scale(), mean(), quantile() and the like."
+        f"{variable.name} cannot be computed chunk by chunk, because a row's value depends on "
+        "other rows. Compute it as a column first, or use scale(), mean(), quantile() and the like."
     )

@@ -153,6 +153,6 @@ def _check_response(spec: Spec, frame: Frame, rows: Rows, family: Any) -> None:
         )
     raise DataError(
         f"The response {name} has values that the {family.name} family cannot have: "
-        f"{listing(map(label, np.unique(y[refused])))}, in {len(refused):,} rows, first in {first}. "
-        f"{family.describe_support()} Drop those rows, or choose another family."
+        f"{listing(map(label, np.unique(y[refused])))}, in {len(refused):,} rows, first in "
+        f"{first}. {family.describe_support()} Drop those rows, or choose another family."
     )

@@ -45,7 +45,7 @@ class Part(NamedTuple):
 
 
 class Layout:
-    """`size` model columns, of which the model has those masked by `kept`. Parts never share a column."""
+    """`size` model columns, of which those masked by `kept` are in use."""
 
     def __init__(self, parts: Sequence[Part], size: int) -> None:
         plain = [part for part in parts if part.coding is None]

@@ -44,7 +44,7 @@ class StackedDesign:
 
     @classmethod
     def parallel(cls, columns: Design, predictors: int, pairs: Pairs) -> StackedDesign:
-        """Each predictor is its own intercept, less slopes that all share. The slopes come first."""
+        """Each predictor is its own intercept, less shared slopes, which come first."""
         unit, each = sparse.eye_array(columns.size, format="csr"), np.ones((predictors, 1))
         own, to_model = sparse.eye_array(predictors), sparse.csr_array(columns.to_model)
         return cls(

@@ -43,7 +43,7 @@ class Binomial(ExponentialFamily):
 
 
 class Gaussian(ExponentialFamily):
-    """As in R, a prior weight divides the row's variance; elsewhere it multiplies its likelihood."""
+    """As in R, a prior weight divides a row's variance, instead of multiplying its likelihood."""
 
     def saturated_llf(self, y: Array, weight: Any, trials: Any, dispersion: float) -> Array:
         return np.asarray(self.log_base(np.zeros(y.shape), dispersion / weight))
@@ -54,6 +54,8 @@ class Gaussian(ExponentialFamily):
 
 class NegativeBinomial(ExponentialFamily):
     """Counts with variance μ + μ²/θ, for a known θ. `family="negative_binomial"` estimates θ."""
+
+    theta: float
 
     def __init__(self, theta: float) -> None:
         if not (isinstance(theta, Real) and 0 < theta < np.inf):
@@ -81,6 +83,8 @@ class Tweedie(ExponentialFamily):
 
     As in R, there is no log-likelihood: b(y, φ) has no closed form.
     """
+
+    power: float
 
     def __init__(self, power: float) -> None:
         if not (isinstance(power, Real) and 1 <= power < np.inf):

@@ -22,7 +22,7 @@ class RowTerms(NamedTuple):
     value: float  # the sum of ℓ; not finite where some η is infeasible
     magnitude: float  # of the terms that cancel in that sum
     score: Array  # dℓ/dη
-    information: Array | None  # -d²ℓ/dη², or its expectation
+    information: Any  # -d²ℓ/dη², or its expectation
     pearson: float  # the sum of squared Pearson residuals, if the dispersion is estimated
 
 
@@ -96,7 +96,7 @@ class LinkedFamily:
 
     @cached_property
     def infinite_edges(self) -> dict[float, float]:
-        """The values of T(y) that are fitted best by an infinite η, each with the sign of that η."""
+        """The values of T(y) that an infinite η fits best, each with the sign of that η."""
         ends = {edge: self.link(edge) for edge in self.family.reachable_edges}
         return {edge: float(np.sign(eta)) for edge, eta in ends.items() if np.isinf(eta)}
 
@@ -147,7 +147,7 @@ class LinkedFamily:
         if self.is_bounded and not (
             self.domain[0] < eta.min(initial=np.inf) and eta.max(initial=-np.inf) < self.domain[1]
         ):
-            return RowTerms(-np.inf, 0.0, np.zeros(t.shape), kind and np.zeros(t.shape), 0.0)  # type: ignore[arg-type]
+            return RowTerms(-np.inf, 0.0, np.zeros(t.shape), kind and np.zeros(t.shape), 0.0)
         values = self._programs[kind].run(eta)
         terms = self._combine(t, weight, kind, *values)
         overflowed = not self.is_canonical and not np.isfinite(terms.value + terms.score.sum())

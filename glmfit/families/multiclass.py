@@ -81,7 +81,7 @@ class Multiclass(ABC):
             score,
             kind and information,
             0.0,
-        )  # type: ignore[arg-type]
+        )
 
     @abstractmethod
     def row_terms(
@@ -182,7 +182,10 @@ class Multinomial(Multiclass):
 
 
 class Ordinal(Multiclass):
-    """Cumulative links: P(Y <= k) = F(η[k]), with η[k] = cut[k] - x'β. The information is observed."""
+    """Cumulative links: P(Y <= k) = F(η[k]), with η[k] = cut[k] - x'β.
+
+    Its information is always the observed kind, as in R's polr.
+    """
 
     name, response_kind, offset_sign = "ordinal", "ordered", -1
 

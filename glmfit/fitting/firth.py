@@ -74,13 +74,12 @@ def firth(
     if not point.is_feasible:
         point = objective(likelihood.start())
     try:
-        for count, (point, step, *_) in enumerate(
-            solver.iterate(objective, point, point.information)
-        ):
+        for count, iterate in enumerate(solver.iterate(objective, point, point.information)):
+            point = iterate.point
             if count:
                 history.record(likelihood, point.coefficients, point.value + point.penalty)
     except StalledError as error:
         raise NotConvergedError(f"Firth's fit did not converge: {error}", history) from None
-    point = likelihood(point.coefficients + step, "expected")
+    point = likelihood(point.coefficients + iterate.step, "expected")
     history.conclude(likelihood, point.coefficients, point.value)
     return Estimate(likelihood, point.coefficients, point, history, dependencies, is_firth=True)

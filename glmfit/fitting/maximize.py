@@ -39,7 +39,7 @@ def maximize(
 def independent(
     likelihood: Likelihood, start: Predictor | None, pilot: bool
 ) -> tuple[Likelihood, Matrix, Point, Information]:
-    """Drop aliased columns and repair ill-conditioned ones, if the first information calls for it."""
+    """Drop aliased columns and repair ill-conditioned ones, if the information calls for it."""
     dependencies = []
     point, guide = begin(likelihood, start, pilot)
     while not likelihood.is_sound(guide):
@@ -67,6 +67,9 @@ class Search:
     history: History
     cone: Cone | None = None
     repairs_left: int = 4
+
+    def __post_init__(self) -> None:
+        self._first = self.likelihood.design
 
     def run(self, solver: Solver, point: Point, guide: Information) -> Estimate:
         try:
@@ -97,21 +100,17 @@ class Search:
     def _climb(
         self, solver: Solver, point: Point, guide: Information, most: int | None = None
     ) -> Iterate:
-        """The solver's last iterate, on the limiting problem if the fit turns out to be separated."""
+        """The solver's last iterate, on the limiting problem if there is separation."""
         while True:
             likelihood, watch = self.likelihood, Watch(self.likelihood)
             try:
                 for count, iterate in enumerate(solver.iterate(likelihood, point, guide)):
+                    point = iterate.point
                     if count:
-                        point = iterate.point
                         self.history.record(likelihood, point.coefficients, point.value)
-                    b = iterate.point.coefficients
-                    if self._has_found_limit(solver, watch, iterate, count):
-                        break
-                    if (
-                        count
-                        and (b := self._reconditioned(iterate.point)) is not point.coefficients
-                    ):
+                    found = self._limit(solver, watch, iterate, count)
+                    b = self._reconditioned(point) if found is None else found
+                    if self.likelihood is not likelihood:
                         break
                     if iterate.is_final or count == most:
                         return iterate
@@ -133,23 +132,31 @@ class Search:
             self.likelihood, b = self.likelihood.reconditioned(b)
         return b
 
-    def _has_found_limit(self, solver: Solver, watch: Watch, iterate: Iterate, count: int) -> bool:
+    def _limit(self, solver: Solver, watch: Watch, iterate: Iterate, count: int) -> Array | None:
+        """If the fit is separated, move to the limiting problem and say where to go on from."""
         if isinstance(solver, GradientAscent):
             # First-order steps prove nothing either way, so let Newton's look.
-            if not self.likelihood.family.infinite_edges:
-                return False
-            if not (iterate.is_final or count == BEFORE_DIAGNOSIS):
-                return False
+            is_due = iterate.is_final or count == BEFORE_DIAGNOSIS
+            if not (is_due and self.likelihood.family.infinite_edges):
+                return None
             scout = Search(self.likelihood, History(), self.cone)
             point = self.likelihood(iterate.point.coefficients, "expected")
-            scout._climb(IRLS(), point, point.information, most=100)
-            found = scout.likelihood is not self.likelihood
+            last = scout._climb(IRLS(), point, point.information, most=100)
+            if scout.cone is self.cone:
+                return None
             self.likelihood, self.cone = scout.likelihood, scout.cone
-            return found
-        separation = watch.has_cause(iterate) and find_separation(self.likelihood, iterate)
-        if separation:
-            self.likelihood, self.cone = separation
-        return bool(separation)
+            return last.point.coefficients
+        if not watch.has_cause(iterate):
+            return None
+        # Columns that were repaired for vanishing weights would blur the null space.
+        likelihood, b, step = self.likelihood, iterate.point.coefficients, iterate.step
+        if likelihood.design is not self._first:
+            b, step = (self._first.from_plain(likelihood.design.to_plain(v)) for v in (b, step))
+        separation = find_separation(likelihood.replace(design=self._first), b, step)
+        if separation is None:
+            return None
+        self.likelihood, self.cone = separation
+        return b
 
     def _follow_barrier(self, b: Array, unit: float) -> tuple[Array, bool]:
         likelihood, totals = self.likelihood, self.likelihood.data.totals

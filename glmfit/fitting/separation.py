@@ -1,8 +1,8 @@
 """Separation: a direction that improves the fit of some rows forever and changes no other.
 
 It is proved, never guessed from the size of a coefficient. The fit only nominates rows. The other
-rows' null space holds all candidate directions, and one is accepted when every nominated row that it
-moves is seen to gain. That no separated row is left is proved in turn by the limiting fit, whose
+rows' null space holds all candidate directions, and one is accepted when every nominated row that
+it moves is seen to gain. That no separated row is left is proved in turn by the limiting fit, whose
 Newton step vanishes only at a finite optimum.
 """
 
@@ -54,10 +54,10 @@ class Watch:
         return self._drifting == 3
 
 
-def find_separation(likelihood: Likelihood, iterate: Iterate) -> Separation | None:
+def find_separation(likelihood: Likelihood, b: Array, step: Array) -> Separation | None:
     """The limiting problem, if the fit's drift reveals separation beyond any already known."""
-    design, b = likelihood.design, iterate.point.coefficients
-    step = design.spread(iterate.step)
+    design = likelihood.design
+    step = design.spread(step)
 
     def drifting(rows: Rows) -> Array:
         moving = likelihood.margins(rows, design.block(rows).times(step)) > 0.1
@@ -115,7 +115,7 @@ def _tightest(
 def _best_direction(
     likelihood: Likelihood, nominated: Nomination, basis: Matrix, constraints: Matrix
 ) -> Array | None:
-    """The c that gives most rows a positive margin and none a negative one, by linear programming."""
+    """The c that gives most rows a positive margin and none a negative one."""
     from scipy.optimize import linprog
 
     for _ in range(MOST_ROUNDS):

@@ -45,7 +45,7 @@ def _power(terms: Any, exponent: Any) -> Any:
     return crossed
 
 
-class _LimitedOperators(DefaultOperatorResolver):
+class _LimitedOperators(DefaultOperatorResolver):  # type: ignore[misc]
     @property
     def operators(self) -> list[Operator]:
         operators = super().operators

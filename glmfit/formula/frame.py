@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,7 +24,7 @@ from glmfit.formula.variable import Variable, check_column
 
 ROLES = ("weights", "freq_weights", "offset", "exposure", "groups")
 # What each must satisfy, and how to say so.
-RULES = {
+RULES: dict[str, tuple[Callable[[Array], Array], str]] = {
     "weights": (lambda x: x >= 0, "cannot be negative"),
     "freq_weights": (
         lambda x: (x >= 0) & (x == np.floor(x)),
@@ -126,8 +126,8 @@ class Frame:
             absent = explained_missing(self.table, owner, column)
             if not self.recipe.drops_missing and absent.any():
                 raise DataError(
-                    f"{getattr(owner, 'name', owner)} is missing in {absent.sum():,} rows, first in "
-                    f"{self.table.row_name(absent.argmax())}. Fill them, or pass missing='drop'."
+                    f"{getattr(owner, 'name', owner)} is missing in {absent.sum():,} rows, first "
+                    f"in {self.table.row_name(absent.argmax())}. Fill them, or pass missing='drop'."
                 )
             missing |= absent
         for owner, column in suspects:

@@ -49,7 +49,7 @@ class Seen:
             levels = [level for level in self.like.levels if level in used]
         else:
             mixed = len(set(map(type, self.used))) > 1
-            levels = sorted(self.used, key=sort_key if mixed else None)  # type: ignore[arg-type]
+            levels = sorted(self.used, key=sort_key if mixed else None)
         if self.like.reference is not None:
             levels.insert(0, levels.pop(position(self.like.reference, levels, name)))
         return levels
@@ -120,7 +120,7 @@ class Levels:
         return spelled | {text: k for k, text in enumerate(self.labels)}
 
     def match(self, factor: Factor) -> Array:
-        """Codes into these levels: -1 for a missing value, and UNSEEN for a level not among them."""
+        """Codes into these levels: -1 for a missing value, and UNSEEN for another level."""
         if factor.levels == self.labels or (self.is_logical and factor.origin == "logical"):
             return factor.codes
         known = self._positions

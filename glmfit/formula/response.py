@@ -23,7 +23,7 @@ class Range(NamedTuple):
 
     values: tuple[float, ...]
 
-    def __add__(self, other: Any) -> Range:  # type: ignore[override]
+    def __add__(self, other: Any) -> Range:
         values = sorted({*self.values, *other.values})
         return Range(tuple(values[: SHOWN - 1] + values[SHOWN - 1 :][-1:]))
 
@@ -142,6 +142,6 @@ def _check_classes(name: str, kind: Kind, labels: list[Label], seen: Seen) -> No
     is_text = isinstance(labels[0], str) and seen.like.origin != "declared"
     if kind == "ordered" and is_text and not evident and len(labels) > 2:
         raise DataError(
-            f"The labels of {name} have no evident order: {listing(labels)}. Give it, lowest first, "
-            f"as in factor({name}, levels=[...]), or as the order of a category dtype."
+            f"The labels of {name} have no evident order: {listing(labels)}. Give it, lowest "
+            f"first, as in factor({name}, levels=[...]), or as the order of a category dtype."
         )

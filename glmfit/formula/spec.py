@@ -200,7 +200,7 @@ class Spec:
         if len(factors) == 1:
             return codes[factors[0]]
         sizes = [len(self.levels(v).labels) for v in factors]
-        crossed = codes[factors[0]].astype(code_type(prod(sizes)))
+        crossed: Array = codes[factors[0]].astype(code_type(prod(sizes)))
         for k, v in enumerate(factors[1:], 1):
             crossed += codes[v].astype(crossed.dtype) * prod(sizes[:k])
         return crossed

@@ -1,4 +1,4 @@
-"""One variable of a formula, such as `I(x^2)`, read from R's or Python's spelling. Nothing is run."""
+"""One variable of a formula, such as `I(x^2)`, read as R or Python. Nothing is run."""
 
 import ast
 import keyword
@@ -14,7 +14,8 @@ COLUMN = "_column_"
 
 STRING = r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
 # Anything that is not ASCII punctuation or space may be part of a name.
-NAME = r"(?:[^\x00-\x2d\x2f-\x40\x5b-\x5e\x60\x7b-\x7f\s])[^\x00-\x2d\x2f\x3a-\x40\x5b-\x5e\x60\x7b-\x7f\s]*"
+SYMBOLS = r"\x00-\x2d\x2f\x3a-\x40\x5b-\x5e\x60\x7b-\x7f\s"
+NAME = rf"[^{SYMBOLS}0-9][^{SYMBOLS}]*"
 NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 TOKEN = re.compile(
     rf"""Q\(\s*(?P<q>{STRING})\s*\)|`(?P<quoted>[^`]*)`|(?P<string>{STRING})

@@ -47,7 +47,7 @@ class Factor:
         """The levels that occur in these rows, of which none is missing."""
         codes = self.codes if rows is None else self.codes[rows]
         sample = 100 * len(self.levels) + 2000
-        counts = np.zeros(1)
+        counts: Array = np.zeros(1)
         if len(codes) > 4 * sample:  # usually a sample already shows them all
             counts = np.bincount(codes[spread(len(codes), sample)], minlength=len(self.levels))
         if not counts.all():
@@ -117,7 +117,7 @@ def from_pandas(series: pd.Series[Any]) -> Column:
     if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
         return from_numpy(series.to_numpy())
     if isinstance(dtype, pd.CategoricalDtype):
-        return Factor(series.array.codes, labels_of(dtype.categories), "declared")  # type: ignore[attr-defined]
+        return Factor(series.array.codes, labels_of(dtype.categories), "declared")
     if isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "index_type"):
         return factorize(series.astype(object), "sorted")
     kind = "string" if isinstance(dtype, pd.StringDtype) else pd.api.types.infer_dtype(series)
@@ -151,7 +151,7 @@ def to_pandas(column: Any, floats: bool = True) -> Any:
         return column.copy() if isinstance(column, pd.Series) else column
     if column.origin == "logical":
         return pd.Series(column.codes > 0)
-    categories = pd.Series(pd.Categorical.from_codes(column.codes, list(column.levels)))  # type: ignore[arg-type]
+    categories = pd.Series(pd.Categorical.from_codes(column.codes, list(column.levels)))
     return (
         categories
         if column.origin == "declared"

@@ -33,8 +33,8 @@ def variance_inflation(model: Model) -> pd.DataFrame:
             log_gvif = np.linalg.slogdet(correlation[own])[1] + np.linalg.slogdet(inverse[own])[1]
             inflation = np.exp([log_gvif, log_gvif / (2 * df)]) if df else [np.nan] * 2
             rows[model.spec.formula.term_name(term)] = inflation[0], df, inflation[1]
-    columns = ["gvif", "df", "se_inflation"]
-    return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="term"), columns)
+    headings = ["gvif", "df", "se_inflation"]
+    return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="term"), headings)
 
 
 def overdispersion(model: Model, estimate: Estimate) -> pd.DataFrame:

@@ -95,7 +95,7 @@ class Goodness:
 
 
 def history_frame(history: History, names: list[str]) -> pd.DataFrame:
-    """An estimated dispersion is held at its last value, so that `llf` rises as the fit improves."""
+    """An estimated dispersion is held at its last value, so that `llf` follows the fit."""
     rows = []
     for likelihood, run in groupby(history.steps, key=lambda step: step[0]):
         _, points, recorded = zip(*run, strict=True)

@@ -68,7 +68,10 @@ def _parse(hypotheses: Any, names: list[str]) -> tuple[list[str], Array, Array]:
     text = ", ".join(texts)
     used = sorted((name for name in names if name in text), key=len, reverse=True)
     known = "|".join(map(re.escape, used)) or "(?!)"
-    pieces = rf"`?(?P<name>{known})`?(?![\w.\[(:])|(?P<number>{NUMBER})|[-+*/=(),\s]|(?P<unknown>[^-+*/=,]+)"
+    pieces = (
+        rf"`?(?P<name>{known})`?(?![\w.\[(:])|(?P<number>{NUMBER})"
+        r"|[-+*/=(),\s]|(?P<unknown>[^-+*/=,]+)"
+    )
 
     def plain(piece: re.Match[str]) -> str:
         if piece["unknown"]:

@@ -24,7 +24,7 @@ def check_nested(small: Fitted, large: Fitted) -> None:
     ]
     if families[0] != families[1]:
         raise ModelError(
-            "The fits differ in family or link, so neither is nested in the other. Compare their AIC."
+            "The fits differ in family or link, so they are not nested. Compare their AIC."
         )
     if not _same_rows(a_data, b_data):
         raise DataError(

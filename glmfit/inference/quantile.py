@@ -67,7 +67,7 @@ def _tail_function(family: Any) -> tuple[Callable[..., Array], bool]:
             f"Quantile residuals need a distribution function, which the {family.name} family does "
             "not have. Use resid_deviance."
         )
-    return known[family]  # type: ignore[return-value]
+    return known[family]
 
 
 def _of_counts(tail: Callable[[Array, Array, Array, bool], Array]) -> Callable[..., Array]:

@@ -50,7 +50,7 @@ def exponentiated(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def chi_square_or_f(statistic: Any, df: Any, df_denominator: float) -> Any:
-    """The p-value of a chi-square statistic, or of F = statistic / df if the dispersion is unknown."""
+    """The p-value of a chi-square statistic, or of F = statistic / df for an estimated scale."""
     with np.errstate(all="ignore"):
         statistic = np.where(np.asarray(df) > 0, np.maximum(statistic, 0), np.nan)
         if np.isinf(df_denominator):

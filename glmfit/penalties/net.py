@@ -142,7 +142,7 @@ class Net:
         self._alpha, self._fall = min(alpha, self.largest_alpha), fall
 
     def _most_promising(self, candidates: Array, l1: Array) -> Array:
-        room = max(2 * np.count_nonzero(self.b), FEW_COEFFICIENTS)
+        room = max(2 * int(np.count_nonzero(self.b)), FEW_COEFFICIENTS)
         if self._is_ridge or candidates.sum() <= room:
             return candidates
         # Newcomers that break their bound go first, so that each round makes progress.

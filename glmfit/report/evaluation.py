@@ -52,7 +52,7 @@ def collector(
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Evaluation:
-    """Prints as a report. `measures` is a Series, whose entries are also attributes, as in `.auc`."""
+    """Prints as a report. Each entry of `measures` is also an attribute, such as `.auc`."""
 
     _model: Model
     _observed: Array
@@ -71,8 +71,8 @@ class Evaluation:
         observed, predicted, weights = (np.concatenate(part, axis=-1) for part in parts)
         if unknown := np.isnan(np.atleast_2d(predicted)).any(axis=0).sum():
             raise DataError(
-                f"The fit does not determine a prediction for {unknown:,} of these rows, because of "
-                "its aliased or infinite estimates. Drop the rows where predict() is NaN, or penalize."
+                f"The fit does not determine a prediction for {unknown:,} of these rows, because "
+                "of aliased or infinite estimates. Drop the rows where predict() is NaN."
             )
         return cls(model, observed, predicted, weights, deviance, dropped, threshold)
 

@@ -32,8 +32,8 @@ class GradientAscent(Solver):
     Args:
         learning_rate: Take the textbook step on the raw columns instead, θ += rate X'(y - h), from
             zeros or `start`.
-        batch_size: Step on shuffled batches of this many rows. An iteration is one pass over all of
-            them. Each batch's gradient is corrected by its gradient at the start of the pass (SVRG),
+        batch_size: Step on shuffled batches of this many rows. An iteration is one pass over all
+            rows. A batch's gradient is corrected by its gradient at the start of the pass (SVRG),
             so the steps settle at the optimum instead of wandering around it.
         seed: Of the shuffling.
         tol: With a learning rate, stop when θ moves by less than this in Euclidean norm (default

@@ -88,14 +88,13 @@ def penalized_step(
     from glmfit.solvers.descent import descend
 
     b, score = start.copy(), score.copy()
-    parts = tuple(
-        map(np.ascontiguousarray, (information.square, information.cross, information.diagonal))
-    )
-    descend(*parts, l1, l2, b, score, 0.0, 1)
+    square, diagonal = np.ascontiguousarray(information.square), information.diagonal
+    cross = np.ascontiguousarray(information.cross)
+    descend(square, cross, diagonal, l1, l2, b, score, 0.0, 1)
     accuracy = max(goal / 100, 1e-5 * float((b - start) ** 2 @ information.diag()))
     for attempt in range(30):
         active = int(np.count_nonzero(b[: len(information.square)]))
-        settled = descend(*parts, l1, l2, b, score, accuracy, 5 + active // 8)
+        settled = descend(square, cross, diagonal, l1, l2, b, score, accuracy, 5 + active // 8)
         if settled and (attempt or active > CHEAP_TO_FACTOR):
             break
         _solve_active(information, score, b, l1, l2)

@@ -158,8 +158,9 @@ def test_no_rows(tmp_path, data, opener):
 
 
 def test_files_that_change_after_the_fit_are_noticed(tmp_path):
-    fit = glmfit.logit("y ~ x", ds.dataset(write(simulated(9000), tmp_path)))
-    write(simulated(9000, seed=1), tmp_path)
+    simulated(9000).to_csv(tmp_path / "rows.csv")
+    fit = glmfit.logit("y ~ x", ds.dataset(tmp_path, format="csv"))
+    simulated(9000, seed=1).to_csv(tmp_path / "rows.csv")
     with pytest.raises(DataError, match="changed between passes"):
         fit.drop1()
 
