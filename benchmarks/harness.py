@@ -1,0 +1,74 @@
+"""Times one contender in this process, or a whole race in a process for each."""
+
+import json
+import os
+import resource
+import statistics
+import subprocess
+import sys
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+MEMORY_LIMIT = 16 << 30
+TIME_LIMIT = 400
+
+
+@dataclass
+class Race:
+    """Each contender takes the setup's result, and returns the call to time.
+
+    That call returns a number which all contenders should agree on, or None. One that runs in
+    another program returns a dict with its own `seconds` and that `answer`.
+    """
+
+    about: str
+    setup: Callable
+    contenders: dict[str, Callable]
+
+
+def megabytes(field):
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
+
+
+def measure(race, contender, seed):
+    """The median of the runs after the first, and the peak memory above the loaded data."""
+    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_LIMIT, MEMORY_LIMIT))
+    warnings.simplefilter("ignore")
+    call = race.contenders[contender](race.setup(seed))
+    Path("/proc/self/clear_refs").write_text("5")
+    before, times = megabytes("VmRSS"), []
+    while not times or (len(times) < 50 and sum(times[1:]) < 1.5 and times[-1] < 8):
+        start = time.perf_counter()
+        answer = call()
+        times.append(time.perf_counter() - start)
+        if isinstance(answer, dict):
+            return {"megabytes": None, **answer}
+    return {
+        "seconds": statistics.median(times[1:] or times),
+        "megabytes": megabytes("VmHWM") - before,
+        "answer": None if answer is None else float(answer),
+    }
+
+
+def run(suite, name, contender, seed):
+    """A result, or the reason why there is none."""
+    command = [sys.executable, "-m", "benchmarks", suite, "--race", name, "--child", contender]
+    # These would hold every contender's BLAS to an older processor's kernels.
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
+    try:
+        done = subprocess.run(
+            [*command, "--seed", str(seed)],
+            env=environment,
+            capture_output=True,
+            text=True,
+            timeout=TIME_LIMIT,
+        )
+    except subprocess.TimeoutExpired:
+        return f"over {TIME_LIMIT} s"
+    if done.returncode:
+        return (done.stderr.strip().splitlines() or ["crashed"])[-1][:120]
+    return json.loads(done.stdout.splitlines()[-1])
