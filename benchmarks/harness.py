@@ -57,8 +57,9 @@ def measure(race, contender, seed):
 def run(suite, name, contender, seed):
     """A result, or the reason why there is none."""
     command = [sys.executable, "-m", "benchmarks", suite, "--race", name, "--child", contender]
-    # These would hold every contender's BLAS to an older processor's kernels.
-    environment = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
+    # These would hold BLAS to an older processor's kernels, or make Python compile at each start.
+    slowing = ("OPENBLAS_", "PYTHONDONTWRITEBYTECODE")
+    environment = {k: v for k, v in os.environ.items() if not k.startswith(slowing)}
     try:
         done = subprocess.run(
             [*command, "--seed", str(seed)],

@@ -11,7 +11,10 @@ from pathlib import Path
 from tabulate import tabulate
 
 DOCS = Path(__file__).parent.parent / "docs"
-PACKAGES = "numpy numba pandas polars pyarrow dask statsmodels glum rustystats pyfixest scikit-learn dask-glm"
+PACKAGES = (
+    "numpy numba pandas polars pyarrow dask statsmodels glum rustystats pyfixest scikit-learn "
+    "dask-glm"
+)
 AGREEMENT = 5e-3
 
 

@@ -17,7 +17,6 @@ from glmfit.errors import ModelError
 from glmfit.fitting import Likelihood
 from glmfit.inference.goodness import deviance
 from glmfit.penalties import ElasticNet, Net
-from glmfit.penalties.net import PATH_TOL
 from glmfit.penalties.settings import checked_alphas, column_factors
 from glmfit.procedure import Procedure, fitting
 from glmfit.progress import progress_bar
@@ -69,7 +68,7 @@ def path(
     l1_ratio: float = 1.0,
     *,
     factors: Mapping[str, float] | None = None,
-    tol: float = PATH_TOL,
+    tol: float | None = None,
     link: Any = None,
     weights: Any = None,
     freq_weights: Any = None,
@@ -83,10 +82,12 @@ def path(
 
     By default there are 100, evenly spaced in their logarithm. They fall from the least that makes
     every slope zero to 1e-4 of it, or to 1e-2 if there are no more rows than columns. `tol` bounds
-    the Newton decrement per row before a last step; small problems are solved exactly regardless.
-    The other arguments are those of `glm`.
+    the Newton decrement per row before a last step: by default 1e-8, or 1e-6 for such wide data.
+    Problems of up to 200,000 rows times coefficients are solved exactly regardless. The other
+    arguments are those of `glm`.
     """
-    require_positive("tol", tol)
+    if tol is not None:
+        require_positive("tol", tol)
     penalty = ElasticNet(1.0, l1_ratio, factors=factors)
     procedure = Procedure.of(family, link, penalty=penalty)
     if procedure.estimates_theta:

@@ -22,14 +22,15 @@ class ArrowBatches(Streamed):
             check_files(self._files, columns, self._present)
             self._checked.update(columns)
         rows, pending, count = batch_rows(columns), [], 0
-        options = {"batch_size": rows, "batch_readahead": 1, "fragment_readahead": 1}
+        # Arrow reads ahead by a number of batches, so ask for small ones and join them.
+        options = {"batch_size": rows // 8, "batch_readahead": 1, "fragment_readahead": 1}
         try:
             for batch in self.dataset.to_batches(
                 columns=list(columns), **options, **self._scan_options()
             ):
                 pending.append(batch)
                 count += len(batch)
-                if 2 * count > rows:  # small files are joined
+                if 8 * count > 7 * rows:
                     yield self._table(pending)
                     pending, count = [], 0
             if count:

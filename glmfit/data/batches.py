@@ -19,12 +19,15 @@ T = TypeVar("T")
 # Gives result columns, and the positions of the rows that they are for, or None for all.
 Results = Callable[[Table], tuple[Mapping[Any, Array], Array | None]]
 
-BATCH_NUMBERS = 4_000_000
+BATCH_NUMBERS = 2_000_000
 
 
 class Batches(ABC):
     names: tuple[str, ...]
     is_remote = False  # whether rows stay in other processes
+
+    def hold(self, columns: Sequence[str]) -> None:  # noqa: B027
+        """Keep these columns at hand from now on, if there is room for them somewhere."""
 
     @abstractmethod
     def total(self, columns: Sequence[str], function: Callable[[Table], T]) -> T:

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
+from uuid import uuid4
 
 import cloudpickle
 import dask
@@ -12,18 +15,23 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset as ds
+from dask.sizeof import sizeof
 
 from glmfit.data.arrow import file_types
 from glmfit.data.batches import Batches, Results, as_table, yielding
 from glmfit.data.files import check_files, parquet_files, unreadable
 from glmfit.data.training import as_pandas
-from glmfit.design import Rows
+from glmfit.design import Extents, Rows
 from glmfit.engine import Memory, Source, limit_threads
-from glmfit.engine.source import add_all
+from glmfit.engine.source import Totals, add_all
 from glmfit.errors import DataError
 from glmfit.formula import Table
+from glmfit.formula.frame import MixedTypesError
 
 T = TypeVar("T")
+# Dask's workers ask the system afresh for every array from 128 kB, so keep vectors below that.
+CHUNK_ROWS = 16_000
+LEAST_SAMPLE = 2000
 FAN_IN = 16  # partial sums added by one task
 
 
@@ -33,27 +41,33 @@ class DaskBatches(Batches):
     def __init__(self, frame: Any) -> None:
         self.frame = frame.copy()
         self.names = tuple(map(str, frame.columns))
+        self._held: list[Any] = []
 
     def _select(self, columns: Sequence[str]) -> Any:
+        if set(columns) == set(self.names):
+            return self.frame
         return self.frame[[self.frame.columns[self.names.index(name)] for name in columns]]
 
-    def total(self, columns: Sequence[str], function: Callable[[Table], T]) -> T:
-        def on_partition(frame: pd.DataFrame) -> T | None:
-            return function(as_table(frame)) if len(frame) else None
+    def _tables(self, columns: Sequence[str]) -> list[Any]:
+        return self._held or _each(as_table, self._select(columns).to_delayed())
 
+    def hold(self, columns: Sequence[str]) -> None:
+        with self._naming_files(columns):
+            self._held = list(dask.persist(*self._tables(columns)))
+
+    def total(self, columns: Sequence[str], function: Callable[[Table], T]) -> T:
+        with self._naming_files(columns):
+            return _total(lambda t: function(t) if t.count else None, self._tables(columns))
+
+    @contextmanager
+    def _naming_files(self, columns: Sequence[str]) -> Iterator[None]:
         try:
-            return _total(on_partition, self._select(columns).to_delayed())
-        except (DataError, pa.ArrowException, OSError, KeyError) as error:
-            if (
-                not isinstance(error, DataError)
-                or "as text" in str(error)
-                or "one type" in str(error)
-            ):
-                check_files(
-                    self._files(),
-                    columns,
-                    lambda file: file_types(ds.ParquetFileFormat().make_fragment(pa.OSFile(file))),
-                )
+            yield
+        except (MixedTypesError, pa.ArrowException, OSError, KeyError) as error:
+            parquet = ds.ParquetFileFormat()
+            check_files(
+                self._files(), columns, lambda f: file_types(parquet.make_fragment(pa.OSFile(f)))
+            )
             raise error if isinstance(error, DataError) else unreadable(error) from None
 
     def _files(self) -> list[str]:
@@ -63,11 +77,14 @@ class DaskBatches(Batches):
     def encoded(
         self, columns: Sequence[str], encode: Callable[[Table], Rows], count: int
     ) -> Source:
-        def on_partition(frame: pd.DataFrame) -> Memory | None:
-            rows = encode(as_table(frame)) if len(frame) else None
-            return Memory(rows) if rows and rows.count else None
+        def on_partition(table: Table) -> Memory | None:
+            rows = encode(table) if table.count else None
+            return Memory(rows, CHUNK_ROWS) if rows and rows.count else None
 
-        return Partitions(_each(on_partition, self._select(columns).to_delayed()), count)
+        source = Partitions(_each(on_partition, self._tables(columns)), count)
+        source.extents, sums = source.total(lambda rows: (Extents.of(rows), Totals.sums(rows)))
+        source.totals = Totals.of(sums)
+        return source
 
     def map(self, columns: Sequence[str], function: Results, with_data: bool = False) -> Any:
         def results(frame: pd.DataFrame) -> Any:
@@ -94,17 +111,18 @@ class Partitions(Source):
     def total(self, function: Callable[[Rows], T], table: int = 0) -> T:
         return _total(lambda part: part and part.total(function, table), self.parts)
 
-    def sample(self, size: int) -> Source:
+    def total_of_samples(self, size: int, function: Callable[[Memory], T]) -> T:
         share = size / self.count
-        return self._derived(lambda part: part.sample(int(share * part.count) + 1))
+
+        def on_sample(part: Memory) -> T:
+            return part.total_of_samples(max(int(share * part.count), LEAST_SAMPLE), function)
+
+        return _total(lambda part: part and on_sample(part), self.parts)
 
     def mapped(self, function: Callable[[Rows], Rows]) -> Source:
-        return self._derived(lambda part: part.mapped(function))
-
-    def _derived(self, function: Callable[[Memory], Memory]) -> Source:
-        source = Partitions(_each(lambda part: part and function(part), self.parts), 0)
-        source.count = source.total(lambda rows: rows.count)
-        return source
+        return Partitions(
+            _each(lambda part: part and part.mapped(function), self.parts), self.count
+        )
 
     def __getstate__(self) -> dict[str, Any]:  # a task must not bring every partition along
         return {**self.__dict__, "parts": []}
@@ -112,8 +130,20 @@ class Partitions(Source):
 
 def _each(function: Callable[[Any], Any], parts: Sequence[Any]) -> list[Any]:
     # Pickled once, and not hashed or searched for collections, as Dask would do for each task.
-    pickled = dask.delayed(cloudpickle.dumps(function), pure=False, traverse=False)
-    return [dask.delayed(_run, pure=False)(pickled, part) for part in parts]
+    run = dask.delayed(partial(_run, cloudpickle.dumps(function)), name=f"glmfit-{uuid4().hex}")
+    return [run(part, dask_key_name=f"glmfit-{uuid4().hex}") for part in parts]
+
+
+@sizeof.register(Table)  # type: ignore[untyped-decorator]
+@sizeof.register(Memory)  # type: ignore[untyped-decorator]
+def _size(held: Table | Memory) -> int:
+    """Dask would take them for tiny, and send them to whichever worker was idle."""
+    width = (
+        len(held.names)
+        if isinstance(held, Table)
+        else len(held.rows.numbers) + len(held.rows.codes) + 1
+    )
+    return 8 * held.count * width
 
 
 def _run(pickled: bytes, part: Any) -> Any:

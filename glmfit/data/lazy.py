@@ -21,7 +21,7 @@ from glmfit.formula import Frame, Recipe, Spec, Table
 from glmfit.formula.frame import Survey
 
 T = TypeVar("T")
-SAMPLE_NUMBERS = 16_000_000
+SAMPLE_NUMBERS = 8_000_000
 
 
 class Lazy(Training):
@@ -33,8 +33,9 @@ class Lazy(Training):
     def surveyed(cls, batches: Batches, request: Request) -> Lazy:
         require_names(request.roles)
         recipe = request.recipe(batches.names)
-        learn(recipe, batches)
         kind, columns = request.family.response_kind, recipe.columns()
+        batches.hold(columns)
+        learn(recipe, batches)
         sample = None if batches.is_remote else _Sample(SAMPLE_NUMBERS // len(columns))
         survey = batches.total(columns, partial(_survey, recipe, kind, sample)) or Survey(
             [], None, 0, 0
@@ -45,7 +46,9 @@ class Lazy(Training):
         if sample is None:
             training.source = batches.encoded(columns, training.encode, survey.count)  # type: ignore[attr-defined]
         else:
-            few = Memory(concatenate(list(map(training.encode, sample.tables))))
+            few = Memory(
+                concatenate([training.encode(sample.tables.pop(0)) for _ in sample.tables[:]])
+            )
             assert isinstance(batches, Streamed)
             is_all = few.count == survey.count
             training.source = (
@@ -153,8 +156,8 @@ class Stream(Source):
         """They only condition the arithmetic, so the sample's will do."""
         return self.few.extents
 
-    def sample(self, size: int) -> Source:
-        return self.few.sample(size) if size < self.few.count else self.few
+    def total_of_samples(self, size: int, function: Callable[[Memory], T]) -> T:
+        return function(self.few)  # all of it, since a closer start may save a pass
 
     def mapped(self, function: Callable[[Rows], Rows]) -> Source:
         def encode(table: Table) -> Rows:

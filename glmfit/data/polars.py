@@ -20,7 +20,8 @@ class PolarsBatches(Streamed):
             self.names = tuple(frame.collect_schema().names())
 
     def _select(self, columns: Sequence[str]) -> pl.LazyFrame:
-        return self.frame.select(pl.nth([self.names.index(name) for name in columns]))
+        """In their stored order: Polars buffers twice as much to reorder them."""
+        return self.frame.select(pl.nth(sorted(map(self.names.index, columns))))
 
     def read(self, columns: Sequence[str]) -> Iterator[Any]:
         with self._naming_files(columns):

@@ -111,14 +111,13 @@ class Design:
     def information(self, gram: Array) -> Information:
         """X'WX in working coordinates, from the table over cells."""
         cells, size = self.layout.square_cells, self.square_size
-        coding = self._square_collecting
         table = np.where(self._lower, gram[:cells, :cells], gram[:cells, :cells].T)
-        square = coding @ (coding @ table).T
+        square = self._coded(self._coded(table).T)
         if size == self.size:
             information = Information.dense(square)
         else:
-            rows = gram[self._diagonal_cells, :cells]
-            information = Information(square, (coding @ rows.T).T, rows[:, 0].copy())
+            rows = gram[self._cell_of[size:], :cells]
+            information = Information(square, self._coded(rows), rows[:, 0].copy())
         for k, j in enumerate(self.replaced):
             column = self.collect(gram[:, cells + k])
             square[j], square[:, j], information.cross[:, j] = (
@@ -218,9 +217,17 @@ class Design:
     def _collecting(self) -> Matrix:
         return self.coding.T
 
+    def _coded(self, table: Array) -> Array:
+        """With its columns turned from the square's cells into working ones."""
+        if not self._selects:
+            return table @ self.coding[: self.layout.square_cells, : self.square_size]
+        if self.square_size == self.layout.square_cells and not self.layout.slots:
+            return table if table.flags.c_contiguous else table.T  # only a symmetric one is not
+        return table[:, self._cell_of[: self.square_size]]
+
     @cached_property
-    def _square_collecting(self) -> Matrix:
-        return self.coding[: self.layout.square_cells, : self.square_size].T
+    def _selects(self) -> bool:
+        return all(slot.coding and slot.coding.is_selection for slot in self.layout.slots)
 
     @cached_property
     def _lower(self) -> Array:
@@ -228,8 +235,9 @@ class Design:
         return cells[:, None] >= cells
 
     @cached_property
-    def _diagonal_cells(self) -> Array:
+    def _cell_of(self) -> Array:
+        """The cell of each working column that is a single one."""
         cell, column, _ = self.layout.entries
         cells = np.zeros(self.size, np.intp)
         cells[self.position[column]] = cell
-        return cells[self.square_size :]
+        return cells

@@ -78,14 +78,15 @@ class Information:
     def to_dense(self) -> Array:
         return np.block([[self.square, self.cross.T], [self.cross, np.diag(self.diagonal)]])
 
-    @cached_property
     def eliminated(self) -> tuple[Array, Array]:
         """The regression of the square's columns on the diagonal's, and the Schur complement."""
         if not self.diagonal.size:
             return self.cross, self.square
         root = np.sqrt(np.where(self.diagonal > 0, self.diagonal, np.inf))[:, None]
         half = self.cross / root
-        return half / root, self.square - half.T @ half
+        schur = half.T @ half
+        half /= root
+        return half, np.subtract(self.square, schur, out=schur)
 
     @cached_property
     def factorization(self) -> Factorization:
@@ -100,7 +101,7 @@ class Factorization:
     """
 
     def __init__(self, information: Information) -> None:
-        self.regression, schur = information.eliminated
+        self.regression, schur = information.eliminated()
         self.diagonal = information.diagonal
         norms = information.square.diagonal()
         self.lower, failed = lapack.dpotrf(schur, lower=True)

@@ -49,6 +49,7 @@ class Totals(NamedTuple):
     weight: float
     statistic: float  # the weighted sum of T(y)
     offset: float  # likewise
+    has_offset: int  # the number of rows with one
 
     @classmethod
     def of(cls, sums: tuple[Any, ...]) -> Totals:
@@ -58,13 +59,22 @@ class Totals(NamedTuple):
 
     @staticmethod
     def sums(rows: Rows) -> tuple[Any, ...]:
-        if rows.weight is None:
-            offset = 0.0 if rows.offset is None else rows.offset.sum()
-            return rows.count, rows.count, rows.count, rows.t.sum(), offset
-        offset = 0.0 if rows.offset is None else rows.offset @ rows.weight
-        counted = np.count_nonzero(rows.weight)
+        weight, has_offset = rows.weight, rows.offset is not None
+
+        def total(values: Any) -> float:
+            return 0.0 if values is None else values.sum() if weight is None else values @ weight
+
+        counted = rows.count if weight is None else np.count_nonzero(weight)
         observations = counted if rows.frequency is None else rows.repeats.sum()
-        return counted, observations, rows.weight.sum(), rows.t @ rows.weight, offset
+        total_weight = rows.count if weight is None else weight.sum()
+        return (
+            counted,
+            observations,
+            total_weight,
+            total(rows.t),
+            total(rows.offset),
+            rows.count * has_offset,
+        )
 
 
 class Source(ABC):
@@ -79,8 +89,11 @@ class Source(ABC):
         """
 
     @abstractmethod
-    def sample(self, size: int) -> Source:
-        """About this many rows, spread over the whole."""
+    def total_of_samples(self, size: int, function: Callable[[Memory], T]) -> T:
+        """The sum of a function over even samples of about this many rows in all.
+
+        There is one sample for each place where rows are held.
+        """
 
     @abstractmethod
     def mapped(self, function: Callable[[Rows], Rows]) -> Source:
@@ -98,8 +111,8 @@ class Source(ABC):
 class Memory(Source):
     in_memory = True
 
-    def __init__(self, rows: Rows) -> None:
-        self.rows, self.count = rows, rows.count
+    def __init__(self, rows: Rows, chunk_rows: int = CHUNK_ROWS) -> None:
+        self.rows, self.count, self.chunk_rows = rows, rows.count, chunk_rows
         self._chunks: dict[int, list[Rows]] = {}
 
     def chunks(self, table: int = 0) -> list[Rows]:
@@ -107,7 +120,7 @@ class Memory(Source):
         rows = self.rows
         if not rows.is_large:
             return [rows]
-        length = max(min(CHUNK_ROWS, CHUNK_NUMBERS // max(len(rows.numbers), 1)), 512)
+        length = max(min(self.chunk_rows, CHUNK_NUMBERS // max(len(rows.numbers), 1)), 512)
         length = max(length, min(table // 2, 4 * CHUNK_ROWS))
         pieces = -(-rows.count // length)
         pieces += pieces % 2 if rows.count >= CHUNK_ROWS // 4 else 0
@@ -127,13 +140,13 @@ class Memory(Source):
             with serial_blas:
                 return add_all(self.each(function, table))
 
-    def sample(self, size: int) -> Memory:
+    def total_of_samples(self, size: int, function: Callable[[Memory], T]) -> T:
         rows = self.rows.select(sample_positions(self.count, size))
         rows.compact(in_order if rows.count * len(rows.numbers) > 100_000 else map)
-        return Memory(rows)
+        return function(Memory(rows, self.chunk_rows))
 
     def mapped(self, function: Callable[[Rows], Rows]) -> Memory:
-        return Memory(function(self.rows))
+        return Memory(function(self.rows), self.chunk_rows)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_chunks": {}}

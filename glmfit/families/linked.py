@@ -100,6 +100,9 @@ class LinkedFamily:
         ends = {edge: self.link(edge) for edge in self.family.reachable_edges}
         return {edge: float(np.sign(eta)) for edge, eta in ends.items() if np.isinf(eta)}
 
+    def can_reach(self, mean: float) -> bool:
+        return bool(self.domain[0] < self.link(mean) < self.domain[1])
+
     def central_eta(self, mean: float, rows: int) -> float:
         """The linear predictor of a mean response, or of a mean near it if that has none."""
         eta = self.link(mean)

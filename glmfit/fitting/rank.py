@@ -92,7 +92,7 @@ def orthogonalize(
 
 def regress_suspects(information: Information, least_share: float) -> tuple[Array, Array, Array]:
     """Columns that earlier ones nearly explain, their residuals, and the shares unexplained."""
-    regression, schur = information.eliminated
+    regression, schur = information.eliminated()
     norms = np.sqrt(information.square.diagonal())
     lower, shares = _cholesky_skipping(schur / norms / norms[:, None], least_share)
     good, suspects = np.flatnonzero(shares > least_share), np.flatnonzero(shares <= least_share)

@@ -1,5 +1,6 @@
 """Where a fit begins: at a feasible point, and on large data at the fit to a sample."""
 
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from glmfit.arrays import Array
 from glmfit.design import Information, Rows
+from glmfit.engine import Memory
 from glmfit.errors import DataError
 from glmfit.fitting.likelihood import Likelihood
 from glmfit.fitting.prior import WithPrior
@@ -16,7 +18,7 @@ from glmfit.solvers.newton import CHEAP_INFORMATION
 
 PILOT_SHARE = 16
 LEAST_PILOT_ROWS = 2000
-TRUSTED_SUPPORT = 10
+TRUSTED_ROWS = 40  # of the sample, behind each coefficient, for its information to be a guide
 
 
 def begin(
@@ -74,42 +76,47 @@ def _from_sample(likelihood: Likelihood) -> tuple[Point, Information] | None:
     size = max(
         data.count // PILOT_SHARE, LEAST_PILOT_ROWS, 50 * design.square_size, 20 * design.size
     )
-    if 4 * size > data.count:
+    sums = (
+        data.total_of_samples(size, partial(_fit_sample, likelihood))
+        if 4 * size <= data.count
+        else None
+    )
+    if sums is None:
         return None
-    try:
-        sample = likelihood.replace(data=data.sample(size))
-        point = _fit_sample(sample)
-    except (StalledError, DataError):
-        return None
-    guide = point.information
+    ridged, pull, ridge, magnitude, weight = sums
+    guide = ridged.plus_diagonal(-ridge)
+    row = guide.diag().max() / size
     trusted = (
         likelihood.information_cost > CHEAP_INFORMATION
-        and sample.support(guide) >= TRUSTED_SUPPORT
-        and sample.is_sound(guide)
+        and guide.diag().min() >= TRUSTED_ROWS * row
+        and likelihood.is_sound(guide)
     )
-    first = likelihood(point.coefficients, None if trusted else "expected")
+    first = likelihood(ridged.factorization.solve(pull), None if trusted else "expected")
+    growth = data.totals.weight / weight
     # Outliers that the sample missed can make its fit a poor start.
-    typical = point.magnitude * data.totals.weight / sample.data.totals.weight
-    if not first.is_feasible or first.magnitude > 10 * typical:
+    if not first.is_feasible or first.magnitude > 10 * growth * magnitude:
         return None
-    if trusted:
-        return first, guide.scaled(data.totals.weight / sample.data.totals.weight)
-    return first, first.information
+    return first, guide.scaled(growth) if trusted else first.information
 
 
-def _fit_sample(sample: Likelihood) -> Point:
-    """Only as closely as sampling error warrants."""
-    point, guide = begin(sample, None, pilot=True)
-    row = guide.diag().max() / sample.data.totals.rows
-    ridge = row * np.where(sample.design.is_indicator, 10, 1e-3)
-    objective = WithPrior(sample, ridge * sample.start(), ridge)  # so that rare levels stay finite
-    iterates = IRLS().iterate(objective, objective.added_to(point), guide.plus_diagonal(ridge))
-    for iterate in islice(iterates, 12):
-        if iterate.decrement < 10 * len(ridge) * iterate.point.unit:
-            break
+def _fit_sample(likelihood: Likelihood, rows: Memory) -> tuple[Any, ...] | None:
+    """A quadratic that peaks at the sample's fit, found only as closely as sampling warrants."""
+    sample = likelihood.replace(data=rows)
+    try:
+        point, guide = begin(sample, None, pilot=True)
+        # A ridge keeps rare levels finite.
+        ridge = (
+            guide.diag().max() / rows.totals.rows * np.where(sample.design.is_indicator, 10, 1e-3)
+        )
+        objective = WithPrior(sample, ridge * sample.start(), ridge)
+        iterates = IRLS().iterate(objective, objective.added_to(point), guide.plus_diagonal(ridge))
+        for iterate in islice(iterates, 12):
+            if iterate.decrement < 10 * len(ridge) * iterate.point.unit:
+                break
+    except (StalledError, DataError):
+        return None
     point = objective(iterate.point.coefficients + iterate.step, "expected")
     if not point.is_feasible:
-        raise StalledError
-    point.coefficients = point.coefficients + point.information.factorization.solve(point.score)
-    point.information = point.information.plus_diagonal(-ridge)
-    return point
+        return None
+    pull = point.score + point.information @ point.coefficients
+    return point.information, pull, ridge, point.magnitude, rows.totals.weight

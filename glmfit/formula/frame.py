@@ -151,6 +151,10 @@ class Frame:
         return Survey(seen, outcome, self.count, self.dropped)
 
 
+class MixedTypesError(DataError):
+    pass
+
+
 @dataclass
 class Survey:
     """What must be known of all the rows before any can be encoded. Surveys of batches add up."""
@@ -170,7 +174,7 @@ class Survey:
             (self.response, other.response),
         ]
         if any(type(a) is not type(b) for a, b in pairs):
-            raise DataError(
+            raise MixedTypesError(
                 "A column holds numbers in some parts of the data and labels in others. "
                 "Give it one type throughout."
             )

@@ -21,6 +21,7 @@ from glmfit.formula.values import Column, Factor
 CHEAP_TO_COPY = 500_000
 PANDAS_COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 WORTH_THREADS = 100_000
+MANY_COLUMNS, SHORT = 100, 5000
 
 
 class Table:
@@ -37,6 +38,7 @@ class Table:
         self.names = tuple(columns)
         self.first_row = first_row  # for messages, if this is one batch of many
         self._reader: Callable[[str], tuple[Column, Any]] | None = None
+        self._frame: pd.DataFrame | None = None
         self._guards: list[Any] = []  # while these live, an edit makes their library copy first
 
     @classmethod
@@ -46,7 +48,7 @@ class Table:
         if isinstance(data, pd.DataFrame):
             keys = data.columns.tolist()
             table = cls({}, len(data), data.index.view())
-            table.names = tuple(map(str, keys))
+            table.names, table._frame = tuple(map(str, keys)), data
             table._reader = partial(_read_pandas, data, dict(zip(table.names, keys, strict=True)))
         elif isinstance(data, Mapping):
             table = cls._of_mapping(data)
@@ -83,8 +85,13 @@ class Table:
                 raise DataError(f"{counts[name]} columns are named {name!r}. Rename or drop one.")
         table = Table({}, self.count, self.index, self.first_row)
         table.names, table._guards = tuple(names), self._guards.copy()
+        if self._frame is not None and len(unread) > MANY_COLUMNS and self.count < SHORT:
+            table.columns = _float_columns(self._frame, self.names, set(unread))
+            unread = [name for name in unread if name not in table.columns]
         if unread and self._reader:
-            mapper = in_order if self.count >= WORTH_THREADS and len(unread) < 100 else map
+            mapper = (
+                in_order if self.count >= WORTH_THREADS and len(unread) <= MANY_COLUMNS else map
+            )
             cheap = self.count * len(unread) <= CHEAP_TO_COPY
             for name, (column, guard) in zip(unread, mapper(self._reader, unread), strict=True):
                 shared = not keep or (guard is not None and not cheap)
@@ -163,6 +170,15 @@ def _is_sequence(value: Any) -> bool:
 def _read_pandas(frame: pd.DataFrame, keys: dict[str, Any], name: str) -> tuple[Column, Any]:
     series = frame[keys[name]]
     return values.from_pandas(series), series if PANDAS_COPIES_ON_WRITE else None
+
+
+def _float_columns(
+    frame: pd.DataFrame, names: tuple[str, ...], wanted: set[str]
+) -> dict[str, Column]:
+    """Copied all at once: for short columns, that is cheaper than a Series for each."""
+    chosen = [j for j in np.flatnonzero(frame.dtypes == np.float64).tolist() if names[j] in wanted]
+    block = np.array(frame.iloc[:, chosen].to_numpy(float).T, order="C")
+    return {names[j]: column for j, column in zip(chosen, block, strict=True)}
 
 
 def _read_narwhals(frame: nw.DataFrame[Any], name: str) -> tuple[Column, Any]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby
 from typing import Any
 
@@ -19,12 +19,13 @@ MEASURES = ("deviance", "null_deviance", "llf", "llnull", "mean_response")
 
 
 def deviance(likelihood: Likelihood, coefficients: Array) -> float:
-    def total(rows: Rows) -> float:
-        weight = likelihood.weight(rows)
-        each = likelihood.unit_deviance(rows, likelihood.eta(rows, coefficients))
-        return float(each.sum() if weight is None else np.where(weight > 0, each, 0) @ weight)
+    return likelihood.data.total(partial(_deviance_of_rows, likelihood, coefficients))
 
-    return likelihood.data.total(total)
+
+def _deviance_of_rows(likelihood: Likelihood, coefficients: Array, rows: Rows) -> float:
+    weight = likelihood.weight(rows)
+    each = likelihood.unit_deviance(rows, likelihood.eta(rows, coefficients))
+    return float(each.sum() if weight is None else np.where(weight > 0, each, 0) @ weight)
 
 
 def dispersion(likelihood: Likelihood, deviance: float) -> float:
@@ -41,16 +42,15 @@ def log_likelihood(likelihood: Likelihood, deviance: float) -> float:
     if not phi > 0:  # an exact fit
         return np.inf if phi == 0 else np.nan
 
-    def saturated(rows: Rows) -> float:
-        if rows.weight is None:
-            return float(family.saturated_llf(rows.y, 1.0, None, phi).sum())
-        rows = rows.select(np.flatnonzero(rows.weight))
-        repeats = rows.repeats
-        return float(
-            family.saturated_llf(rows.y, rows.weights / repeats, rows.trials, phi) @ repeats
-        )
+    return likelihood.data.total(partial(_saturated_llf, family, phi)) - deviance / (2 * phi)
 
-    return likelihood.data.total(saturated) - deviance / (2 * phi)
+
+def _saturated_llf(family: Any, phi: float, rows: Rows) -> float:
+    if rows.weight is None:
+        return float(family.saturated_llf(rows.y, 1.0, None, phi).sum())
+    rows = rows.select(np.flatnonzero(rows.weight))
+    repeats = rows.repeats
+    return float(family.saturated_llf(rows.y, rows.weights / repeats, rows.trials, phi) @ repeats)
 
 
 class Goodness:
@@ -61,26 +61,54 @@ class Goodness:
         vars(self).update(known)
 
     @cached_property
-    def deviance(self) -> float:
-        return deviance(self._estimate.likelihood, self._estimate.coefficients)
-
-    @cached_property
-    def null_deviance(self) -> float:
+    def _null(self) -> tuple[Likelihood, Array] | None:
         """The null model keeps the offset, and the intercept if there is one."""
         likelihood = self._estimate.likelihood
-        layout = likelihood.columns.layout
-        null = likelihood.with_columns(
-            likelihood.columns.keeping(np.arange(layout.size) == layout.intercept)
-        )
+        layout, totals = likelihood.columns.layout, likelihood.data.totals
+        kept = np.arange(layout.size) == layout.intercept
+        null = likelihood.with_columns(likelihood.columns.keeping(kept))
+        family = likelihood.family
+        if (
+            kept.any()
+            and not totals.has_offset
+            and (family.classes or family.can_reach(self.mean_response))
+        ):
+            return null, null.start()  # which fits the mean response
         try:
             fitted = maximize(null, IRLS(), pilot=False)
         except (DataError, NotConvergedError):  # no intercept, and η = 0 gives no valid mean
-            return np.nan
-        return deviance(fitted.likelihood, fitted.coefficients)
+            return None
+        return fitted.likelihood, fitted.coefficients
+
+    @cached_property
+    def _sums(self) -> tuple[float, float, float]:
+        """The two deviances, and the saturated log-likelihood if it needs no dispersion."""
+        likelihood, b = self._estimate.likelihood, self._estimate.coefficients
+        with np.errstate(all="ignore"):
+            null, family = self._null, likelihood.family.family
+
+        def sums(rows: Rows) -> tuple[float, float, float]:
+            return (
+                _deviance_of_rows(likelihood, b, rows),
+                _deviance_of_rows(*null, rows) if null else np.nan,
+                np.nan if family.estimates_dispersion else _saturated_llf(family, 1.0, rows),
+            )
+
+        return likelihood.data.total(sums)
+
+    @cached_property
+    def deviance(self) -> float:
+        return self._sums[0]
+
+    @cached_property
+    def null_deviance(self) -> float:
+        return self._sums[1]
 
     @cached_property
     def llf(self) -> float:
-        return log_likelihood(self._estimate.likelihood, self.deviance)
+        if self._estimate.likelihood.estimates_dispersion:
+            return log_likelihood(self._estimate.likelihood, self.deviance)
+        return self._sums[2] - self.deviance / 2
 
     @cached_property
     def llnull(self) -> float:

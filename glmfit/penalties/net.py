@@ -17,8 +17,10 @@ from glmfit.fitting.refit import positions
 from glmfit.solvers import IRLS, GradientAscent, StalledError
 from glmfit.solvers.proximal import Proximal
 
-EXACT, PATH_TOL, ROUGH = 1e-20, 1e-8, 1e-5  # decrements per row
-ALWAYS_EXACT = 100_000  # rows times coefficients
+# Decrements per row. Wide problems converge slowly, and their estimates are far less certain.
+EXACT, TALL_TOL, WIDE_TOL, ROUGH = 1e-20, 1e-8, 1e-6, 1e-5
+LOOSEST = 0.01  # decrement in all, which is a tenth of a standard error
+ALWAYS_EXACT = 200_000  # rows times coefficients
 PATH_LENGTH = 100
 FEW_COEFFICIENTS = 150  # too few to be worth screening
 LOOKAHEAD = 3  # steps of the path that a new working set should last
@@ -75,11 +77,13 @@ class Net:
         self._pinned, self._free = np.isinf(l1), l1 == 0
         self._l1, self._l2 = np.where(self._pinned, 0, l1) * l1_ratio, l2 * (1 - l1_ratio)
         self._column = full.design.ids % full.design.layout.size
+        self._is_tall = full.data.totals.rows > full.columns.size
         self._is_ridge = l1_ratio == 0
         self._check_unpenalized(likelihood)
 
         self.history = History()
         self.b = full.start() * self._free
+        self._move = np.zeros(len(l1))  # from the alpha before the last
         self._working = np.zeros(len(l1), dtype=bool)
         self._work_on(self._free, exactly=True)
         self._climb(np.where(self._free, 0, np.inf), np.zeros(len(l1)), EXACT)
@@ -91,13 +95,13 @@ class Net:
         self._alpha, self._fall = self.largest_alpha, 0.0
 
     def default_alphas(self) -> Array:
-        tall = self.likelihood.data.totals.rows > self.likelihood.columns.size
-        return self.largest_alpha * np.geomspace(1, 1e-4 if tall else 1e-2, PATH_LENGTH)
+        return self.largest_alpha * np.geomspace(1, 1e-4 if self._is_tall else 1e-2, PATH_LENGTH)
 
-    def path(self, alphas: Array, tol: float = PATH_TOL) -> Iterator[tuple[int, Array]]:
+    def path(self, alphas: Array, tol: float | None = None) -> Iterator[tuple[int, Array]]:
         """The position of each alpha, from the largest down, and its working coefficients."""
         if self.likelihood.data.count * len(self.b) <= ALWAYS_EXACT:
             tol = EXACT
+        tol = tol or (TALL_TOL if self._is_tall else WIDE_TOL)
         for position in np.argsort(-alphas, kind="stable"):
             yield int(position), self._reach(float(alphas[position]), tol)
 
@@ -124,7 +128,7 @@ class Net:
         if self._is_ridge and self.likelihood.design.square_size > MOST_FACTORED:
             self._ridge_by_gradients(l2, tol)
             return
-        fall = max(self._alpha - alpha, 0)
+        before, fall = self.b.copy(), max(self._alpha - alpha, 0)
         repeats = fall / self._fall if 0 < fall < 1.5 * self._fall else 0.0
         # The strong rule: no score moves faster than its bound does. Violations are caught below.
         wanted = abs(self._score) > l1 - fall * self._l1 / 2
@@ -140,6 +144,7 @@ class Net:
             if not wanted.any():
                 break
         self._alpha, self._fall = min(alpha, self.largest_alpha), fall
+        self._move = self.b - before
 
     def _most_promising(self, candidates: Array, l1: Array) -> Array:
         room = max(2 * int(np.count_nonzero(self.b)), FEW_COEFFICIENTS)
@@ -171,10 +176,11 @@ class Net:
                 "The link gives no valid mean with every slope at zero. Add an intercept."
             )
         self._proximal = Proximal(part, start)
+        self._proximal.move = self._move[self._index]
 
     def _climb(self, l1: Array, l2: Array, tol: float, repeats: float = 0.0) -> None:
         at, part = self._index, self._proximal.objective
-        tolerance = tol * self.likelihood.data.totals.rows
+        tolerance = min(tol * self.likelihood.data.totals.rows, LOOSEST)
         self.history.steps.clear()
         try:
             for count, iterate in enumerate(
@@ -196,7 +202,7 @@ class Net:
         guide = Information.of_diagonal(
             row * full.design.per_coefficient(self.moments[1]) + l2 + self._pinned
         )
-        solver = GradientAscent(tol=tol * full.data.totals.rows)
+        solver = GradientAscent(tol=min(tol * full.data.totals.rows, LOOSEST) / 100)
         self.history.steps.clear()
         try:
             for point, *_ in solver.iterate(objective, objective(self.b), guide):

@@ -13,17 +13,23 @@ def descend(
     l2: Array,
     b: Array,
     score: Array,
+    order: Array,
     accuracy: float,
     sweeps: int,
 ) -> bool:
-    """Update b, and the quadratic's score at b, until no coordinate gains `accuracy`.
+    """Update b, and the quadratic's score at b, until a sweep gains less than `accuracy`.
 
     The first three arguments are an `Information`. Returns whether it got there.
     """
-    size = len(square)
+    size, state = len(square), 1
     for _ in range(sweeps):
-        largest = 0.0
-        for j in range(len(b)):
+        gain = 0.0
+        # In a fixed order, columns that share a common factor converge far more slowly.
+        for place in range(len(order)):
+            state = state * 48271 % 2147483647
+            other = place + state % (len(order) - place)
+            j, order[other] = order[other], order[place]
+            order[place] = j
             curvature = square[j, j] if j < size else diagonal[j - size]
             pull = score[j] + curvature * b[j]
             excess = abs(pull) - l1[j]
@@ -34,7 +40,7 @@ def descend(
             if change == 0:
                 continue
             b[j] = new
-            largest += (curvature + l2[j]) * change * change
+            gain += (curvature + l2[j]) * change * change
             if j < size:
                 for k in range(size):
                     score[k] -= change * square[j, k]
@@ -44,6 +50,6 @@ def descend(
                 for k in range(size):
                     score[k] -= change * cross[j - size, k]
                 score[j] -= change * curvature
-        if largest <= accuracy:
+        if gain <= accuracy:
             return True
     return False

@@ -21,32 +21,41 @@ class Proximal:
 
     def __init__(self, objective: Objective, start: Point) -> None:
         self.objective, self.point, self.guide = objective, start, start.information
-        self.drift: Any = 0.0  # how wrong the quadratic model's score was on the last first step
+        # Of the last solve: its move, and the error in the quadratic's score after its first step.
+        self.move = self.drift = np.zeros(len(start.score))
+        self.solution = start.coefficients
 
     def iterate(
         self, l1: Array, l2: Array, tolerance: float, repeats: float = 0.0
     ) -> Iterator[Iterate]:
         """Until the decrement is below `tolerance` units.
 
-        Along a path, each first step errs much as the last did: `repeats` says how much.
+        Along a path, each solve moves and errs much as the last did: `repeats` says how much.
         """
         last, least, stale = np.inf, np.inf, 0
         for iteration in range(MOST_ITERATIONS):
             point, b = self.point, self.point.coefficients
             goal = max(tolerance * point.unit, EPSILON * rounding(point))
-            drift = 0.0 if iteration else repeats * self.drift
-            step = penalized_step(self.guide, point.score + drift, b, l1, l2, goal)
+            is_guess = bool(repeats) and not iteration
+            score, guess = point.score, b
+            if is_guess:
+                guess = self.solution + repeats * self.move
+                guess = np.where(guess * self.solution > 0, guess, 0.0)
+                score = score + repeats * self.drift - self.guide @ (guess - b)
+            step = penalized_peak(self.guide, score, guess, l1, l2, goal) - b
             pushed = self.guide @ step
             decrement = float(step @ pushed + l2 @ step**2)
             least, stale = min(least, decrement), 0 if decrement < 0.9 * least else stale + 1
             settled = decrement <= goal or (decrement <= rounding(point) and stale > 3)
-            yield Iterate(point, step, decrement, settled and not np.any(drift))
-            if settled and not np.any(drift):
+            if settled and not is_guess:
+                self.move, self.solution = b + step - self.solution, b + step
+                yield Iterate(point, step, decrement, is_final=True)
                 return
+            yield Iterate(point, step, decrement)
             refresh = self.objective.information_cost <= 1 or (
                 iteration > 1 and decrement > SLOW_PROGRESS * last
             )
-            self._advance(step, l1, l2, "expected" if refresh else None, patient=not np.any(drift))
+            self._advance(step, l1, l2, "expected" if refresh else None, patient=not is_guess)
             if not iteration:
                 self.drift = self.point.score - point.score + pushed
             last = decrement
@@ -77,28 +86,30 @@ def penalty(b: Array, l1: Array, l2: Array) -> float:
     return float(l1[active] @ abs(b[active]) + l2 @ b**2 / 2)
 
 
-def penalized_step(
+def penalized_peak(
     information: Any, score: Array, start: Array, l1: Array, l2: Array, goal: float
 ) -> Array:
-    """The step to the peak of the penalized quadratic.
+    """The peak of the penalized quadratic that has this score at the start.
 
     Coordinate descent finds which coefficients are zero. Where it then crawls, or where that is
     cheap anyway, one linear solve finishes the others.
     """
     from glmfit.solvers.descent import descend
 
-    b, score = start.copy(), score.copy()
+    b, score, order = start.copy(), score.copy(), np.arange(len(start))
     square, diagonal = np.ascontiguousarray(information.square), information.diagonal
     cross = np.ascontiguousarray(information.cross)
-    descend(square, cross, diagonal, l1, l2, b, score, 0.0, 1)
-    accuracy = max(goal / 100, 1e-5 * float((b - start) ** 2 @ information.diag()))
+    descend(square, cross, diagonal, l1, l2, b, score, order, 0.0, 1)
+    accuracy = max(goal / 30, 1e-3 * float((b - start) ** 2 @ information.diag()))
     for attempt in range(30):
         active = int(np.count_nonzero(b[: len(information.square)]))
-        settled = descend(square, cross, diagonal, l1, l2, b, score, accuracy, 5 + active // 8)
+        settled = descend(
+            square, cross, diagonal, l1, l2, b, score, order, accuracy, 5 + active // 8
+        )
         if settled and (attempt or active > CHEAP_TO_FACTOR):
             break
         _solve_active(information, score, b, l1, l2)
-    return b - start
+    return b
 
 
 def _solve_active(information: Any, score: Array, b: Array, l1: Array, l2: Array) -> None:
