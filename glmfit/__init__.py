@@ -1,6 +1,6 @@
 """Generalized linear models from R formulas, with R's numbers."""
 
-from glmfit import families, metrics
+from glmfit import datasets, families, metrics
 from glmfit.api import glm, logit
 from glmfit.comparison import anova, table
 from glmfit.engine import limit_threads
@@ -46,6 +46,7 @@ __all__ = [
     "SeparationWarning",
     "Tweedie",
     "anova",
+    "datasets",
     "families",
     "glm",
     "limit_threads",

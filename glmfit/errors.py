@@ -4,10 +4,10 @@ import difflib
 import sys
 import warnings
 from collections.abc import Iterable
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 
@@ -65,8 +65,9 @@ def warn(message: str, category: type[Warning]) -> None:
 
 def listing(items: Iterable[Any], most: int = 6) -> str:
     """The first few items, for a message."""
-    shown = [repr(getattr(item, "item", lambda x=item: x)()) for item in islice(items, most + 1)]
-    return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
+    items = list(items)
+    shown = (repr(item.item() if isinstance(item, np.generic) else item) for item in items[:most])
+    return ", ".join(shown) + f" and {len(items) - most:,} more" * (len(items) > most)
 
 
 def suggestion(name: object, known: Iterable[Any]) -> str:

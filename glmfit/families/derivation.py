@@ -70,4 +70,8 @@ class Derivation:
 def _shortest(sympy: Any, expr: Any) -> Any:
     """The plainest of a few spellings. `simplify` would turn exponentials into cosh."""
     spellings = [expr, sympy.factor(expr), sympy.powsimp(sympy.factor(expr))]
-    return min(spellings, key=lambda spelling: len(str(spelling)))
+    shortest = min(spellings, key=lambda spelling: len(str(spelling)))
+    factor, *rest = sympy.Mul.make_args(shortest)
+    if factor.is_negative and rest and rest[-1].is_Add:  # μ (1 - μ), not -μ (μ - 1)
+        return sympy.Mul(-factor, *rest[:-1], -rest[-1])
+    return shortest

@@ -27,9 +27,7 @@ def refitting(solver: Solver) -> Refit:
 
     def refit(estimate: Estimate, family: LinkedFamily) -> Estimate:
         likelihood = estimate.likelihood.replace(family=family)
-        point = likelihood(estimate.coefficients, "observed")
-        if not point.information.factorization.pivot > 0:
-            point = likelihood(estimate.coefficients, "expected")
+        point = likelihood(estimate.coefficients, "expected")
         found = Search(likelihood, estimate.history, estimate.cone).run(
             solver, point, point.information
         )

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import html
+import math
 import re
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 WIDTH = 80
@@ -141,8 +142,8 @@ def _wrapped(label: str, text: str) -> str:
 
 def number(value: float, decimals: int = 4) -> str:
     """Fixed decimals where they show three digits, and an exponent elsewhere."""
-    if value != value or abs(value) == float("inf"):
-        return "NaN" if value != value else f"{value:+}"
+    if not math.isfinite(value):
+        return "NaN" if math.isnan(value) else f"{value:+}"
     if value == 0 or 10.0 ** (2 - decimals) <= abs(value) < 10:
         return f"{value + 0:.{decimals}f}"
     if 10 <= abs(value) < 1e7:
@@ -152,5 +153,21 @@ def number(value: float, decimals: int = 4) -> str:
     )
 
 
+def aligned(values: Iterable[float]) -> list[str]:
+    """With the same decimals, enough to show three digits of the smallest that fits."""
+    values = list(map(float, values))
+    sizes = [abs(value) for value in values if 1e-4 <= abs(value) < 1e7] or [1.0]
+    needed, whole = 2 - math.floor(math.log10(min(sizes))), len(str(int(max(sizes))))
+    decimals = min(max(needed, 5 - whole, 0), 8 - whole, 6)
+    return [
+        f"{value + 0:.{decimals}f}"
+        if value == 0 or 10.0 ** (1 - decimals) <= abs(value) < 1e7
+        else f"{value:.2e}"
+        if math.isfinite(value)
+        else number(value)
+        for value in values
+    ]
+
+
 def p_value(value: float) -> str:
-    return "<0.0001" if value < 1e-4 else f"{value:.4f}" if value == value else ""
+    return "<0.0001" if value < 1e-4 else "" if math.isnan(value) else f"{value:.4f}"

@@ -49,5 +49,5 @@ def side_by_side(
         if np.isfinite(values).any():
             spec = ",.0f" if name == "nobs" else ",.1f"
             rows.append([title, *(format(v, spec) if np.isfinite(v) else "" for v in values)])
-    legend = " " + ", ".join(f"{'*' * k} p < {level}" for k, level in enumerate(STARS, 1)) + "."
+    legend = " " + ", ".join(f"{'*' * k}p<{level}" for k, level in enumerate(STARS, 1)) + "."
     return Document("", ["", *columns], rows, notes=[note + legend * stars])

@@ -8,7 +8,7 @@ import pandas as pd
 from glmfit.errors import listing
 from glmfit.formula.levels import Levels
 from glmfit.inference.model import Model
-from glmfit.report.document import Document, Facts, number, p_value
+from glmfit.report.document import Document, Facts, aligned, number, p_value
 
 LONG_TERM, SHOWN_OF_LONG_TERM = 250, 10
 TITLES = {
@@ -91,20 +91,15 @@ def _coefficients(
         headers = headers[:2]
         hidden = hidden | ((model.coefficients == 0) & (len(hidden) > LONG_TERM))
 
-    rows, names, values = [], table.index.tolist(), table.to_numpy()
-    for j in np.flatnonzero(~hidden):
-        estimate, *rest = values[j].tolist()
-        cells = ["aliased" if model.is_aliased[j] else number(estimate)]
-        if model.covariance is not None and model.is_finite[j]:
-            error, statistic, p, low, high = rest
-            cells += [
-                number(error),
-                f"{statistic:.2f}" if abs(statistic) < 1e4 else number(statistic),
-                p_value(p),
-                number(low),
-                number(high),
-            ]
-        rows.append([names[j], *cells, *[""] * (len(headers) - 1 - len(cells))])
+    shown = np.flatnonzero(~hidden)
+    estimate, *rest = table.to_numpy()[shown].T
+    cells = [np.where(model.is_aliased[shown], "aliased", aligned(estimate)).tolist()]
+    if rest:
+        error, statistic, p, low, high = rest
+        spelled = [f"{z:.2f}" if abs(z) < 1e4 else number(z) for z in statistic]
+        inference = aligned(error), spelled, list(map(p_value, p)), aligned(low), aligned(high)
+        cells += [np.where(model.is_finite[shown], column, "").tolist() for column in inference]
+    rows = list(map(list, zip(table.index[shown], *cells, strict=True)))
     if hidden.any():
         rows.append([f"({hidden.sum():,} more in tidy())", *[""] * (len(headers) - 1)])
     return headers, rows
@@ -153,7 +148,7 @@ def _measures(model: Model, glance: dict[str, float]) -> Facts:
 def aliasing_message(model: Model) -> str:
     names = model.names[model.is_aliased]
     return (
-        f"Aliased: {listing(names)} ({len(names):,} in all). Each is empty or a combination of "
+        f"Aliased: {listing(names)}. Each is empty or a combination of "
         "earlier columns, so it is left out and its estimate is NaN."
     )
 
@@ -163,7 +158,7 @@ def separation_message(model: Model) -> str:
     remedy = "For finite estimates, use Firth's method: penalty='firth'."
     return (
         f"Separation: some rows are predicted perfectly, so there is no finite estimate for "
-        f"{listing(names)} ({len(names):,} in all). Any others come from the remaining rows. "
+        f"{listing(names)}. Any others come from the remaining rows. "
         + (remedy if model.family.classes is None else "Merge rare classes or levels.")
     )
 

@@ -34,6 +34,8 @@ class IRLS(Solver):
         point, secants = start, Secants(memory=8)
         is_hessian = objective.is_canonical or self.information == "observed"
         stopping = Stopping(self.tol, objective.support(guide), patience=3)
+        if objective.information_cost <= CHEAP_INFORMATION and is_hessian != objective.is_canonical:
+            point = self._definite(objective, objective(start.coefficients, self.information))
         blocked = 0
         for iteration in range(self.max_iter + 1):
             is_fresh = point.information is not None
@@ -70,8 +72,7 @@ class IRLS(Solver):
             point, length = line_search(
                 objective, point, step, self.information if refresh else None
             )
-            if point.information is not None and self._is_indefinite(objective, point):
-                point = objective(point.coefficients, "expected")
+            point = self._definite(objective, point)
             # Far from the optimum the curvature changes too much to learn from.
             if decrement < point.unit * stopping.support or not refresh:
                 secants.learn(before, point)
@@ -84,9 +85,12 @@ class IRLS(Solver):
             "other starting values."
         )
 
-    def _is_indefinite(self, objective: Objective, point: Point) -> bool:
-        observed = self.information == "observed" and not objective.is_canonical
-        return observed and not point.information.factorization.pivot > 0
+    @staticmethod
+    def _definite(objective: Objective, point: Point) -> Point:
+        """Far from the optimum, observed information can curve the wrong way. Expected cannot."""
+        if point.kind == "observed" and not point.information.factorization.pivot > 0:
+            return objective(point.coefficients, "expected")
+        return point
 
 
 def _is_due(error: float, rate: float, goal: float, cost: float) -> bool:

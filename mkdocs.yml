@@ -1,0 +1,51 @@
+site_name: glmfit
+strict: true
+exclude_docs: "*.py"
+validation:
+  anchors: warn
+  omitted_files: warn
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            show_root_heading: true
+            show_source: false
+            show_if_no_docstring: false
+            members_order: source
+            heading_level: 3
+markdown_extensions:
+  - tables
+  - toc: {permalink: true}
+  - pymdownx.superfences
+  - pymdownx.arithmatex: {generic: true}
+hooks: [docs/mathml.py]
+nav:
+  - Home: index.md
+  - Vignettes:
+      - vignettes/1_first_fit.md
+      - vignettes/2_why_the_sigmoid.md
+      - vignettes/3_why_not_a_line.md
+      - vignettes/4_how_it_is_fitted.md
+      - vignettes/5_among_classifiers.md
+      - vignettes/6_when_it_goes_wrong.md
+      - vignettes/7_counts_and_costs.md
+      - vignettes/8_large_data.md
+  - Manual:
+      - formulas.md
+      - families.md
+      - fitting.md
+      - inference.md
+      - penalties.md
+      - large-data.md
+      - migrating.md
+      - performance.md
+      - saved-format.md
+      - limits.md
+      - architecture.md
+  - Reference: api.md

@@ -1,0 +1,46 @@
+"""The examples in the manual and the README, and the vignettes."""
+
+import doctest
+import re
+import runpy
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pytest
+import statsmodels.formula.api as smf
+
+from tests.support import assert_close
+
+ROOT = Path(__file__).parent.parent
+PAGES = [
+    page
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+    if ">>>" in page.read_text("utf-8")
+]
+VIGNETTES = sorted(ROOT.glob("vignettes/*.py"))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_give_the_output_shown(page):
+    blocks = re.findall(r"```python\n(>>>.*?)\s*```", page.read_text("utf-8"), re.DOTALL)
+    text = "\n".join(blocks).replace("\n\n", "\n<BLANKLINE>\n")
+    test = doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), 0)
+    results = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(test)
+    assert results.attempted
+    assert not results.failed
+
+
+@pytest.mark.parametrize("script", VIGNETTES, ids=lambda script: script.stem)
+def test_vignettes_run_from_any_folder_and_are_rendered(script, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(plt, "show", lambda: plt.close("all"))
+    names = runpy.run_path(str(script))
+    assert not list(tmp_path.iterdir())
+    rendered = (ROOT / "docs" / "vignettes" / f"{script.stem}.md").read_text("utf-8")
+    for line in script.read_text("utf-8").splitlines():
+        assert line.startswith("# %%") or line.lstrip("# ") in rendered
+    if "recorded" in names:
+        theirs = smf.logit(names["fit"].formula, names["births"]).fit(disp=False, tol=1e-12)
+        assert_close(
+            names["recorded"].loc[theirs.params.index].T, [theirs.params, theirs.bse], atol=1e-9
+        )
