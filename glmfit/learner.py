@@ -9,9 +9,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from glmfit import families
 from glmfit.arrays import Array
-from glmfit.data.training import InMemory, Request, joined
+from glmfit.data.training import joined
 from glmfit.design import Columns, Design, Layout, Rows
 from glmfit.design.blocks import SMALL_CELLS
 from glmfit.engine import Memory
@@ -19,7 +18,7 @@ from glmfit.errors import DataError, SeparationWarning, listing, warn
 from glmfit.fitting import Estimate, History, Likelihood, maximize
 from glmfit.fitting.multiclass import likelihood_for
 from glmfit.fitting.start import given
-from glmfit.formula import Spec, Table
+from glmfit.formula import Frame, Recipe, Spec, Table
 from glmfit.penalties import ElasticNet, Net
 from glmfit.penalties.net import penalized_likelihood
 from glmfit.penalties.online import Online
@@ -46,13 +45,17 @@ class Matrices:
     ) -> None:
         self.spec: Spec | None = None
         if needs_formula(X, formula):
+            if not (isinstance(X, Mapping) or hasattr(X, "columns")):
+                raise DataError("A formula needs named columns. Pass X as a data frame.")
             table = Table.of(X)
             table.attach(STAND_IN, 0.0, "y")
             terms = "." if formula is None else formula.rpartition("~")[2]
             text = f"`{STAND_IN}` ~ {terms}{'' if intercept else ' - 1'}"
-            self.spec = InMemory(
-                table, Request(text, caller, {}, "raise", None, families.gaussian)
-            ).spec
+            recipe = Recipe.of(text, table.names, caller, {}, "raise")
+            frame = Frame(recipe, table.read(recipe.columns(), keep=False), is_whole=True)
+            # A later batch or fold may hold the categories that this one lacks.
+            survey = frame.survey("number", keeps_declared=True)
+            self.spec = Spec.freeze(recipe, survey, "number", None, frame)
         self.layout = self.spec.layout if self.spec else Layout.of_numbers(X.shape[1], intercept)
 
     def rows(self, X: Any) -> Rows:
@@ -128,6 +131,8 @@ class Learner:
         return net.fit(penalty.alpha, History())
 
     def update(self, X: Any, y: Array, weights: Array | None, penalty: ElasticNet) -> None:
+        if self._online and weights is not None and not weights.any():
+            return
         with fitting() as names:
             source = self._source(X, y, weights)
             if self._online is None:

@@ -319,7 +319,7 @@ class Fit:
 
     def anova(self) -> pd.DataFrame:
         """Analysis of deviance, adding terms in order: chi-square, or F for an estimated scale."""
-        return anova.sequential(self._model, self._needs_data("anova()")[1], self.deviance)
+        return anova.sequential(self._model, *self._needs_data("anova()"), self.deviance)
 
     def drop1(self) -> pd.DataFrame:
         """The deviance added by dropping each term that is not part of an interaction."""

@@ -219,8 +219,14 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
                 if self.class_weight == "balanced"
                 else {"y": labels}
             )
-            by_class = compute_class_weight(self.class_weight, classes=labels, **rows)[codes]
-            weights = by_class if weights is None else weights * by_class
+            with np.errstate(divide="ignore"):
+                by_class = compute_class_weight(self.class_weight, classes=labels, **rows)
+            if not (np.isfinite(by_class) & (by_class >= 0)).all():
+                raise DataError(
+                    f"The class weights come to {listing(by_class)}. None may be negative, and "
+                    "'balanced' needs some sample weight in every class."
+                )
+            weights = by_class[codes] * (1 if weights is None else weights)
         if isinstance(self.link, str):
             check_choice("link", self.link, ("logit", "probit", "cloglog", "cauchit"))
         family = linked_family("binomial" if len(labels) == 2 else "multinomial", self.link)
@@ -235,8 +241,11 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> Array:
         eta = self._eta(X)
-        mean = self._learner.family.mean(eta)
-        return mean.T if mean.ndim == 2 else np.column_stack([1 - mean, mean])
+        family = self._learner.family
+        if family.classes:
+            return family.mean(eta).T
+        theta = family.natural(eta)  # the logit, whose negative keeps the digits of 1 - p
+        return np.column_stack([family.family.mean(-theta), family.family.mean(theta)])
 
     def predict_log_proba(self, X: Any) -> Array:
         with np.errstate(divide="ignore"):

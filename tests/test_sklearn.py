@@ -122,3 +122,22 @@ def test_partial_fit_goes_on_from_a_fit():
     x, y = data[NUMBERS], data.value
     model = GLMRegressor().fit(x[:3000], y[:3000]).partial_fit(x[3000:], y[3000:])
     assert_close(model.coef_, GLMRegressor().fit(x, y).coef_, atol=1e-7)
+
+
+def test_sparse_columns_far_from_zero(data):
+    x = data[["x", "z"]].to_numpy()
+    far, near = sparse.csr_array(x + np.array([1e7, 0])), GLMClassifier(alpha=0.01).fit(x, data.y)
+    assert_close(GLMClassifier(alpha=0.01).fit(far, data.y).coef_, near.coef_)
+    assert_close(GLMClassifier(alpha=0.01).partial_fit(far, data.y, [0, 1]).coef_, near.coef_, 0.01)
+
+
+def test_partial_fit_on_small_rates_and_late_categories(data):
+    data = data.astype({"h": "category"}).sort_values("h")
+    x, y, model = data[["x", "h"]], data["count"] * 1e-4, GLMRegressor("poisson")
+    model.partial_fit(x[:200], y[:200]).partial_fit(x[200:], y[200:])
+    assert_close(model.predict(x), GLMRegressor("poisson").fit(x, y).predict(x), 0.05)
+
+
+def test_bad_class_weights(data):
+    with pytest.raises(glmfit.DataError, match="class weights"):
+        GLMClassifier(class_weight="balanced").fit(data[["x"]], data.grade, data.grade > 0)

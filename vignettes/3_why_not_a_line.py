@@ -65,9 +65,8 @@ figure, panels = plt.subplots(1, 2, figsize=(9, 3.2), layout="constrained")
 for ax, (name, loss) in zip(panels, losses.items(), strict=True):
     bends = np.diff(loss, 2)
     steepness = abs(np.gradient(loss, slopes)[0])
-    print(
-        f"{name:24} bends down on {np.mean(bends < 0):4.0%} of the range; gradient at -4: {steepness:.2f}"
-    )
+    print(f"{name:24} bends down on {np.mean(bends < 0):.0%} of the range")
+    print(f"{'':24} has a gradient of {steepness:.2f} at a slope of -4")
     ax.plot(slopes, loss)
     ax.set(title=name, xlabel="slope")
 plt.show()

@@ -100,9 +100,8 @@ for name in ("logistic", "naive Bayes"):
     p = cross_val_predict(models[name], ten, y, method="predict_proba")[:, 1]
     doubt, wrong = np.minimum(p, 1 - p), (p > 0.5) != y
     sure = doubt < 0.05
-    print(
-        f"{name:12} of {sure.sum()} confident calls, expects {doubt[sure].sum():.1f} wrong, has {wrong[sure].sum()}"
-    )
+    expected, found = doubt[sure].sum(), wrong[sure].sum()
+    print(f"{name:12} of {sure.sum()} confident calls, expects {expected:.1f} wrong, has {found}")
 
 # %% [markdown]
 # ## Small and large samples
@@ -189,7 +188,8 @@ for class_weight, threshold in ((None, 0.5), ("balanced", 0.5), (None, share)):
     )
     found = metrics.confusion(rare.malignant, p, threshold=threshold).loc[1, 1]
     print(
-        f"{class_weight or 'plain':9}threshold {threshold:.3f}: finds {found:2} of 20, AUC {metrics.auc(rare.malignant, p):.3f}, mean p {p.mean():.3f}"
+        f"{class_weight or 'plain':9}threshold {threshold:.3f}: finds {found:2} of 20, "
+        f"AUC {metrics.auc(rare.malignant, p):.3f}, mean p {p.mean():.3f}"
     )
 
 # %% [markdown]

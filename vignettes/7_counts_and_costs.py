@@ -32,12 +32,10 @@ plt.show()
 # %%
 careless = glmfit.glm("claims ~ district + group + age", cars, "poisson")
 for name, fit in (("with exposure", frequency), ("without", careless)):
-    print(
-        f"{name:14} over 35 against under 25: {fit.rate_ratios().loc['age[T.>35]', 'estimate']:.2f}"
-    )
-print(
-    f"Share of policyholders over 35: {cars.holders[cars.age == '>35'].sum() / cars.holders.sum():.0%}"
-)
+    ratio = fit.rate_ratios().loc["age[T.>35]", "estimate"]
+    print(f"{name:14} over 35 against under 25: {ratio:.2f}")
+over_35 = cars.holders[cars.age == ">35"].sum() / cars.holders.sum()
+print(f"Share of policyholders over 35: {over_35:.0%}")
 
 drivers = pd.DataFrame({"district": 1, "group": ">2l", "age": ["<25", ">35"], "holders": 1000})
 print(drivers.join(frequency.predictions(drivers)).round(1))

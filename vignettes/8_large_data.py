@@ -46,9 +46,8 @@ fits = {
     for name, data in sources.items()
 }
 for name, fit in fits.items():
-    print(
-        f"{name:18} north {fit.params['region[T.north]']:.10f}, error {fit.bse['region[T.north]']:.10f}"
-    )
+    north = fit.tidy().loc["region[T.north]"]
+    print(f"{name:18} north {north.estimate:.10f}, error {north.std_error:.10f}")
 
 # %% [markdown]
 # The numbers agree, and are close to the true 0.3. For a cluster, create a `distributed.Client`

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from typing import Any, TypeVar
 
 import narwhals.stable.v2 as nw
@@ -46,9 +47,10 @@ class Streamed(Batches):
         """Eager frames."""
 
     def total(self, columns: Sequence[str], function: Callable[[Table], T]) -> T:
-        return add_all(map(function, self.tables(columns)))
+        with closing(self._tables(columns)) as tables:  # so that an error stops the reader
+            return add_all(map(function, tables))
 
-    def tables(self, columns: Sequence[str]) -> Iterator[Table]:
+    def _tables(self, columns: Sequence[str]) -> Generator[Table]:
         def converted() -> Iterator[Table]:
             first_row = 0
             for frame in self.read(columns):
@@ -79,8 +81,13 @@ def results_frame(frame: Any, function: Results, with_data: bool) -> Any:
     """A function's results on a Polars or Arrow batch, as a batch of the same kind."""
     columns, kept = function(as_table(frame))
     frame = nw.from_native(frame, eager_only=True)
-    plain = {str(name): x.tolist() if x.dtype == object else x for name, x in columns.items()}
+    plain = {str(name): np.ma.getdata(x) for name, x in columns.items()}
+    plain = {name: x.astype(str) if x.dtype == object else x for name, x in plain.items()}
     results = nw.from_dict(plain, backend=frame.implementation)
+    for name, x in columns.items():
+        if np.ma.is_masked(x):  # a class that is not known
+            known = nw.new_series("known", ~np.ma.getmaskarray(x), backend=frame.implementation)
+            results = results.with_columns(known).select(nw.when("known").then(name))
     if with_data:
         frame = (frame if kept is None else frame[kept]).rename(yielding(frame.columns, plain))
         results = frame.with_columns(*results.iter_columns())

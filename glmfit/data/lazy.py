@@ -14,7 +14,7 @@ from glmfit.data.learning import check_rowwise, learn
 from glmfit.data.training import PerRow, Request, Training, encode, joined, with_tables
 from glmfit.design import Extents, Rows
 from glmfit.design.rows import concatenate
-from glmfit.engine import Memory, Source, add
+from glmfit.engine import Memory, Source
 from glmfit.engine.source import Totals, sample_positions
 from glmfit.errors import DataError
 from glmfit.formula import Frame, Recipe, Spec, Table
@@ -133,13 +133,11 @@ class Stream(Source):
         self.count, self.few = count, few
 
     def total(self, function: Callable[[Rows], T], table: int = 0) -> T:
-        result, sums = None, None
-        for rows in map(self.encode, self.batches.tables(self.columns)):
-            if rows.count:
-                result, sums = (
-                    add(result, Memory(rows).total(function, table)),
-                    add(sums, Totals.sums(rows)),
-                )
+        def on_batch(batch: Table) -> tuple[T, Any] | None:
+            rows = self.encode(batch)
+            return (Memory(rows).total(function, table), Totals.sums(rows)) if rows.count else None
+
+        result, sums = self.batches.total(self.columns, on_batch) or (None, None)
         # The first pass gives the totals, and the others must find them unchanged.
         totals = Totals.of(sums) if sums else None
         if totals is None or not np.allclose(

@@ -101,7 +101,10 @@ def joined(source: Memory, function: PerRow) -> dict[Any, Array]:
 def as_pandas(columns: Mapping[Any, Array], index: pd.Index[Any]) -> Any:
     """A frame, or a Series if there is one column."""
     if len(columns) == 1:
-        return pd.Series(*columns.values(), index, copy=False)
+        (values,) = columns.values()
+        if np.ma.is_masked(values):
+            values = np.where(np.ma.getmaskarray(values), np.array(None), np.ma.getdata(values))
+        return pd.Series(np.asarray(values), index, copy=False)
     return pd.DataFrame(dict(columns), index, copy=False)
 
 

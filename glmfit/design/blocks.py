@@ -76,8 +76,12 @@ class Cells:
     def sparse(self, rows: Rows) -> Matrix:
         """Rows by cells."""
         if rows.sparse is not None:
-            scaled = rows.sparse[:, self.layout.dense_numbers] @ sparse.diags_array(self.scale)
-            return sparse.hstack([sparse.csr_array(np.ones((rows.count, 1))), scaled], format="csr")
+            ones = sparse.csr_array(np.ones((rows.count, 1)))
+            centred = rows.sparse[:, self.layout.dense_numbers] - ones @ sparse.csr_array(
+                self.shift[None]
+            )
+            scaled = centred @ sparse.diags_array(self.scale)
+            return sparse.hstack([ones, scaled], format="csr")
         entries = [*enumerate(self.dense_part(rows)), *self.slot_entries(rows)]
         return self._sparse(entries, rows.count)
 

@@ -21,9 +21,12 @@ class Extents:
 
     @classmethod
     def of(cls, rows: Rows) -> Extents:
-        if rows.sparse is not None:  # centring would fill the matrix, so claim a mean of zero
-            size = to_dense(abs(rows.sparse).max(axis=0)).ravel()
-            return cls(-size, size, np.zeros(len(size)), rows.count)
+        if rows.sparse is not None:
+            low, high = (
+                to_dense(end(axis=0)).ravel() for end in (rows.sparse.min, rows.sparse.max)
+            )
+            # Centring fills a column, so claim a mean of zero unless it is full already.
+            return cls(low, high, rows.sparse.sum(axis=0) * (low * high > 0), rows.count)
         width = len(rows.numbers)
         if rows.is_large:
             from glmfit.design import kernels

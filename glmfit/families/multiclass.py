@@ -276,4 +276,7 @@ class Ordinal(Multiclass):
         return eta
 
 
-MULTICLASS = {"multinomial": Multinomial, "ordinal": Ordinal}
+MULTICLASS: dict[str, Callable[[Any], Multiclass]] = {
+    "multinomial": Multinomial,
+    "ordinal": Ordinal,
+}

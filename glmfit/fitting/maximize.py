@@ -95,7 +95,21 @@ class Search:
         point, b = last.point, last.point.coefficients + last.step
         if point.kind != "expected":
             point = self.likelihood(b, "expected")
+        if self._has_drifted_off(point, guide):
+            raise StalledError(
+                "the estimates grow without bound, since some fitted means tend to a value that "
+                f"the {self.likelihood.family.link.name} link reaches only in the limit. Choose "
+                "another link, or merge the levels whose responses lie outside its range."
+            )
         return self._conclude(b, point)
+
+    def _has_drifted_off(self, point: Point, first: Information) -> bool:
+        """Whether the gains vanished for a reason other than a peak, or than separation."""
+        if self.likelihood.is_canonical or not point.score.size:
+            return False
+        step = point.information.factorization.solve(point.score)
+        underflowed = point.information.diag().min() < 1e-40 * first.diag().max()
+        return bool(underflowed or abs(step).max() > 1e-2 * abs(point.coefficients).max(initial=1))
 
     def _climb(
         self, solver: Solver, point: Point, guide: Information, most: int | None = None
@@ -115,9 +129,11 @@ class Search:
                     if iterate.is_final or count == most:
                         return iterate
             except StalledError:
-                if most is None or count >= solver.max_iter:
+                b = self._separate(iterate)
+                if self.likelihood is likelihood and (most is None or count >= solver.max_iter):
                     raise
-                return iterate
+                if self.likelihood is likelihood:
+                    return iterate
             point = self.likelihood(b, "expected")
             guide = point.information
 
@@ -129,7 +145,9 @@ class Search:
         )
         if is_poor and self.repairs_left and not self.likelihood.extra_terms:
             self.repairs_left -= 1
-            self.likelihood, b = self.likelihood.reconditioned(b)
+            likelihood, repaired = self.likelihood.reconditioned(b)
+            if likelihood(repaired).is_feasible:  # rounding may have crossed a boundary
+                self.likelihood, b = likelihood, repaired
         return b
 
     def _limit(self, solver: Solver, watch: Watch, iterate: Iterate, count: int) -> Array | None:
@@ -146,15 +164,19 @@ class Search:
                 return None
             self.likelihood, self.cone = scout.likelihood, scout.cone
             return last.point.coefficients
-        if not watch.has_cause(iterate):
-            return None
+        return self._separate(iterate) if watch.has_cause(iterate) else None
+
+    def _separate(self, iterate: Iterate) -> Array:
+        """Move to the limiting problem if there is one. Gives the coefficients to go on from."""
+        if not self.likelihood.family.infinite_edges:
+            return iterate.point.coefficients
         # Columns that were repaired for vanishing weights would blur the null space.
         likelihood, b, step = self.likelihood, iterate.point.coefficients, iterate.step
         if likelihood.design is not self._first:
             b, step = (self._first.from_plain(likelihood.design.to_plain(v)) for v in (b, step))
         separation = find_separation(likelihood.replace(design=self._first), b, step)
         if separation is None:
-            return None
+            return iterate.point.coefficients
         self.likelihood, self.cone = separation
         return b
 

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import product
+from operator import mul
 from typing import Any
 
 import pandas as pd
@@ -52,6 +53,8 @@ class _LimitedOperators(DefaultOperatorResolver):  # type: ignore[misc]
         for operator in operators:
             if operator.symbol in ("^", "**"):
                 operator._to_terms = _power
+            elif operator.symbol == "in":  # formulaic's would add the main effect, as / does
+                operator._to_terms = lambda inner, outer: _crossed(inner, [reduce(mul, outer)])
             elif operator.symbol in ("*", ":") and operator._to_terms:
                 operator._to_terms = _limited(operator._to_terms)
         return operators

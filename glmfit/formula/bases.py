@@ -35,7 +35,10 @@ def standardize(
     return scale(scope, x, center, rescale, ddof)
 
 
-def poly(scope: Scope, x: Any, degree: Any = 1, raw: bool = False) -> Basis:
+def poly(scope: Scope, x: Any, *rest: Any, degree: Any = 1, raw: bool = False) -> Basis:
+    if any(isinstance(other, np.ndarray) for other in rest):
+        raise TypeError("it takes one column; for a surface, write poly(x, 2) * poly(z, 2)")
+    degree, raw = rest + (degree, raw)[len(rest) :]
     x, degree = as_vector(x), as_count(degree, "degree", MOST_DEGREE)
     if raw:
         return Basis.numbered([x**power for power in range(1, degree + 1)])

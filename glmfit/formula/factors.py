@@ -18,6 +18,8 @@ def factor(x: Any, levels: Any = None, labels: Any = None, ordered: bool = False
     if isinstance(x, Basis) or np.ndim(getattr(x, "codes", x)) != 1:
         raise TypeError("its first argument must be one column")
     made = x if isinstance(x, Factor) else factorize(x, "sorted")
+    if made.origin == "logical" and labels is not None and levels is None:
+        levels = made.levels
     if made.origin in ("text", "logical"):
         made = replace(made, origin="sorted")
     if levels is not None:

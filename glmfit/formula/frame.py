@@ -137,13 +137,16 @@ class Frame:
         )
         return (np.flatnonzero(~missing) if missing.any() else None), int(missing.sum())
 
-    def survey(self, kind: response.Kind) -> Survey:
+    def survey(self, kind: response.Kind, keeps_declared: bool = False) -> Survey:
         seen: list[Seen | int | tuple[str, ...]] = []
         for variable, value in zip(self.recipe.variables, self.values, strict=True):
             if not isinstance(value, Factor):
                 seen.append(tuple(value.labels) if isinstance(value, Basis) else ())
                 continue
-            seen.append(levels := Seen.of(value, self.kept))
+            levels = Seen.of(value, self.kept)
+            if keeps_declared and value.origin == "declared":
+                levels = Seen(list(value.levels), levels.like)
+            seen.append(levels)
             if len(levels.used) > MOST_LEVELS:
                 check_column(self.table, variable.expression.columns[0])
                 raise too_many_levels(variable.name, len(levels.used))

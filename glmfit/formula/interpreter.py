@@ -107,7 +107,8 @@ class Interpreter(ast.NodeVisitor):
     def visit_Compare(self, node: ast.Compare) -> Any:
         operands = [self.visit(operand) for operand in (node.left, *node.comparators)]
         truths = map(self._compare, node.ops, operands, operands[1:])
-        return self._adopted(reduce(operator.and_, truths), operands)
+        is_membership = isinstance(node.ops[0], ast.In | ast.NotIn)  # which in R is never missing
+        return self._adopted(reduce(operator.and_, truths), [] if is_membership else operands)
 
     def _compare(self, op: ast.cmpop, left: Any, right: Any) -> Any:
         if isinstance(op, ast.In | ast.NotIn):
@@ -170,13 +171,17 @@ class Interpreter(ast.NodeVisitor):
         return self._adopted(result, inputs, always_mask=bool(owner))
 
     def _member(self, node: ast.Attribute) -> tuple[Any, Any]:
-        """A column and its pandas attribute, which may come through .str, .dt or .cat."""
+        """A column and its pandas attribute, which may come through .str or .dt."""
         if _is_accessor(node.value):
             assert isinstance(node.value, ast.Attribute)
             owner, accessor = self._member(node.value)
             return owner, getattr(accessor, node.attr)
         owner = self.visit(node.value)
-        return owner, getattr(values.to_pandas(owner, floats=node.attr != "astype"), node.attr)
+        if node.attr == "astype" and isinstance(owner, np.ndarray):
+            # So that 2 is spelled "2" whether or not a missing value has made floats of the column.
+            numbers = values.factorize(owner, "sorted")
+            return owner, pd.Series(numbers.lookup(np.array(numbers.levels, object), np.nan)).astype
+        return owner, getattr(values.to_pandas(owner), node.attr)
 
     @staticmethod
     def _operator(op: ast.AST) -> Callable[..., Any]:
@@ -221,7 +226,7 @@ class Interpreter(ast.NodeVisitor):
 
 
 def _is_accessor(node: ast.expr) -> bool:
-    return isinstance(node, ast.Attribute) and node.attr in ("str", "dt", "cat")
+    return isinstance(node, ast.Attribute) and node.attr in ("str", "dt")
 
 
 def _plain(value: Any) -> Any:

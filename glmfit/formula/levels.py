@@ -51,7 +51,7 @@ class Seen:
             mixed = len(set(map(type, self.used))) > 1
             levels = sorted(self.used, key=sort_key if mixed else None)
         if self.like.reference is not None:
-            levels.insert(0, levels.pop(position(self.like.reference, levels, name)))
+            levels.insert(0, levels.pop(_reference(self.like.reference, levels, name)))
         return levels
 
 
@@ -135,6 +135,18 @@ def position(level: Any, labels: list[Label], name: str) -> int:
     raise FormulaError(
         f"{name} has no level {level!r} in the rows used. {suggestion(level, labels)}"
     )
+
+
+def _reference(ref: Label, labels: list[Label], name: str) -> int:
+    """In R, a number is a position counted from 1, but here it looks like a level."""
+    if type(ref) is not int or not 1 <= ref <= len(labels):
+        return position(ref, labels, name)
+    if str(ref) in map(str, labels) and str(labels[ref - 1]) != str(ref):
+        raise FormulaError(
+            f"In {name}, ref={ref} could mean the level {ref} or, as in R, level number {ref}, "
+            f"which is {labels[ref - 1]}. Put the level in quotes."
+        )
+    return ref - 1
 
 
 def too_many_levels(name: str, count: int) -> DataError:

@@ -12,6 +12,7 @@ from scipy import special
 from glmfit.formula import bases, factors
 from glmfit.formula.scope import Scope, as_count, as_numbers, as_vector
 from glmfit.formula.statistics import Moments, Quantiles
+from glmfit.formula.text import PLAIN_NUMBER
 from glmfit.formula.values import Basis, Factor, from_pandas, is_missing, logical, masked, to_pandas
 
 
@@ -93,6 +94,12 @@ def _is_text(value: Any) -> bool:
 
 def _as_numeric(x: Any) -> Any:
     if isinstance(x, Factor) and x.origin != "logical":
+        if x.origin != "text" or not all(
+            PLAIN_NUMBER.fullmatch(str(text).strip()) for text in x.levels
+        ):
+            raise TypeError(
+                "labels have no one numeric value; give each its score with .map({...})"
+            )
         return x.lookup([float(level) for level in x.levels], np.nan)
     return as_numbers(x)
 
@@ -133,12 +140,9 @@ LEARNING |= {
     for nan in ("", "nan")
 }
 
+AS_IN_NUMPY = "exp expm1 log1p log2 log10 sqrt abs sign sin cos tan tanh floor trunc".split()
 ELEMENTWISE: dict[str, Callable[..., Any]] = {
-    **{
-        name: getattr(np, name)
-        for name in ["exp", "expm1", "log1p", "log2", "log10", "sqrt", "abs", "sign"]
-    },
-    **{name: getattr(np, name) for name in ["sin", "cos", "tan", "tanh", "floor", "trunc"]},
+    **{name: getattr(np, name) for name in AS_IN_NUMPY},
     **{f"np.{name}": value for name, value in vars(np).items() if isinstance(value, np.ufunc)},
     "ceiling": np.ceil,
     "atan": np.arctan,

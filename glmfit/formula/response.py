@@ -113,8 +113,8 @@ def _event_last(name: str, labels: list[Label], event: Any, is_numeric: bool) ->
             else f"Choose one, as in I({name} == {labels[-1]!r}), or use family='multinomial'"
         )
         raise DataError(
-            f"The response {name} has values such as {listing(labels[: SHOWN - 1])}, but a binomial response has "
-            f"two labels, or proportions from 0 to 1. {remedy}."
+            f"The response {name} has values such as {listing(labels[: SHOWN - 1])}, but a "
+            f"binomial response has two labels, or proportions from 0 to 1. {remedy}."
         )
     if event is None:
         if is_numeric and labels not in ([0, 1], [-1, 1]):

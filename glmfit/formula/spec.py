@@ -215,7 +215,8 @@ class Spec:
         return DataError(
             f"{self.recipe.variables[v].name} has levels that the fit never saw: "
             f"{listing(strangers)}, first in {table.row_name(unseen.argmax())}. It knows "
-            f"{listing(self.levels(v).labels)}. Recode them, or pass unseen='nan' to predict NaN."
+            f"{listing(self.levels(v).labels)}. Recode them. Fit.predict can give NaN "
+            "for them instead, with unseen='nan'."
         )
 
 

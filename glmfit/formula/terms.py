@@ -68,6 +68,8 @@ def _parse(text: str, names: tuple[str, ...]) -> Formula:
     offsets = [term for term in terms if any(everything[v].calls("offset") for v in term)]
     if any(len(term) > 1 for term in offsets):
         raise FormulaError(f"In {text!r}, offset() is part of an interaction. Add it with +.")
+    if sum(expression.calls("offset") for expression in everything) > len(offsets):
+        raise FormulaError(f"In {text!r}, an offset is subtracted. Write + offset(-x) instead.")
     terms = [term for term in terms if term not in offsets]
     used = sorted({v for term in terms for v in term})
     variables = tuple(everything[v] for v in used)

@@ -8,17 +8,23 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from glmfit.arrays import Array
+from glmfit.data import Training
 from glmfit.errors import ModelError
-from glmfit.fitting import Estimate
+from glmfit.fitting import Estimate, maximize
 from glmfit.fitting.refit import submodel
+from glmfit.inference.conclusion import conclude
 from glmfit.inference.goodness import deviance
 from glmfit.inference.model import Model
-from glmfit.inference.wald import chi_square_or_f
+from glmfit.inference.wald import chi_square, chi_square_or_f
+from glmfit.solvers import IRLS
 
 
-def sequential(model: Model, estimate: Estimate, full_deviance: float) -> pd.DataFrame:
+def sequential(
+    model: Model, training: Training, estimate: Estimate, full_deviance: float
+) -> pd.DataFrame:
     """Each term is added to those before it."""
     require_maximum_likelihood(model)
     terms = {term: at for term, at in model.spec.columns.terms.items() if term}
@@ -27,7 +33,7 @@ def sequential(model: Model, estimate: Estimate, full_deviance: float) -> pd.Dat
     fits = [_refit(model, estimate, kept & (order < at.start)) for at in terms.values()]
     deviances, ranks = map(np.array, zip(*fits, (full_deviance, model.rank), strict=True))
     names = [model.spec.formula.term_name(term) for term in terms]
-    return table(
+    results = table(
         model,
         names,
         -np.diff(deviances),
@@ -36,6 +42,14 @@ def sequential(model: Model, estimate: Estimate, full_deviance: float) -> pd.Dat
         model.nobs - ranks[1:],
         model.scale,
     )
+    full = estimate.likelihood
+    for k, at in enumerate(terms.values() if model.cov_type != "classical" else ()):
+        with np.errstate(all="ignore"):
+            so_far = maximize(
+                full.with_columns(full.columns.keeping(kept & (order < at.stop))), IRLS()
+            )
+            _test_robustly(results, k, conclude(training, so_far, model.cov_type, False), at)
+    return results
 
 
 def drop_one(model: Model, estimate: Estimate, full_deviance: float) -> pd.DataFrame:
@@ -54,7 +68,7 @@ def drop_one(model: Model, estimate: Estimate, full_deviance: float) -> pd.DataF
     estimated = model.family.family.estimates_dispersion
     scale = full_deviance / (model.df_resid or np.nan) if estimated else 1.0
     names = [model.spec.formula.term_name(term) for term in tested]
-    return table(
+    results = table(
         model,
         names,
         deviances - full_deviance,
@@ -63,10 +77,30 @@ def drop_one(model: Model, estimate: Estimate, full_deviance: float) -> pd.DataF
         model.nobs - ranks,
         scale,
     )
+    for k, term in enumerate(tested if model.cov_type != "classical" else ()):
+        _test_robustly(results, k, model, terms[term])
+    return results
+
+
+def _test_robustly(results: pd.DataFrame, row: int, model: Model, term: slice) -> None:
+    """Robust errors are asked for when the likelihood is in doubt, so use Wald's test instead."""
+    columns = np.zeros(model.spec.layout.size, dtype=bool)
+    columns[term] = True
+    own, statistic = model.family.per_coefficient(columns, False) & ~model.is_aliased, np.nan
+    if own.any() and own.sum() == results["df"].iloc[row] and model.is_finite[own].all():
+        forms = sparse.eye_array(len(own), format="csr")[own]
+        covariance = model.require_covariance("A Wald test").of_forms(forms)
+        statistic = chi_square(model.coefficients[own], covariance)
+    results.iloc[row, -2:] = statistic, float(chi_square_or_f(statistic, own.sum(), np.inf))
 
 
 def between(models: Sequence[Model], deviances: Array, llfs: Array) -> pd.DataFrame:
     """Each model against the one before it, which is nested in it."""
+    if any(model.cov_type != "classical" for model in models):
+        raise ModelError(
+            "A likelihood-ratio test trusts the likelihood, which robust errors do not. Use "
+            "wald_test() or drop1() on the larger fit, or fit with classical errors."
+        )
     # Deviances at different values of theta cannot be compared, but likelihoods can.
     changes = 2 * np.diff(llfs) if models[0].theta is not None else -np.diff(deviances)
     df = [large.rank - small.rank for small, large in pairwise(models)]

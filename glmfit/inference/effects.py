@@ -14,11 +14,13 @@ from glmfit.data import Training
 from glmfit.design import Design, Rows
 from glmfit.errors import ModelError
 from glmfit.formula import Spec, Table
+from glmfit.formula.frame import numeric_columns
 from glmfit.formula.levels import Levels
 from glmfit.formula.values import Column, Factor, Label, logical
 from glmfit.inference import wald
 from glmfit.inference.model import Model
 
+JUMP = 3e-3  # a change over one step, relative to the size of the values
 STEP = 1e-5  # of central differences, relative to the size of the variable
 
 
@@ -184,13 +186,26 @@ class _Effects:
         )
         above, below = column + step, column - step
         change, gradient = np.zeros(table.count), np.zeros(self.design.size)
-        for sign, moved in ((1, above), (-1, below)):
-            rows, _ = self.spec.predictors(table, values_at(self.spec, table, values, x, moved))
+        sides = [values_at(self.spec, table, values, x, moved) for moved in (above, below)]
+        for v in x.variables:
+            _check_smooth(self.spec.recipe.variables[v].name, x.name, sides[0][v], sides[1][v])
+        for sign, moved in zip((1, -1), sides, strict=True):
+            rows, _ = self.spec.predictors(table, moved)
             block = design.block(rows)
             change += sign * block.times(z)
             sums = design.collect(block.transposed(slope / (above - below)))
             gradient[self.design.position[design.columns]] += sign * sums
         return change / (above - below), gradient
+
+
+def _check_smooth(term: str, column: str, above: Column, below: Column) -> None:
+    high, low = (np.array(list(numeric_columns(value))) for value in (above, below))
+    change, varies = abs(high - low).max(), np.ptp(high, axis=1).any()
+    if varies and (change == 0 or change > JUMP * abs(high).max()):
+        raise ModelError(
+            f"{term} changes in steps, so it has no slope in {column}. Make a factor of it, as "
+            f"with I({column} > 5), cut() or factor(), and its levels will be compared."
+        )
 
 
 def _weighted(rows: Rows, values: Array) -> Array:

@@ -25,14 +25,12 @@ def combinations(model: Model, hypotheses: Any, alpha: float) -> pd.DataFrame:
 
 def joint_test(model: Model, hypotheses: Any) -> pd.DataFrame:
     names, estimates, covariance = _estimates(model, hypotheses)
-    errors = np.sqrt(covariance.diagonal())
-    values, vectors = np.linalg.eigh(covariance / errors / errors[:, None])
-    if not values.min() > 1e-12:
+    chi_square, df = wald.chi_square(estimates, covariance), len(names)
+    if np.isnan(chi_square):
         raise ModelError(
             "Some of these hypotheses follow from the others or contradict them, or there are "
             "fewer clusters than hypotheses. Leave some out."
         )
-    chi_square, df = (vectors.T @ (estimates / errors)) ** 2 @ (1 / values), len(names)
     row = {
         "statistic": chi_square if np.isinf(model.df_inference) else chi_square / df,
         "df": df,

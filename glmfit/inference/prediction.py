@@ -58,6 +58,8 @@ class Predictor:
             if kind == "link":
                 return np.array([eta, error, low, high])
             ends = [family.mean(np.clip(end, *family.domain)) for end in (low, high)]
+            outside = (eta < family.domain[0]) | (eta > family.domain[1])
+            ends = [np.where(outside, np.nan, end) for end in ends]
             error *= abs(family.mean_slope(eta))
             return np.array([family.mean(eta), error, np.minimum(*ends), np.maximum(*ends)])
 
@@ -136,13 +138,8 @@ class Predictor:
 
 
 def most_likely(probabilities: Array, labels: list[Any]) -> Array:
-    """The label of each row, or None where its probabilities are unknown."""
+    """The label of each row, masked where its probabilities are unknown."""
     unknown = np.isnan(np.atleast_2d(probabilities)).any(axis=0)
     chosen = probabilities > 0.5 if probabilities.ndim == 1 else probabilities.argmax(axis=0)
-    plain = (
-        not unknown.any() and len(set(map(type, labels))) == 1 and not isinstance(labels[0], str)
-    )
-    classes = np.array(labels, None if plain else object).take(chosen.astype(np.intp))
-    if unknown.any():
-        classes[unknown] = None
-    return classes
+    table = np.array(labels, object if any(isinstance(label, str) for label in labels) else None)
+    return np.ma.masked_array(table.take(chosen.astype(np.intp)), unknown)

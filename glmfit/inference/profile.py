@@ -2,52 +2,119 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from glmfit.arrays import Array
-from glmfit.errors import ConvergenceError
-from glmfit.fitting import Estimate, Likelihood
-from glmfit.fitting.boundary import Barrier, typical_room
+from glmfit.errors import ConvergenceError, DataError, ModelError
+from glmfit.fitting import Estimate, Likelihood, NotConvergedError, maximize
 from glmfit.fitting.firth import Firth
 from glmfit.fitting.refit import summit
 from glmfit.inference.goodness import deviance
 from glmfit.inference.model import Model
 from glmfit.inference.wald import critical_value
-from glmfit.solvers import Point
+from glmfit.solvers import Newton, Point
 
 MOST_STEPS = 100
 UNBOUNDED = 1e6  # standard errors
+NOT_FOUND = "A profile interval could not be found. Use method='wald'."
 
 
 def profile_intervals(model: Model, estimate: Estimate, alpha: float) -> Array:
     """Where the deviance has risen by the dispersion times a chi-square quantile."""
-    likelihood, b = estimate.likelihood, estimate.coefficients
-    rise = critical_value(alpha) * np.sqrt(model.scale)
-    to_model = sparse.csr_array(likelihood.design.to_model)
-    ends = np.full((len(model.coefficients), 2), np.nan)
-    if not rise > 0:  # an exact fit, or no residual degrees of freedom
-        return ends + 0 if np.isnan(rise) else np.column_stack([model.estimates] * 2)
-    with np.errstate(all="ignore"):
-        finite = _Peak.of(likelihood, estimate)
-        infinite = (
-            _Peak.of(likelihood.replace(limit=None, fixed=None), estimate) if model.cone else finite
+    if model.cov_type != "classical":
+        raise ModelError(
+            f"A profile trusts the likelihood, which cov_type={model.cov_type!r} does not. "
+            "Use method='wald', or fit with classical errors."
         )
-        for j in np.flatnonzero(~model.is_aliased):
-            form, sign = to_model[[j]].toarray()[0], model.signs[j]
-            form = form if sign or likelihood.fixed is None else form * ~likelihood.fixed
-            for end, side in enumerate((-1, 1)):
-                if np.isnan(sign) or sign == side:
-                    ends[j, end] = side * np.inf
-                else:
-                    distance = _crossing(
-                        infinite if sign else finite, side * form, rise, model.scale, bool(sign)
-                    )
-                    ends[j, end] = (to_model[[j]] @ b)[0] + side * distance
+    rise = critical_value(alpha) * np.sqrt(model.scale)
+    if not rise > 0:  # an exact fit, or no residual degrees of freedom
+        return np.column_stack([model.estimates + rise] * 2)
+    ends = np.full((len(model.coefficients), 2), np.nan)
+    with np.errstate(all="ignore"):
+        profile = _Profile(model, estimate, rise)
+        for j in np.flatnonzero(~model.is_aliased).tolist():
+            ends[j] = [profile.end(j, side) for side in (-1, 1)]
     return ends
+
+
+class _Profile:
+    def __init__(self, model: Model, estimate: Estimate, rise: float) -> None:
+        self.model, self.estimate, self.rise = model, estimate, rise
+        self.to_model = sparse.csr_array(estimate.likelihood.design.to_model)
+
+    @cached_property
+    def _limiting(self) -> _Peak:
+        return _Peak.of(self.estimate.likelihood, self.estimate)
+
+    @cached_property
+    def _whole(self) -> _Peak:
+        return _Peak.of(self.estimate.likelihood.replace(limit=None, fixed=None), self.estimate)
+
+    def end(self, j: int, side: int) -> float:
+        model, likelihood, sign = self.model, self.estimate.likelihood, self.model.signs[j]
+        if np.isnan(sign) or sign == side:
+            return side * np.inf
+        form = self.to_model[[j]].toarray()[0]
+        if not model.family.classes and (sign or model.family.is_bounded):
+            is_usual = not sign and not self.estimate.on_boundary
+            unit = (
+                model.std_errors[j]
+                if is_usual
+                else 0.1 * abs(form).max() * abs(likelihood.central_eta or 1)
+            )
+            return self._end_by_refits(j, side * unit, bool(sign))
+        form = form if sign or likelihood.fixed is None else form * ~likelihood.fixed
+        peak = self._whole if sign else self._limiting
+        return model.coefficients[j] + side * _crossing(
+            peak, side * form, self.rise, model.scale, bool(sign)
+        )
+
+    def _end_by_refits(self, j: int, unit: float, is_infinite: bool) -> float:
+        """Slower, but each refit finds its own way along boundaries and through separation."""
+        from scipy.optimize import brentq
+
+        likelihood, raw = self.estimate.likelihood, self.model.design
+        others = likelihood.columns.keeping(
+            likelihood.columns.layout.kept & (np.arange(raw.size) != j)
+        )
+        column, least = (
+            raw.spread(1.0 * (raw.columns == j)),
+            deviance(likelihood, self.estimate.coefficients),
+        )
+
+        @cache
+        def excess(units: float) -> float:
+            if not units and not is_infinite:
+                return -self.rise
+            z = (self.model.coefficients[j] + units * unit) * column
+            data = likelihood.data.mapped(
+                lambda rows: replace(rows, offset=rows.offsets + raw.block(rows).times(z))
+            )
+            try:
+                held = maximize(Likelihood(data, others, likelihood.family), Newton(), pilot=False)
+            except DataError:  # the parameter space ends first
+                return self.rise
+            except NotConvergedError:
+                raise ConvergenceError(NOT_FOUND) from None
+            return float(
+                np.sqrt(max(deviance(held.likelihood, held.coefficients) - least, 0)) - self.rise
+            )
+
+        inside, outside = 0.0, 2.0
+        while excess(inside) > 0:
+            inside, outside = 2 * inside - 2, inside
+            if inside < -UNBOUNDED:
+                raise ConvergenceError(NOT_FOUND)
+        while excess(outside) < 0:
+            inside, outside = outside, 2 * outside + 2
+            if outside > UNBOUNDED:
+                return unit * np.inf
+        return self.model.coefficients[j] + unit * brentq(excess, inside, outside, xtol=1e-9)
 
 
 @dataclass(frozen=True)
@@ -60,19 +127,13 @@ class _Peak:
 
     @classmethod
     def of(cls, likelihood: Likelihood, estimate: Estimate) -> _Peak:
-        b, objective = estimate.coefficients, likelihood
-        if likelihood.family.is_bounded:
-            strength = 1e-10 * (estimate.point.unit if likelihood.estimates_dispersion else 1)
-            barrier = Barrier(likelihood.family.domain, typical_room(likelihood), strength)
-            objective = likelihood.replace(extra_terms=barrier)
-        chosen: Any = Firth(likelihood) if estimate.is_firth else objective
+        b = estimate.coefficients
+        chosen: Any = Firth(likelihood) if estimate.is_firth else likelihood
         point = chosen(b, "observed")
         if not point.information.factorization.pivot > 0:
             point = chosen(b, "expected")
-        cancels = point.magnitude > 1e7 * point.unit and not estimate.is_firth
-        if likelihood is estimate.likelihood and not (
-            cancels and point.magnitude > 1e3 * point.unit * likelihood.data.count
-        ):
+        cancels = point.magnitude > point.unit * max(1e7, 1e3 * likelihood.data.count)
+        if estimate.is_firth or (likelihood is estimate.likelihood and not cancels):
             return cls(chosen, point, point.value, None, 0.0)
         return cls(chosen, point, point.value, likelihood, deviance(estimate.likelihood, b))
 
@@ -145,6 +206,4 @@ def _crossing(peak: _Peak, form: Array, rise: float, dispersion: float, is_infin
         distance = here + np.clip(move, -furthest, furthest)
         if not low < distance < high:
             distance = (low + high) / 2 if np.isfinite(low + high) else here - furthest
-    if abs(distance - here) < 1e-6 * error:  # the parameter space ends first
-        return here
-    raise ConvergenceError("A profile interval could not be found. Use method='wald'.")
+    raise ConvergenceError(NOT_FOUND)

@@ -49,6 +49,17 @@ def exponentiated(table: pd.DataFrame) -> pd.DataFrame:
     return ratios
 
 
+def chi_square(estimates: Array, covariance: Array) -> float:
+    """Wald's statistic, or NaN if the covariance is singular."""
+    errors = np.sqrt(covariance.diagonal())
+    values, vectors = np.linalg.eigh(covariance / errors / errors[:, None])
+    return (
+        float((vectors.T @ (estimates / errors)) ** 2 @ (1 / values))
+        if values.min() > 1e-12
+        else np.nan
+    )
+
+
 def chi_square_or_f(statistic: Any, df: Any, df_denominator: float) -> Any:
     """The p-value of a chi-square statistic, or of F = statistic / df for an estimated scale."""
     with np.errstate(all="ignore"):

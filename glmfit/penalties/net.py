@@ -215,6 +215,13 @@ class Net:
         self.b = point.coefficients.copy()
 
     def _check_unpenalized(self, likelihood: Any) -> None:
+        family, totals = likelihood.family, likelihood.data.totals
+        mean = totals.statistic / totals.weight
+        if not family.classes and np.isclose(mean, list(family.infinite_edges), 1e-14, 0).any():
+            raise DataError(
+                f"The response is {mean:g} in every row that has weight, so with that one "
+                "class there is nothing to model. Check the response and the weights."
+            )
         kept = np.isin(np.arange(likelihood.design.layout.size), self._column[self._free])
         if kept.sum() > (likelihood.design.layout.intercept is not None):
             alone = maximize(likelihood.with_columns(likelihood.columns.keeping(kept)), IRLS())

@@ -32,9 +32,10 @@ class Online:
         self._template = likelihood.replace(data=None)
         size = likelihood.design.size
         self._pull, self._precision = np.zeros(size), np.zeros(size)
+        self._origin = np.zeros(size) if coefficients is None else coefficients
         self._moments: Any = 0.0
         self._weight = self._rows = 0.0
-        self.coefficients = np.zeros(size) if coefficients is None else coefficients
+        self.coefficients = self._origin
         if coefficients is not None:
             self._count(likelihood)
             self._absorb(likelihood, point)
@@ -46,23 +47,31 @@ class Online:
     def update(self, data: Source, alpha: float, l1_ratio: float) -> None:
         likelihood = self._template.replace(data=data)
         if not self._rows and not likelihood.family.classes:
-            self.coefficients = likelihood.start()
+            self.coefficients = self._origin = likelihood.start()
         self._count(likelihood)
         factors = np.ones(likelihood.design.layout.size)
         l1, l2 = strengths(likelihood, self._moments, self._weight, factors)
-        # A ridge worth a fraction of one row keeps the first few batches from being separated.
-        squares = likelihood.design.per_coefficient(self._moments[1]) / self._rows
-        ridge = (1e-6 if likelihood.has_constant_information else 0.1) * squares
-        l1 = np.where(np.isinf(l1), np.inf, alpha * l1_ratio * l1)
-
-        objective = WithPrior(_Batch(likelihood), self._pull, self._precision)
+        l1, l2 = np.where(np.isinf(l1), np.inf, alpha * l1_ratio * l1), alpha * (1 - l1_ratio) * l2
+        ridge = self._weak_ridge(likelihood)
+        batch = WithPrior(_Batch(likelihood), ridge * self._origin, ridge)
+        objective = WithPrior(batch, self._pull, self._precision)
         start = objective(self.coefficients, "expected")
         if not start.is_feasible:  # the batch has rows that the link cannot reach from here
             start = objective(likelihood.start(), "expected")
-        iterates = Proximal(objective, start).iterate(l1, alpha * (1 - l1_ratio) * l2 + ridge, 1e-8)
+        iterates = Proximal(objective, start).iterate(l1, l2, 1e-8)
         *_, last = islice(iterates, MOST_STEPS)
         self.coefficients = last.point.coefficients + last.step * last.is_final
         self._absorb(likelihood)
+
+    def _weak_ridge(self, likelihood: Likelihood) -> Array:
+        """Worth a fraction of one row, it keeps the first few batches from being separated."""
+        family, (mean, square) = likelihood.family, self._moments / self._weight
+        spread = np.where(
+            np.arange(len(mean)) == likelihood.design.layout.intercept, 1, abs(square - mean**2)
+        )
+        row = 0.25 if family.classes else family.weight_and_slope(likelihood.central_eta)
+        share = 0.4 if family.infinite_edges else 1e-6
+        return likelihood.design.per_coefficient(share * row * self._weight / self._rows * spread)
 
     def _count(self, likelihood: Likelihood) -> None:
         self._moments = self._moments + column_moments(likelihood)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,7 @@ import pandas as pd
 from glmfit.arrays import Array
 from glmfit.design import Rows
 from glmfit.errors import DataError
-from glmfit.fitting import Likelihood
+from glmfit.fitting import Likelihood, NotConvergedError
 from glmfit.inference.goodness import deviance
 from glmfit.penalties.net import Net
 from glmfit.penalties.settings import ElasticNetCV
@@ -58,22 +58,26 @@ def cross_validate(
 
     def part(fold: int, held_out: bool) -> Any:
         def reweighted(rows: Rows) -> Rows:
-            chosen = (_folds(rows, family, folds, settings.seed) == fold) == held_out
-            if held_out and chosen.any():
-                return rows.select(np.flatnonzero(chosen))
-            return replace(rows, weight=rows.weights * chosen)
+            share = _share_in_fold(rows, family, settings, fold)
+            share = share if held_out else 1 - share
+            frequency = (
+                None if rows.frequency is None else np.where(share > 0, rows.frequency * share, 1)
+            )
+            rows = replace(rows, weight=rows.weights * share, frequency=frequency)
+            return rows.select(np.flatnonzero(share)) if held_out and share.any() else rows
 
         return likelihood.data.mapped(reweighted)
 
-    losses, weights = np.zeros((folds, len(alphas))), np.zeros(folds)
+    losses, weights = np.full((folds, len(alphas)), np.nan), np.zeros(folds)
     for fold in range(folds):
         net = Net(likelihood.replace(data=part(fold, False)), settings.l1_ratio, factors)
         held_out = net.likelihood.replace(data=part(fold, True))
         weights[fold] = held_out.data.totals.weight
-        for position, b in net.path(alphas):
-            losses[fold, position] = deviance(held_out, b) / weights[fold]
-            advance(folds * len(alphas))
-    losses[np.isnan(losses)] = np.inf  # a held-out row with no valid mean
+        with suppress(NotConvergedError):  # the smaller alphas are then out of the running
+            for position, b in net.path(alphas):
+                losses[fold, position] = deviance(held_out, b) / weights[fold]
+                advance(folds * len(alphas))
+    losses[np.isnan(losses)] = np.inf  # or a held-out row had no valid mean
     mean = np.average(losses, 0, weights)
     error = np.sqrt(np.average((losses - mean) ** 2, 0, weights) / (folds - 1))
     return CrossValidation(
@@ -87,22 +91,26 @@ def _strata(rows: Rows, family: Any) -> Array:
     return np.where(rows.weights > 0, strata + 1, 0)
 
 
-def _folds(rows: Rows, family: Any, folds: int, seed: int) -> Array:
-    random = np.random.default_rng([seed, zlib.crc32(rows.y.tobytes())])
+def _share_in_fold(rows: Rows, family: Any, settings: ElasticNetCV, fold: int) -> Array:
+    random, folds = np.random.default_rng(settings.seed), settings.folds
     order = random.permutation(rows.count)
     order = order[np.argsort(_strata(rows, family)[order].astype(np.uint8), kind="stable")]
-    assigned = np.empty(rows.count, np.intp)
-    assigned[order] = (np.arange(rows.count) + random.integers(folds)) % folds
-    return assigned
+    share = np.zeros(rows.count)
+    share[order[fold::folds]] = 1
+    if rows.frequency is not None:  # the repeats of a row go their own ways
+        many = np.flatnonzero(rows.frequency > 1)
+        counts = rows.frequency[many].astype(np.int64)
+        share[many] = random.multinomial(counts, np.full(folds, 1 / folds))[:, fold] / counts
+    return share
 
 
 def _check_folds(likelihood: Likelihood, folds: int) -> None:
     family = likelihood.family
-    counts = likelihood.data.total(lambda rows: np.bincount(_strata(rows, family), minlength=256))[
-        1:
-    ]
+    counts = likelihood.data.total(
+        lambda rows: np.bincount(_strata(rows, family), rows.repeats, 256)
+    )[1:]
     if counts.sum() < folds:
-        raise DataError(f"{counts.sum()} rows cannot make {folds} folds. Lower folds.")
+        raise DataError(f"{counts.sum():.0f} rows cannot make {folds} folds. Lower folds.")
     lone = (
         (counts == 1).any()
         if family.classes

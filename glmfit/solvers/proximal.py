@@ -11,7 +11,7 @@ from glmfit.arrays import Array
 from glmfit.solvers.objective import Iterate, Objective, Point, StalledError
 from glmfit.solvers.steps import EPSILON, rounding
 
-MOST_ITERATIONS = 1000
+MOST_ITERATIONS = 300
 SLOW_PROGRESS = 0.03
 CHEAP_TO_FACTOR = 150  # coefficients
 

@@ -192,3 +192,10 @@ def test_a_cluster_gives_the_same_bits_even_if_a_worker_dies(stored):
         assert killed
         assert_same_fit(survived, whole, 0)
         assert_same_fit(whole, glmfit.logit("label ~ ns(x, df=3) + g", data))
+
+
+def test_classes_after_a_run_of_missing_rows(tmp_path, opener):
+    data = simulated(4000).assign(x=lambda frame: frame.x.mask(frame.index < 1500))
+    fit = glmfit.glm("h ~ x", data, "multinomial")
+    classes = collect(fit.predict(opener(write(data, tmp_path)), "class")).iloc[:, 0]
+    assert classes.fillna("").tolist() == fit.predict(data, "class").fillna("").tolist()

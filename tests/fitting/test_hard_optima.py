@@ -131,3 +131,19 @@ def test_firth_profile_intervals_are_roots_of_the_penalized_likelihood():
 def test_firth_is_refused_where_it_does_not_apply(data):
     with pytest.raises(glmfit.ModelError, match="fixed dispersion"):
         glmfit.glm("value ~ x", data, penalty="firth")
+
+
+def test_a_whole_level_on_the_boundary():
+    data = {"x": range(1, 7), "g": list("ababab"), "y": [1, 0, 2, 0, 1, 0]}
+    with pytest.warns(BoundaryWarning):
+        fit = glmfit.glm("y ~ x + g", data, "poisson", link="identity")
+    assert_close(fit.fittedvalues, [4 / 3, 0] * 3, atol=1e-6)
+
+
+@pytest.mark.parametrize("solver", ["irls", "newton", "gradient"])
+def test_a_mean_that_the_link_only_approaches_is_no_optimum(d, solver):
+    floored = glmfit.Link("floored", inverse=lambda eta: 0.25 + 0.75 / (1 + np.exp(-eta)))
+    with pytest.raises(glmfit.ConvergenceError):
+        glmfit.logit("y ~ x", d, link=floored, solver=solver)
+    with pytest.raises(glmfit.ConvergenceError):
+        glmfit.glm("I(c - 3) ~ I(x > 4)", d, link="log", solver=solver)

@@ -129,6 +129,10 @@ def test_inference_after_separation(data):
     fit = separated_fit("y ~ x + h", data, "binomial", cov_type="HC3")
     rest = glmfit.logit("y ~ x + h", data[data.h != "v"], cov_type="HC3")
     assert_close(fit.bse.dropna(), rest.bse)
+    fit, rest = (
+        separated_fit("y ~ x + h", data, "binomial"),
+        glmfit.logit("y ~ x + h", data[data.h != "v"]),
+    )
     intervals = fit.conf_int(method="profile")
     assert_close(intervals.drop("h[T.v]"), rest.conf_int(method="profile"))
     low, high = intervals.loc["h[T.v]"]
@@ -136,3 +140,9 @@ def test_inference_after_separation(data):
     assert_close([held.deviance - fit.deviance, high], [3.841458821, np.inf])
     assert_close(fit.anova()["deviance"].sum(), fit.null_deviance - fit.deviance)
     assert fit.augment()["hat"].sum() == pytest.approx(3)
+
+
+def test_separation_is_found_when_the_solver_stalls_on_it():
+    x = [-0.22, 2, 2.79, -0.12, 1.16, -0.73, -1.73, 2.3, 0.02, -0.49]
+    data = {"x": x, "g": list("cbbcaabcca"), "y": [0, 1, 1, 1, 1, 0, 0, 1, 1, 1]}
+    assert separated_fit("y ~ x + g", data, "binomial", link="probit").params["x"] == np.inf

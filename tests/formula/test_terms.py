@@ -46,6 +46,8 @@ from tests.support import assert_close, assert_same_fit, simulated
         ("C(h, Treatment(reference='v'))", lambda d: pd.Categorical(d.h, ["v", "u", "w"])),
         ("C(h, contr.treatment('w'))", lambda d: pd.Categorical(d.h, ["w", "u", "v"])),
         ("factor(h, levels = c('w', 'v', 'u'))", lambda d: pd.Categorical(d.h, ["w", "v", "u"])),
+        ("relevel(h, 2)", lambda d: pd.Categorical(d.h, ["v", "u", "w"])),
+        ("factor(x > 0, labels = c('lo', 'hi'))", lambda d: d.x > 0),
         ("relevel(as.factor(w), ref = '2')", lambda d: pd.Categorical(d.w, [2, 1, 3])),
     ],
 )
@@ -208,6 +210,10 @@ def test_splines_extrapolate_as_in_r(d):
         ("value ~ value + x", "also a predictor"),
         ("y + count ~ x", "cbind"),
         ("value ~ x:offset(z)", "interaction"),
+        ("value ~ x - offset(z)", "subtracted"),
+        ("value ~ as.numeric(factor(k))", "give each its score"),
+        ("value ~ relevel(factor(w + 1), ref=3)", "in quotes"),
+        ("value ~ poly(x, z, degree=2)", "one column"),
         ("value ~ mean(x)", "one value for each row"),
         ("value ~ poly(w, 3)", "distinct values"),
         ("value ~ bs(x, df=2)", "at least 3"),
@@ -238,3 +244,15 @@ def test_an_id_column_is_refused():
         glmfit.logit(
             "y ~ factor(a) + factor(b)", data.assign(a=data.index % 11_000, b=data.index // 10)
         )
+
+
+def test_in_is_as_in_r(data):
+    assert_same_fit(glmfit.glm("value ~ x %in% h", data), glmfit.glm("value ~ x:h", data))
+    assert glmfit.glm("value ~ I(h %in% 'u')", data.assign(h=data.h.mask(data.k == 1))).nobs == len(
+        data
+    )
+
+
+def test_a_number_as_text_is_spelled_alike_with_or_without_gaps(data):
+    fit = glmfit.glm("value ~ C(w.astype(str))", data.assign(w=data.w.mask(data.k == 1)))
+    assert fit.predict(data).notna().all()

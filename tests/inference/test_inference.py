@@ -259,3 +259,31 @@ def test_intervals_cover_at_their_level():
         )
     # Three standard errors of a share of 0.95.
     assert_close(pd.DataFrame(found).mean(), 0.95, atol=3 * np.sqrt(0.95 * 0.05 / trials))
+
+
+@pytest.mark.parametrize(
+    "term", ["as.numeric(x > 5)", "I(x %% 2)", "floor(x / 4.2)", "I(x * (x > 5))"]
+)
+def test_a_step_has_no_marginal_effect(d, term):
+    with pytest.raises(ModelError, match="changes in steps"):
+        glmfit.glm(f"c ~ {term}", d).marginal_effects()
+
+
+def test_robust_fits_get_robust_tests(data):
+    fit = glmfit.glm("over ~ x + h", data, "poisson", cov_type="HC1")
+    joint = fit.wald_test("h[T.v], h[T.w]")["p_value"].item()
+    assert_close([fit.drop1().loc["h", "p_value"], fit.anova().loc["h", "p_value"]], joint)
+    first = glmfit.glm("over ~ x", data, "poisson", cov_type="HC1")
+    assert_close(fit.anova().loc["x", "p_value"], first.pvalues["x"], 1e-5)
+    for refused in (lambda: fit.conf_int(method="profile"), lambda: glmfit.anova(first, fit)):
+        with pytest.raises(ModelError, match="trusts the likelihood"):
+            refused()
+
+
+@pytest.mark.filterwarnings("ignore::glmfit.BoundaryWarning")
+def test_a_profile_that_runs_into_a_boundary():
+    data = pd.DataFrame({"x": range(1, 9), "y": [0, 0, 2, 1, 1, 2, 0, 2]})
+    fit = glmfit.glm("y ~ x", data, "poisson", link="sqrt")
+    for end in fit.conf_int(method="profile").loc["Intercept"]:
+        held = glmfit.glm("y ~ 0 + x", data, "poisson", link="sqrt", offset=end)
+        assert_close(held.deviance - fit.deviance, CHI_SQUARE_95, 1e-5)

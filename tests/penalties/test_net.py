@@ -212,3 +212,14 @@ def test_bad_settings(data):
     ):
         with pytest.raises(ModelError):
             make()
+
+
+def test_cross_validation_splits_the_repeats_of_a_row():
+    table = {"g": list("aabbcc"), "y": [0, 1] * 3, "n": [900, 100, 500, 500, 100, 900]}
+    fit = glmfit.logit("y ~ g", table, freq_weights="n", penalty=ElasticNetCV(folds=10))
+    assert_close(fit.params, np.log(9) * np.array([-1, 1, 2]), 0.05)
+
+
+def test_a_response_that_weights_make_constant_is_refused(data):
+    with pytest.raises(DataError, match="nothing to model"):
+        glmfit.logit("y ~ x", data, weights="y", penalty=ElasticNet(0.1))
