@@ -54,7 +54,7 @@ for rate, tol in [(0.001, 1e-6), (0.01, 1e-6), (0.01, 1e-3), (0.001, 1e-3), (0.0
 # differ, so that is what we draw.
 
 # %%
-start = [1.0, 0.5]
+start = [-1.0, 1.0]
 solvers = {"gradient ascent": GradientAscent(0.004, tol=1e-6), "Newton": "newton", "IRLS": "irls"}
 for link in ("logit", "probit"):
     fits = {
@@ -65,7 +65,7 @@ for link in ("logit", "probit"):
     steps = {name: fit.n_iter for name, fit in fits.items()}
     print(f"{link:7}first steps of Newton and IRLS differ by {gap:.3f}; {steps}")
 
-intercepts, slopes = np.meshgrid(np.linspace(-1.5, 2, 80), np.linspace(-2.2, 1, 80))
+intercepts, slopes = np.meshgrid(np.linspace(-1.5, 1.8, 80), np.linspace(-1.8, 1.2, 80))
 mean = fits["IRLS"].link.inverse(np.stack([intercepts, slopes], axis=-1) @ X.T)
 llf = (y * np.log(mean) + (1 - y) * np.log1p(-mean)).sum(axis=-1)
 

@@ -59,8 +59,8 @@ severity.plot.effect("age", by="sex")
 plt.show()
 
 # %% [markdown]
-# The tail is heavier than a gamma's, as the residuals below show, which is why the errors are
-# robust. The estimates need only the mean to be right.
+# These costs do not really follow a gamma distribution: the residuals below are far from the line.
+# That is why the errors are robust. The estimates need only the mean to be right.
 #
 # A linear model of log cost is the usual alternative. But it estimates the geometric mean, so a
 # budget made from it falls far short.

@@ -95,26 +95,31 @@ class Search:
         point, b = last.point, last.point.coefficients + last.step
         if point.kind != "expected":
             point = self.likelihood(b, "expected")
-        if self._has_drifted_off(point, guide):
+        estimate = self._conclude(b, point)
+        if self._has_drifted_off(estimate.point, guide):
             raise StalledError(
                 "the estimates grow without bound, since some fitted means tend to a value that "
                 f"the {self.likelihood.family.link.name} link reaches only in the limit. Choose "
                 "another link, or merge the levels whose responses lie outside its range."
             )
-        return self._conclude(b, point)
+        return estimate
 
     def _has_drifted_off(self, point: Point, first: Information) -> bool:
         """Whether the gains vanished for a reason other than a peak, or than separation."""
         if self.likelihood.is_canonical or not point.score.size:
             return False
-        step = point.information.factorization.solve(point.score)
-        underflowed = point.information.diag().min() < 1e-40 * first.diag().max()
+        factorization = point.information.factorization
+        step, faintest = factorization.solve(point.score), point.information.diag().min()
+        underflowed = factorization.pivot < 1e-14 or faintest < 1e-40 * first.diag().max()
         return bool(underflowed or abs(step).max() > 1e-2 * abs(point.coefficients).max(initial=1))
 
     def _climb(
         self, solver: Solver, point: Point, guide: Information, most: int | None = None
     ) -> Iterate:
-        """The solver's last iterate, on the limiting problem if there is separation."""
+        """The solver's last iterate, on the limiting problem if there is separation.
+
+        With `most` iterations it is only a try, which ends quietly and keeps its columns.
+        """
         while True:
             likelihood, watch = self.likelihood, Watch(self.likelihood)
             try:
@@ -122,8 +127,9 @@ class Search:
                     point = iterate.point
                     if count:
                         self.history.record(likelihood, point.coefficients, point.value)
-                    found = self._limit(solver, watch, iterate, count)
-                    b = self._reconditioned(point) if found is None else found
+                    b = self._limit(solver, watch, iterate, count)
+                    if self.likelihood is likelihood and most is None:
+                        b = self._reconditioned(point)
                     if self.likelihood is not likelihood:
                         break
                     if iterate.is_final or count == most:
@@ -139,32 +145,30 @@ class Search:
 
     def _reconditioned(self, point: Point) -> Array:
         """The point's coefficients, in new columns if the weights have made the old ones poor."""
-        b, is_poor = (
-            point.coefficients,
-            point.information and point.information.factorization.pivot < POOR_PIVOT,
-        )
-        if is_poor and self.repairs_left and not self.likelihood.extra_terms:
+        b, information = point.coefficients, point.information
+        if information and information.factorization.pivot < POOR_PIVOT and self.repairs_left:
             self.repairs_left -= 1
             likelihood, repaired = self.likelihood.reconditioned(b)
             if likelihood(repaired).is_feasible:  # rounding may have crossed a boundary
                 self.likelihood, b = likelihood, repaired
         return b
 
-    def _limit(self, solver: Solver, watch: Watch, iterate: Iterate, count: int) -> Array | None:
+    def _limit(self, solver: Solver, watch: Watch, iterate: Iterate, count: int) -> Array:
         """If the fit is separated, move to the limiting problem and say where to go on from."""
+        b = iterate.point.coefficients
         if isinstance(solver, GradientAscent):
             # First-order steps prove nothing either way, so let Newton's look.
             is_due = iterate.is_final or count == BEFORE_DIAGNOSIS
             if not (is_due and self.likelihood.family.infinite_edges):
-                return None
+                return b
             scout = Search(self.likelihood, History(), self.cone)
-            point = self.likelihood(iterate.point.coefficients, "expected")
+            point = self.likelihood(b, "expected")
             last = scout._climb(IRLS(), point, point.information, most=100)
             if scout.cone is self.cone:
-                return None
+                return b
             self.likelihood, self.cone = scout.likelihood, scout.cone
             return last.point.coefficients
-        return self._separate(iterate) if watch.has_cause(iterate) else None
+        return self._separate(iterate) if watch.has_cause(iterate) else b
 
     def _separate(self, iterate: Iterate) -> Array:
         """Move to the limiting problem if there is one. Gives the coefficients to go on from."""
@@ -189,9 +193,13 @@ class Search:
             barrier = Barrier(domain, room, strength * scale)
             self.likelihood = self.likelihood.replace(extra_terms=barrier)
             point = self.likelihood(b, "expected")
-            b = self._climb(
-                Newton(tol=1e-4 * strength), point, point.information
-            ).point.coefficients
+            last = self._climb(Newton(tol=1e-4 * strength), point, point.information, most=100)
+            if not last.is_final and last.decrement > max(strength * totals.rows, 1e-8) * unit:
+                raise StalledError(
+                    "it cannot settle on the edge of the parameter space. Choose a link that keeps "
+                    "the mean in range."
+                )
+            b = last.point.coefficients
             distances.append(clearance(self.likelihood, b))
             if distances[-1] < TOUCHING and distances[-1] < distances[-2] / 2:
                 break

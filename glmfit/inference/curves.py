@@ -47,7 +47,8 @@ def effect_curves(
             return list(levels.get(name) or sorted(map(label, data[name].unique())))
         if quantiles is None:
             return np.linspace(data[name].min(), data[name].max(), POINTS).tolist()
-        return [label(value) for value in data[name].quantile(quantiles, "nearest").unique()]
+        found = data[name].quantile(quantiles, "nearest").unique()
+        return list(map(label, found.round(2 - int(np.log10(np.ptp(found) or 1)))))
 
     grid = choices(variable, None)
     typical = {

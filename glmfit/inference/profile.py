@@ -70,9 +70,13 @@ class _Profile:
             return self._end_by_refits(j, side * unit, bool(sign))
         form = form if sign or likelihood.fixed is None else form * ~likelihood.fixed
         peak = self._whole if sign else self._limiting
-        return model.coefficients[j] + side * _crossing(
-            peak, side * form, self.rise, model.scale, bool(sign)
-        )
+        try:
+            distance = _crossing(peak, side * form, self.rise, model.scale, bool(sign))
+        except ConvergenceError:
+            if model.family.classes or self.estimate.is_firth:
+                raise
+            return self._end_by_refits(j, side * model.std_errors[j], False)
+        return model.coefficients[j] + side * distance
 
     def _end_by_refits(self, j: int, unit: float, is_infinite: bool) -> float:
         """Slower, but each refit finds its own way along boundaries and through separation."""

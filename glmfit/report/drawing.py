@@ -42,6 +42,7 @@ def forest(ax: Axes | None, table: pd.DataFrame, label: str) -> Axes:
     (points,) = ax.plot(estimate[finite], rows[finite], "o", markersize=5)
     ax.axvline(1, **GUIDE)
     ax.set_xscale("log")
+    ax.margins(x=0.05 if finite.all() else 0.15)
     if "conf_low" in table:
         low, high = table["conf_low"].to_numpy(), table["conf_high"].to_numpy()
         ax.hlines(rows[finite], low[finite], high[finite], color=points.get_color(), linewidth=1.4)
@@ -54,12 +55,15 @@ def forest(ax: Axes | None, table: pd.DataFrame, label: str) -> Axes:
             text,
             ha=side,
             va="center",
+            backgroundcolor="white",
             transform=ax.get_yaxis_transform(),
         )
     ticker = require("matplotlib.ticker", "Plotting")
     decades = np.ptp(np.log10(ax.get_xlim()))
     spaced = ticker.LogLocator(subs=(1, 2, 5) if decades < 3.5 else (1,))
-    ax.xaxis.set_major_locator(spaced if decades > 1 else ticker.MaxNLocator(6))
+    ax.xaxis.set_major_locator(
+        spaced if decades > 1 else ticker.MaxNLocator(8, steps=[1, 2, 2.5, 5, 10])
+    )
     ax.xaxis.set_major_formatter("{x:g}")
     ax.xaxis.set_minor_locator(ticker.NullLocator())
     ax.set_yticks(rows, list(map(plain, table.index)))
