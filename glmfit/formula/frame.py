@@ -260,7 +260,7 @@ def check_finite(table: Table, owner: Variable | str, column: Column, ignored: A
         where = "".join(f", where {name} is {table.columns[name][row]:g}" for name in numbers[:2])
         raise DataError(
             f"{getattr(owner, 'name', owner)} is {column[row]} in {table.row_name(row)}{where}"
-            f" ({broken.sum():,} such rows in all). Drop them, make them missing, or transform "
+            f" ({broken.sum():,} in all). Drop such rows, make them missing, or transform "
             "the column another way."
         )
 

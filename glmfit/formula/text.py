@@ -16,6 +16,9 @@ PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 MEASUREMENT = re.compile(r"\s*([<>]=?|[A-Z]{3} )?\s*-?[\d.,]+\s*[^\d\s]{0,6}\s*")
 DATE = re.compile(r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[A-Za-z]{3})[-/. ]\d{2,4})\b.*")
 MISSING_WORDS = re.compile(r"\s*(|n/?a|nan|null|none|missing|[-.?–—]+|#.*[!?A])\s*", re.IGNORECASE)
+# Terminal colours, HTML tags, spaces, invisible characters, a closing stop, and wrapping marks.
+STRAY = re.compile(r"\x1b\[[\d;]*m|</?[a-z]+ ?/?>|[\s\x00-\x1f\u00ad\u200b\ufeff]|[.,;]\s*$")
+WRAPPED = re.compile(r"""([*_`"']+)(.+)\1""")
 MANY_LEVELS = 20
 EXAMINED = 2000
 
@@ -51,12 +54,15 @@ def check_text(name: str, labels: Sequence[Label], locate: Callable[[set[Label]]
         )
     spellings: dict[str, list[str]] = {}
     for text in texts:
-        spellings.setdefault(
-            " ".join(unicodedata.normalize("NFKC", text).casefold().split()), []
-        ).append(text)
+        spellings.setdefault(_essence(text), []).append(text)
     if len(spellings) < len(texts):
         clashes = [text for same in spellings.values() if len(same) > 1 for text in same]
         raise DataError(
-            f"Column {name!r} has labels that differ only in case or spaces: {listing(clashes)}. "
-            f"Unify them, as with .str.strip().str.lower(). {way_out}"
+            f"Column {name!r} has labels that differ only in case, spaces or stray marks: "
+            f"{listing(clashes)}. Unify them, as with .str.strip().str.lower(). {way_out}"
         )
+
+
+def _essence(text: str) -> str:
+    text = STRAY.sub("", unicodedata.normalize("NFKC", text).casefold())
+    return wrapped[2] if (wrapped := WRAPPED.fullmatch(text)) else text

@@ -122,7 +122,7 @@ def from_pandas(series: pd.Series[Any]) -> Column:
         return factorize(series.astype(object), "sorted")
     kind = "string" if isinstance(dtype, pd.StringDtype) else pd.api.types.infer_dtype(series)
     if kind == "string":
-        return factorize(series.array, "text")
+        return factorize(series, "text")
     if kind == "boolean":
         missing = series.isna().to_numpy()
         return logical(np.where(missing, False, series.to_numpy(object)), missing)
@@ -131,7 +131,7 @@ def from_pandas(series: pd.Series[Any]) -> Column:
     if kind in (*NUMERIC_OBJECTS, "integer-na"):
         return series.to_numpy(float, na_value=np.nan)
     if kind in ("mixed", "mixed-integer") and any(isinstance(cell, str) for cell in series):
-        return factorize(series.map(str, na_action="ignore").array, "text")
+        return factorize(series.map(str, na_action="ignore"), "text")
     return series.reset_index(drop=True)
 
 

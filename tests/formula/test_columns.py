@@ -1,5 +1,6 @@
 """Columns as people really hold them."""
 
+import re
 from decimal import Decimal
 
 import numpy as np
@@ -126,10 +127,10 @@ def test_numbers_as_text(data, cell, term):
     assert f"'k' holds numbers as text: see {cell!r} in row 17" in str(raised.value)
 
 
-@pytest.mark.parametrize("slip", ["U", "u ", "", " "])
+@pytest.mark.parametrize("slip", ["U", "u ", "", " ", "u.", "**u**", "<b>u</b>"])
 def test_labels_with_a_slip(data, slip):
     data.loc[:40, "h"] = slip
-    with pytest.raises(DataError, match=f"'h'.*{slip!r}.*factor"):
+    with pytest.raises(DataError, match=f"'h'.*{re.escape(repr(slip))}.*factor"):
         glmfit.logit("y ~ h", data)
     assert len(glmfit.logit("y ~ factor(h)", data).params) == 4
     assert len(glmfit.logit("y ~ h", data.astype({"h": "category"})).params) == 4

@@ -118,7 +118,9 @@ def test_multinomial_lasso_matches_scikit_learn(data):
     x = data[["x", "z", "k"]]
     x = (x - x.mean()) / x.std(ddof=0)
     fit = glmfit.glm("grade ~ x + z + k", data, "multinomial", penalty=ElasticNet(0.02, 0.7))
-    options = {"penalty": "elasticnet"} if LogisticRegression().penalty == "l2" else {}
+    options = (
+        {"penalty": "elasticnet"} if getattr(LogisticRegression(), "penalty", "") == "l2" else {}
+    )
     other = LogisticRegression(
         C=1 / (0.02 * len(x)),
         l1_ratio=0.7,
