@@ -56,8 +56,8 @@ class PolarsBatches(Streamed):
             plan = self.frame.serialize()
         except pl.exceptions.PolarsError:
             return []
-        # MessagePack: a key, then a short or a long string's length, then the string.
-        found = re.finditer(rb"\xa5(?:inner|Local)(?:([\xa0-\xbf])|\xd9(.))", plan, re.DOTALL)
+        # MessagePack: the key "inner", then a short or a long string's length, then the string.
+        found = re.finditer(rb"\xa5inner(?:([\xa0-\xbf])|\xd9(.))", plan, re.DOTALL)
         ends = ((m.end(), m[1][0] - 0xA0 if m[1] else m[2][0]) for m in found)
         return parquet_files(plan[at : at + size].decode(errors="replace") for at, size in ends)
 

@@ -31,7 +31,7 @@ class Barrier:
             if np.isfinite(end):
                 distance = inward * (eta - end)
                 near, far = 1 / distance, 1 / (distance + self.room)
-                value -= weight @ np.log1p(self.room * near)
+                value -= float(weight @ np.log1p(self.room * near))
                 score = score + inward * weight * self.room * near * far
                 if information is not None:
                     information = information + weight * self.room * near * far * (near + far)

@@ -143,9 +143,7 @@ def contains(generators: Array, vectors: Array) -> Array:
     inside, open_ = np.zeros(len(vectors), dtype=bool), np.arange(len(vectors))
     while open_.size:
         first, open_ = open_[0], open_[1:]
-        amounts, _ = nnls(generators.T, vectors[first], maxiter=50 * len(generators) + 100)
-        residual = vectors[first] - amounts @ generators
-        distance = np.linalg.norm(residual)  # SciPy's own can be 0 wrongly
+        amounts, distance = nnls(generators.T, vectors[first], maxiter=50 * len(generators) + 100)
         rest = vectors[open_]
         if distance < TOLERANCE:
             used = generators[amounts > 0]
@@ -155,6 +153,6 @@ def contains(generators: Array, vectors: Array) -> Array:
             )
             inside[first] = inside[open_[settled]] = True
         else:
-            settled = rest @ residual > TOLERANCE * distance
+            settled = rest @ (vectors[first] - amounts @ generators) > TOLERANCE * distance
         open_ = open_[~settled]
     return inside

@@ -92,6 +92,8 @@ class Interpreter(ast.NodeVisitor):
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
         operand = self.visit(node.operand)
+        if type(operand) is int and isinstance(node.op, ast.USub):
+            return -operand  # still an integer, so it can be an index
         negates = isinstance(node.op, ast.Not | ast.Invert)
         return self._elementwise(np.logical_not if negates else self._operator(node.op), [operand])
 

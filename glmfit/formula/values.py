@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -52,7 +53,7 @@ class Factor:
             counts = np.bincount(codes[spread(len(codes), sample)], minlength=len(self.levels))
         if not counts.all():
             counts = np.bincount(codes, minlength=len(self.levels))
-        return list(self.levels) if counts.all() else [self.levels[k] for k in counts.nonzero()[0]]
+        return list(self.levels if counts.all() else compress(self.levels, counts))
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,7 +23,7 @@ HOLDERS = {
     "dict": lambda d: d.to_dict("list"),
     "dict of arrays": lambda d: {name: column.to_numpy() for name, column in d.items()},
     "polars": pl.from_pandas,
-    "polars NaN": lambda d: pl.from_pandas(d, nan_to_null=False),
+    "polars NaN": lambda d: pl.from_pandas(d).with_columns(pl.col(pl.Float64).fill_null(np.nan)),
     "polars categorical": lambda d: pl.from_pandas(d).cast({"h": pl.Categorical, "k": pl.Int16}),
     "polars enum": lambda d: pl.from_pandas(d).cast({"h": pl.Enum(["u", "unused", "v", "w"])}),
     "polars decimal": lambda d: pl.from_pandas(d).cast({"k": pl.Decimal(9, 2)}),
