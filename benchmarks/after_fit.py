@@ -1,6 +1,7 @@
 """What follows a fit, at a thousand rows and a million. The fit itself is not timed."""
 
 import copy
+import io
 
 import numpy as np
 
@@ -89,6 +90,23 @@ def ignoring(result):
     return None
 
 
+def plotted(name, *arguments):
+    def action(fit, w):
+        from matplotlib.figure import Figure
+
+        figure = Figure()
+        getattr(fit.plot, name)(*arguments, ax=figure.subplots())
+        figure.savefig(io.BytesIO(), format="png")
+
+    return both(action)
+
+
+def tabled(fit, w):
+    import glmfit
+
+    glmfit.table(fit).as_latex()
+
+
 FEATURES = {
     "summary()": both(
         lambda f, w: ignoring(str(f.summary())), lambda f, w: ignoring(str(f.summary()))
@@ -121,6 +139,12 @@ FEATURES = {
     "resid_quantile()": both(lambda f, w: f.resid_quantile().iloc[0]),
     "vif()": both(lambda f, w: f.vif().iloc[0, 0]),
     "evaluate()": both(lambda f, w: ignoring(str(f.evaluate()))),
+    "table()": both(tabled),
+    "plot.effect()": plotted("effect", "x0"),
+    **{
+        f"plot.{name}()": plotted(name)
+        for name in ("odds_ratios", "roc", "calibration", "residuals", "convergence")
+    },
     "auc": metric("auc", lambda m, c, y, p: m.roc_auc_score(y, p)),
     "roc_curve": metric("roc_curve", lambda m, c, y, p: m.roc_curve(y, p), ignoring, ignoring),
     "precision_recall_curve": metric(

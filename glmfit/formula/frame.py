@@ -22,8 +22,7 @@ from glmfit.formula.terms import Formula, parse, unknown_column
 from glmfit.formula.values import Basis, Column, Factor, is_missing
 from glmfit.formula.variable import Variable, check_column
 
-ROLES = ("weights", "freq_weights", "offset", "exposure", "groups")
-# What each must satisfy, and how to say so.
+# What the column in each role must satisfy, and how to say so.
 RULES: dict[str, tuple[Callable[[Array], Array], str]] = {
     "weights": (lambda x: x >= 0, "cannot be negative"),
     "freq_weights": (
@@ -42,7 +41,7 @@ class Recipe:
     response: Variable
     variables: list[Variable]
     offsets: list[Variable]
-    roles: dict[str, str] = field(default_factory=dict)  # the column that plays each of ROLES
+    roles: dict[str, str] = field(default_factory=dict)  # the columns of weights, offset and such
     drops_missing: bool = True
 
     @classmethod
