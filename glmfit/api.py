@@ -74,10 +74,17 @@ def glm(
     {'Intercept': -0.011, 'dose': 0.628}
     """
     procedure = Procedure.of(family, link, solver, start, penalty, cov_type)
-    roles = given_roles(
-        weights=weights, freq_weights=freq_weights, offset=offset, exposure=exposure, groups=groups
+    request = procedure.request(
+        formula,
+        caller_names(),
+        missing,
+        event,
+        weights=weights,
+        freq_weights=freq_weights,
+        offset=offset,
+        exposure=exposure,
+        groups=groups,
     )
-    request = procedure.request(formula, caller_names(), roles, missing, event)
     with progress_bar(progress) as advance, fitting() as names:
         fit = procedure.fit(read(data, request), History(advance), names)
     model = fit._model
@@ -99,10 +106,6 @@ def logit(formula: str, data: Any, **options: Any) -> Fit:
     0.5437
     """
     return glm(formula, data, "binomial", **options)
-
-
-def given_roles(**roles: Any) -> dict[str, Any]:
-    return {role: value for role, value in roles.items() if value is not None}
 
 
 def caller_names() -> Mapping[str, Any]:

@@ -111,13 +111,9 @@ class Procedure:
             )
 
     def request(
-        self,
-        formula: str,
-        caller: Mapping[str, Any],
-        roles: dict[str, Any],
-        missing: str,
-        event: Any,
+        self, formula: str, caller: Mapping[str, Any], missing: str, event: Any, **roles: Any
     ) -> Request:
+        roles = {role: value for role, value in roles.items() if value is not None}
         if ("groups" in roles) != (self.cov_type == "cluster"):
             raise ModelError("groups= and cov_type='cluster' go together. Pass both, or neither.")
         if "exposure" in roles and self.family.link.name not in ("log", "cloglog"):

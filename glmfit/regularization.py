@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from glmfit.api import caller_names, given_roles
+from glmfit.api import caller_names
 from glmfit.arrays import Array
 from glmfit.data import read
 from glmfit.errors import ModelError
@@ -95,10 +95,16 @@ def path(
             "A path needs one theta for all its fits. Take it from a single fit, and pass "
             "family=glmfit.NegativeBinomial(theta)."
         )
-    roles = given_roles(
-        weights=weights, freq_weights=freq_weights, offset=offset, exposure=exposure
+    request = procedure.request(
+        formula,
+        caller_names(),
+        missing,
+        event,
+        weights=weights,
+        freq_weights=freq_weights,
+        offset=offset,
+        exposure=exposure,
     )
-    request = procedure.request(formula, caller_names(), roles, missing, event)
     with progress_bar(progress) as advance, fitting() as names:
         training = read(data, request)
         likelihood = procedure.likelihood(training)

@@ -86,6 +86,10 @@ class Design:
     def keeping(self, kept: Array) -> Design:
         return Design(self.layout.keeping(kept), self.extents, self.centres_slopes)
 
+    def collect_squares(self, squares: Array) -> Array:
+        """The diagonal of X'WX in working coordinates, from that over cells."""
+        return (self.coding**2).T @ squares
+
     def per_coefficient(self, per_working_column: Array) -> Array:
         return per_working_column
 

@@ -56,11 +56,8 @@ class Cone:
                 open_ = open_[~contains(generators[faces], generators[open_])]
             for face in faces.copy() if len(faces) <= MOST_PRUNED else ():
                 others = [other for other in faces if other != face]
-                faces = (
-                    others
-                    if others and contains(generators[others], generators[[face]])[0]
-                    else faces
-                )
+                if others and contains(generators[others], generators[[face]])[0]:
+                    faces = others
             kept[rows[faces]] = True
         return Cone(self.basis, constraints[kept])
 

@@ -62,8 +62,10 @@ class Variable:
     @property
     def may_learn(self) -> bool:
         """Whether it may still have something to learn: each call learns at most one thing."""
-        calls = (node.func for node in ast.walk(self.expression.tree) if isinstance(node, ast.Call))
-        return len(self.learned) < sum(map(self._learns, calls))
+        return len(self.learned) < sum(map(self._learns, self._called()))
+
+    def _called(self) -> Iterator[ast.expr]:
+        return (node.func for node in ast.walk(self.expression.tree) if isinstance(node, ast.Call))
 
     def _learns(self, function: ast.expr) -> bool:
         name = dotted_name(function)
@@ -74,11 +76,10 @@ class Variable:
     @property
     def calls_unknown(self) -> bool:
         """Whether it calls a pandas method or the caller's function, which might do anything."""
-        calls = (node.func for node in ast.walk(self.expression.tree) if isinstance(node, ast.Call))
         return any(
             not self._learns(function)
             and (name is None or not isinstance(self.borrowed.get(name, np.add), np.ufunc))
-            for function in calls
+            for function in self._called()
             for name in [dotted_name(function)]
         )
 

@@ -43,7 +43,7 @@ def column_moments(likelihood: Likelihood) -> Array:
         return block.transposed(rows.weights), block.squares(rows.weights)
 
     first, second = likelihood.data.total(sums)
-    return np.array([columns.collect(first), (columns.coding**2).T @ second])
+    return np.array([columns.collect(first), columns.collect_squares(second)])
 
 
 def strengths(

@@ -105,6 +105,6 @@ class _Batch:
             return columns.block(rows).squares(w)
 
         point = likelihood(b)
-        diagonal = (columns.coding**2).T @ likelihood.data.total(sums)
+        diagonal = columns.collect_squares(likelihood.data.total(sums))
         point.information = Information.of_diagonal(likelihood.design.per_coefficient(diagonal))
         return point
