@@ -1,6 +1,7 @@
 """Term algebra and full-rank structure, by formulaic, on variables named v0, v1 and so on."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from functools import lru_cache, reduce
 from itertools import product
@@ -75,8 +76,28 @@ def expand(algebra: str, text: str) -> list[Term]:
             f"In {text!r}, ^ crosses a variable with itself, which changes nothing. "
             "For a power, write I(x^2)."
         )
-    # A long sum takes quadratic time unless it is bracketed.
-    algebra = re.sub(r"(?<=\+) ?(v\d+(?: ?\+ ?v\d+){99}) ?(?=\+)", r"(\1)", algebra)
+    short, runs = _abbreviated(algebra)
+    terms = _terms(short, text)
+    if any(len(term) > 1 and (v,) in runs for term in terms for v in term):
+        # A long sum takes quadratic time unless it is bracketed.
+        return _terms(re.sub(r"(?<=\+) ?(v\d+(?: ?\+ ?v\d+){99}) ?(?=\+)", r"(\1)", algebra), text)
+    return [each for term in terms for each in runs.get(term, [term])]
+
+
+def _abbreviated(algebra: str) -> tuple[str, dict[Term, list[Term]]]:
+    """With the first of each run of summands that appear nowhere else standing in for them all."""
+    counts, runs = Counter(re.findall(r"v\d+", algebra)), {}
+
+    def first_of(run: re.Match[str]) -> str:
+        terms: list[Term] = [(int(v),) for v in re.findall(r"\d+", run[2])]
+        runs[terms[0]] = terms
+        return f"{run[1]}v{terms[0][0]}"
+
+    marked = re.sub(r"v\d+", lambda v: v[0] if counts[v[0]] > 1 else v[0].upper(), algebra)
+    return re.sub(r"([\d)] ?\+ ?)(V\d+(?: ?\+ ?V\d+)+)(?= ?\+)", first_of, marked).lower(), runs
+
+
+def _terms(algebra: str, text: str) -> list[Term]:
     try:
         terms: Any = Formula(algebra, _parser=_PARSER)
         return [tuple(int(f.expr[1:]) for f in term.factors if f.expr != "1") for term in terms]
