@@ -21,3 +21,8 @@ def kernel(function: F) -> F:
         return cast(F, numba.njit(cache=True, **OPTIONS)(function))
     except RuntimeError:  # numba found no folder that it may write to
         return cast(F, numba.njit(**OPTIONS)(function))
+
+
+def inlined(function: F) -> F:
+    """For a piece that kernels share, and that is too short to be worth a call."""
+    return cast(F, numba.njit(inline="always")(function))

@@ -20,8 +20,8 @@ from glmfit.fitting.multiclass import likelihood_for
 from glmfit.fitting.start import given
 from glmfit.formula import Frame, Recipe, Spec, Table
 from glmfit.penalties import ElasticNet, Net
-from glmfit.penalties.net import penalized_likelihood
 from glmfit.penalties.online import Online
+from glmfit.penalties.scaling import penalized_likelihood
 from glmfit.procedure import check_width, fitting
 from glmfit.solvers import IRLS
 

@@ -111,7 +111,7 @@ def path(
         names += likelihood.family.coefficient_names(training.spec.names)
         net = Net(likelihood, l1_ratio, column_factors(training.spec, factors))
         values = net.default_alphas() if alphas is None else checked_alphas(alphas)
-        working = np.zeros((len(values), len(net.b)))
+        working = np.zeros((len(values), net.likelihood.design.size))
         for position, b in net.path(values, tol):
             working[position] = b
             advance(len(values))

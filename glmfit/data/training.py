@@ -72,6 +72,7 @@ class InMemory(Training):
         self.dropped = frame.dropped
         if frame.kept is None and not self.spec.columns.products:
             own, extents = slice(self.spec.columns.own_numbers), frame.extents
+            self.source.rows.numbers = frame.numbers.leading(own.stop)  # the same, but located
             self.source.extents = Extents(
                 extents.low[own], extents.high[own], extents.total[own], extents.count
             )

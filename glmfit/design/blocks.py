@@ -58,7 +58,6 @@ class Cells:
         """The cell and the value of each slot in each row."""
         layout, entries = self.layout, []
         for s, slot in enumerate(layout.slots):
-            assert slot.code is not None
             at = len(layout.dense_numbers) + s
             value: Array | float = 1.0
             if slot.number is not None:
@@ -120,6 +119,8 @@ class Cells:
 
 
 class Block(Protocol):
+    """`times` and `transposed` also take a matrix, and give a row for each of its rows."""
+
     def times(self, z: Array) -> Array:
         """X z, as a new array."""
 
@@ -143,7 +144,7 @@ class MatrixBlock:
         return z @ self.x
 
     def transposed(self, v: Array) -> Array:
-        return self.x @ v
+        return (self.x @ v.T).T
 
     def squares(self, w: Array) -> Array:
         return self.x**2 @ w
@@ -160,18 +161,18 @@ class ExtendedBlock:
 
     def __init__(self, block: Block, combinations: Array) -> None:
         self.block = block
-        self.derived = np.array([block.times(z) for z in combinations])
+        self.derived = block.times(combinations)
 
     def times(self, z: Array) -> Array:
         count = len(self.derived)
-        return self.block.times(z[:-count]) + z[-count:] @ self.derived
+        return self.block.times(z[..., :-count]) + z[..., -count:] @ self.derived
 
     def transposed(self, v: Array) -> Array:
-        return np.concatenate([self.block.transposed(v), self.derived @ v])
+        return np.concatenate([self.block.transposed(v), v @ self.derived.T], axis=-1)
 
     def squares(self, w: Array) -> Array:
         return np.concatenate([self.block.squares(w), self.derived**2 @ w])
 
     def gram(self, w: Array) -> Array:
         plain = np.pad(self.block.gram(w), [(0, len(self.derived)), (0, 0)])
-        return np.column_stack([plain, *(self.transposed(w * column) for column in self.derived)])
+        return np.hstack([plain, self.transposed(w * self.derived).T])

@@ -1,7 +1,5 @@
 """The three products on large data, read in place by the kernels."""
 
-from typing import Any
-
 import numpy as np
 
 from glmfit.arrays import Array
@@ -12,7 +10,11 @@ from glmfit.design.rows import Rows
 # Rows staged at a time: a multiple of the vector length, but no power of two, so that the staged
 # columns fall in different cache sets.
 TILE = 544
-WIDE_TILE = 160
+WIDE_TILE = 264
+
+
+def _multiple(count: int, unit: int) -> int:
+    return -(-count // unit) * unit
 
 
 def _aligned(height: int, width: int) -> Array:
@@ -33,8 +35,6 @@ class CompiledBlock:
         self.slots = np.zeros((len(layout.slots), 5), np.intp)
         self.rows = Rows(rows.count, rows.numbers, rows.codes)  # keeps the addresses valid
         for s, slot in enumerate(layout.slots):
-            assert slot.code is not None
-            assert slot.coding is not None
             codes = rows.codes[slot.code]
             if codes.itemsize > 4 or codes.base is None or not codes.flags.c_contiguous:
                 codes = np.ascontiguousarray(codes, np.int32 if codes.itemsize > 4 else None)
@@ -48,35 +48,37 @@ class CompiledBlock:
                 self.copies += copies
 
     def times(self, z: Array) -> Array:
-        z = self._vector(z, self.cells.layout.cells)
-        out = np.full(self.count, z[0])
+        each = self._vectors(z, self.cells.layout.cells)
+        out = np.empty((len(each), self.count))
+        out[:] = each[:, :1]
         if self.width:
-            slopes = np.zeros(len(self.fours))
-            slopes[: self.width] = z[1 : 1 + self.width] * self.cells.scale[: self.width]
-            used: Any = slice(None)
+            slopes = np.zeros((len(each), len(self.fours)))
+            slopes[:, : self.width] = each[:, 1 : 1 + self.width] * self.cells.scale[: self.width]
+            numbers, shift = self.fours, self.cells.padded[1]
             if self.width > 32:  # a lasso's slopes are mostly zero
-                used = np.argsort(slopes == 0, kind="stable")[
-                    : -(-np.count_nonzero(slopes) // 4) * 4
-                ]
-            kernels.dense_times(self.fours[used], self.cells.padded[1][used], slopes[used], out)
-        if len(self.slots):
-            kernels.slots_product(*self._staging(), z, out, False)
-        return out
+                unused = ~slopes.any(axis=0)
+                count = _multiple(len(numbers) - int(np.count_nonzero(unused)), 4)
+                used = np.argsort(unused, kind="stable")[:count]
+                numbers, shift, slopes = numbers[used], shift[used], slopes.take(used, axis=1)
+            kernels.dense_times(numbers, shift, slopes, out)
+        for k in range(len(each) if len(self.slots) else 0):
+            kernels.slots_product(*self._staging(), each[k], out[k], False)
+        return out if z.ndim > 1 else out[0]
 
     def transposed(self, v: Array) -> Array:
-        v = self._vector(v, self.count)
-        out = np.zeros(self.cells.layout.cells)
-        out[0] = v.sum()
+        each = self._vectors(v, self.count)
+        out = np.zeros((len(each), self.cells.layout.cells))
+        out[:, 0] = each.sum(axis=1)
         if self.width:
-            sums = np.empty(len(self.fours))
-            kernels.dense_transposed(self.fours, self.cells.padded[1], v, sums)
-            out[1 : 1 + self.width] = sums[: self.width] * self.cells.scale[: self.width]
-        if len(self.slots):
-            kernels.slots_product(*self._staging(), out, v, True)
-        return out
+            sums = np.empty((len(each), len(self.fours)))
+            kernels.dense_transposed(self.fours, self.cells.padded[1], each, sums)
+            out[:, 1 : 1 + self.width] = sums[:, : self.width] * self.cells.scale[: self.width]
+        for k in range(len(each) if len(self.slots) else 0):
+            kernels.slots_product(*self._staging(), out[k], each[k], True)
+        return out if v.ndim > 1 else out[0]
 
     def squares(self, w: Array) -> Array:
-        w, cells = self._vector(w, self.count), self.cells
+        w, cells = self._vectors(w, self.count)[0], self.cells
         out = np.zeros(cells.layout.cells)
         out[0] = w.sum()
         kernels.dense_squares(self.numbers, cells.shift, cells.scale, w, out[1:])
@@ -85,10 +87,10 @@ class CompiledBlock:
         return out
 
     def gram(self, w: Array) -> Array:
-        w, layout, size = self._vector(w, self.count), self.cells.layout, 1 + self.width
+        w, layout, size = self._vectors(w, self.count)[0], self.cells.layout, 1 + self.width
         dense = self.numbers, self.cells.shift, self.cells.scale, w
         tile = TILE if size <= 128 else WIDE_TILE
-        x = _aligned(-(-size // 4) * 4, tile)
+        x = _aligned(_multiple(size, 4), tile)
         x[0] = 1
         corner = np.zeros((len(x), len(x)))
         kernels.dense_gram(*dense, x, _aligned(4, tile), corner)
@@ -108,9 +110,9 @@ class CompiledBlock:
         return self.slots, self.standard, np.empty(shape, np.uint32), np.ones(shape)
 
     @staticmethod
-    def _vector(values: Array, length: int) -> Array:
-        """What the kernels take: they would compile again for a read-only array."""
-        if values.shape != (length,):
+    def _vectors(values: Array, length: int) -> Array:
+        """One to a row. The kernels would compile again for a read-only array."""
+        if values.shape[-1:] != (length,):
             raise ValueError(f"Expected {length} values, got an array of shape {values.shape}.")
         usable = values.flags.carray and values.dtype == np.float64
-        return values if usable else np.array(values, float)
+        return (values if usable else np.array(values, float, order="C")).reshape(-1, length)

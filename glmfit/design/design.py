@@ -231,12 +231,11 @@ class Design:
 
     @cached_property
     def _selects(self) -> bool:
-        return all(slot.coding and slot.coding.is_selection for slot in self.layout.slots)
+        return all(slot.coding.is_selection for slot in self.layout.slots)
 
     @cached_property
     def _lower(self) -> Array:
-        cells = np.arange(self.layout.square_cells)
-        return cells[:, None] >= cells
+        return np.tri(self.layout.square_cells, dtype=bool)
 
     @cached_property
     def _cell_of(self) -> Array:

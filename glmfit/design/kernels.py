@@ -12,7 +12,7 @@ import numpy as np
 from numba.extending import intrinsic
 
 from glmfit.arrays import Array
-from glmfit.jit import kernel
+from glmfit.jit import inlined, kernel
 
 # The fields of a row of `slots`. NUMBER is 0 for a factor that multiplies no number.
 CODES, CODE_BYTES, LEVELS, START, NUMBER = range(5)
@@ -53,32 +53,65 @@ def extents(numbers: Array, count: int, ends: Array, totals: Array) -> None:
         totals[j] = total
 
 
+@inlined
+def _four(numbers: Array, shift: Array, j: int) -> tuple[Any, Any]:
+    """The columns from the jth on, and their shifts."""
+    x0, x1 = floats_at(numbers[j]), floats_at(numbers[j + 1])
+    x2, x3 = floats_at(numbers[j + 2]), floats_at(numbers[j + 3])
+    return (x0, x1, x2, x3), (shift[j], shift[j + 1], shift[j + 2], shift[j + 3])
+
+
+@inlined
+def _four_by_four(left: Array, j: int, right: Any, shift: Any, count: int) -> tuple[float, ...]:
+    """The products of four rows of `left`, from the jth on, with four columns less their shifts."""
+    (x0, x1, x2, x3), (c0, c1, c2, c3) = right, shift
+    s00 = s01 = s02 = s03 = s10 = s11 = s12 = s13 = 0.0
+    s20 = s21 = s22 = s23 = s30 = s31 = s32 = s33 = 0.0
+    for i in range(count):
+        b0, b1, b2, b3 = x0[i] - c0, x1[i] - c1, x2[i] - c2, x3[i] - c3
+        a = left[j, i]
+        s00, s01, s02, s03 = s00 + a * b0, s01 + a * b1, s02 + a * b2, s03 + a * b3
+        a = left[j + 1, i]
+        s10, s11, s12, s13 = s10 + a * b0, s11 + a * b1, s12 + a * b2, s13 + a * b3
+        a = left[j + 2, i]
+        s20, s21, s22, s23 = s20 + a * b0, s21 + a * b1, s22 + a * b2, s23 + a * b3
+        a = left[j + 3, i]
+        s30, s31, s32, s33 = s30 + a * b0, s31 + a * b1, s32 + a * b2, s33 + a * b3
+    return s00, s01, s02, s03, s10, s11, s12, s13, s20, s21, s22, s23, s30, s31, s32, s33
+
+
 @kernel
 def dense_times(numbers: Array, shift: Array, slopes: Array, out: Array) -> None:
-    """out += the sum of (x - shift) * slope, over columns that come in fours."""
+    """out += the sum of (x - shift) * slope, for each row of slopes. Columns come in fours."""
     for j in range(0, len(numbers), 4):
-        x0, x1 = floats_at(numbers[j]), floats_at(numbers[j + 1])
-        x2, x3 = floats_at(numbers[j + 2]), floats_at(numbers[j + 3])
-        c0, c1, c2, c3 = shift[j], shift[j + 1], shift[j + 2], shift[j + 3]
-        b0, b1, b2, b3 = slopes[j], slopes[j + 1], slopes[j + 2], slopes[j + 3]
-        for i in range(len(out)):
-            out[i] += (x0[i] - c0) * b0 + (x1[i] - c1) * b1 + (x2[i] - c2) * b2 + (x3[i] - c3) * b3
+        (x0, x1, x2, x3), (c0, c1, c2, c3) = _four(numbers, shift, j)
+        for k in range(len(out)):
+            b0, b1, b2, b3 = slopes[k, j], slopes[k, j + 1], slopes[k, j + 2], slopes[k, j + 3]
+            for i in range(out.shape[1]):
+                out[k, i] += (
+                    (x0[i] - c0) * b0 + (x1[i] - c1) * b1 + (x2[i] - c2) * b2 + (x3[i] - c3) * b3
+                )
 
 
 @kernel
 def dense_transposed(numbers: Array, shift: Array, v: Array, out: Array) -> None:
-    """out = the sum of (x - shift) * v, for columns that come in fours."""
+    """out = the sum of (x - shift) * v, for each row of v. Columns come in fours."""
+    whole = len(v) - len(v) % 4
     for j in range(len(numbers) - 4, -1, -4):  # the last columns read are still in the cache
-        x0, x1 = floats_at(numbers[j]), floats_at(numbers[j + 1])
-        x2, x3 = floats_at(numbers[j + 2]), floats_at(numbers[j + 3])
-        c0, c1, c2, c3 = shift[j], shift[j + 1], shift[j + 2], shift[j + 3]
-        s0 = s1 = s2 = s3 = 0.0
-        for i in range(len(v)):
-            s0 += (x0[i] - c0) * v[i]
-            s1 += (x1[i] - c1) * v[i]
-            s2 += (x2[i] - c2) * v[i]
-            s3 += (x3[i] - c3) * v[i]
-        out[j], out[j + 1], out[j + 2], out[j + 3] = s0, s1, s2, s3
+        four, shifts = _four(numbers, shift, j)
+        for k in range(0, whole, 4):
+            sums = _four_by_four(v, k, four, shifts, v.shape[1])
+            for at in range(16):
+                out[k + (at >> 2), j + (at & 3)] = sums[at]
+        (x0, x1, x2, x3), (c0, c1, c2, c3) = four, shifts
+        for k in range(whole, len(v)):
+            s0 = s1 = s2 = s3 = 0.0
+            for i in range(v.shape[1]):
+                s0 += (x0[i] - c0) * v[k, i]
+                s1 += (x1[i] - c1) * v[k, i]
+                s2 += (x2[i] - c2) * v[k, i]
+                s3 += (x3[i] - c3) * v[k, i]
+            out[k, j], out[k, j + 1], out[k, j + 2], out[k, j + 3] = s0, s1, s2, s3
 
 
 @kernel
@@ -118,21 +151,8 @@ def dense_gram(
                 for i in range(count):
                     wx[k, i] = weights[i] * x[j + k, i]
             for k in range(0, j + 1, 4):
-                s00 = s01 = s02 = s03 = s10 = s11 = s12 = s13 = 0.0
-                s20 = s21 = s22 = s23 = s30 = s31 = s32 = s33 = 0.0
-                for i in range(count):
-                    b0, b1, b2, b3 = x[k, i], x[k + 1, i], x[k + 2, i], x[k + 3, i]
-                    a = wx[0, i]
-                    s00, s01, s02, s03 = s00 + a * b0, s01 + a * b1, s02 + a * b2, s03 + a * b3
-                    a = wx[1, i]
-                    s10, s11, s12, s13 = s10 + a * b0, s11 + a * b1, s12 + a * b2, s13 + a * b3
-                    a = wx[2, i]
-                    s20, s21, s22, s23 = s20 + a * b0, s21 + a * b1, s22 + a * b2, s23 + a * b3
-                    a = wx[3, i]
-                    s30, s31, s32, s33 = s30 + a * b0, s31 + a * b1, s32 + a * b2, s33 + a * b3
-                sums = (
-                    s00, s01, s02, s03, s10, s11, s12, s13, s20, s21, s22, s23, s30, s31, s32, s33
-                )  # fmt: skip
+                four = x[k], x[k + 1], x[k + 2], x[k + 3]
+                sums = _four_by_four(wx, 0, four, (0.0, 0.0, 0.0, 0.0), count)
                 for at in range(16):
                     out[j + (at >> 2), k + (at & 3)] += sums[at]
 

@@ -7,9 +7,9 @@ contrasts are applied to coefficients and never to rows.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from glmfit.arrays import Array
 
 # From this many levels, the largest factor's diagonal block of X'WX is kept apart.
 DIAGONAL_LEVELS = 64
+CONSTANT = -1
 
 
 class Coding(NamedTuple):
@@ -34,41 +35,41 @@ class Coding(NamedTuple):
         return len(self.value) == self.width and bool((self.value == 1).all())
 
 
-class Part(NamedTuple):
-    """The model columns that come from one factor, one number, their product, or neither."""
+class Slot(NamedTuple):
+    """The model columns that come from one factor, perhaps times a number."""
 
-    code: int | None  # in Rows.codes
+    code: int  # in Rows.codes
     number: int | None  # in Rows.numbers
-    coding: Coding | None  # None without a factor
-    columns: Any  # an array; or a list of one, without a factor
+    coding: Coding
+    columns: Array
     base: Array | None = None  # earlier columns that equal these, without the number
 
 
 class Layout:
-    """`size` model columns, of which those masked by `kept` are in use."""
+    """`size` model columns, of which those masked by `kept` are in use.
 
-    def __init__(self, parts: Sequence[Part], size: int) -> None:
-        plain = [part for part in parts if part.coding is None]
-        numbers = [-1 if part.number is None else part.number for part in plain]
-        columns = [part.columns[0] for part in plain]
-        slots = [part for part in parts if part.coding is not None]
-        self.size = size
-        self._everything = np.array(numbers, np.intp), np.array(columns, np.intp), slots
+    `plain` gives the number, or CONSTANT, in each column that has no factor.
+    """
+
+    def __init__(self, plain: Mapping[int, int], slots: Sequence[Slot], size: int) -> None:
+        numbers, columns = (np.fromiter(each, np.intp) for each in (plain.values(), plain))
+        self.size, self._everything = size, (numbers, columns, slots)
         self._keep(np.ones(size, dtype=bool))
 
     @classmethod
     def of_numbers(cls, count: int, intercept: bool) -> Layout:
-        numbers = [*[None] * intercept, *range(count)]
-        return cls([Part(None, n, None, [j]) for j, n in enumerate(numbers)], len(numbers))
+        numbers = [*[CONSTANT] * intercept, *range(count)]
+        return cls(dict(enumerate(numbers)), [], len(numbers))
 
     def _keep(self, kept: Array) -> None:
         numbers, columns, slots = self._everything
         self.kept, slots = kept, [slot for slot in slots if kept[slot.columns].any()]
-        dense, constant = (kept[columns] & is_ for is_ in (numbers >= 0, numbers < 0))
+        constant = kept[columns] & (numbers == CONSTANT)
+        dense = kept[columns] & ~constant
         self.intercept = next(iter(columns[constant].tolist()), None)
         self.dense_numbers, self.dense_columns = numbers[dense], columns[dense]
         self.diagonal_slot = max(filter(_is_diagonal, slots), key=_levels, default=None)
-        slots.sort(key=lambda part: part is self.diagonal_slot)
+        slots.sort(key=lambda slot: slot is self.diagonal_slot)
         self.slots = slots
         self.slot_starts = np.cumsum([1 + len(self.dense_numbers), *map(_levels, slots)])
         self.cells = int(self.slot_starts[-1])
@@ -87,15 +88,14 @@ class Layout:
     def entries(self) -> tuple[Array, Array, Array]:
         """The cell, column and value of each nonzero in the coding matrix."""
         constant = [] if self.intercept is None else [self.intercept]
-        cells = [np.arange(1 - len(constant), self.slot_starts[0])]
+        cells: list[Array] = [np.arange(1 - len(constant), self.slot_starts[0])]
         columns = [np.array(constant, np.intp), self.dense_columns]
-        values = [np.ones(len(cells[0]))]
+        values: list[Array] = [np.ones(len(cells[0]))]
         for start, slot in zip(self.slot_starts, self.slots, strict=False):
-            assert slot.coding is not None
             cells.append(start + slot.coding.level)
             columns.append(slot.columns[slot.coding.column])
             values.append(slot.coding.value)
-        cell, column, value = map(np.concatenate, (cells, columns, values))
+        cell, column, value = (np.concatenate(each) for each in (cells, columns, values))
         kept = self.kept[column]
         return cell[kept], column[kept], value[kept]
 
@@ -105,18 +105,15 @@ class Layout:
         if self.intercept is not None:
             return np.array([self.intercept])
         for slot in self.slots:
-            assert slot.coding is not None
             full = slot.coding.width == slot.coding.levels and slot.coding.is_selection
             if slot.number is None and full and self.kept[slot.columns].all():
                 return slot.columns
         return None
 
 
-def _levels(part: Part) -> int:
-    return part.coding.levels if part.coding else 1
+def _levels(slot: Slot) -> int:
+    return slot.coding.levels
 
 
-def _is_diagonal(part: Part) -> bool:
-    if part.coding is None or part.number is not None:
-        return False
-    return part.coding.levels >= DIAGONAL_LEVELS and part.coding.is_selection
+def _is_diagonal(slot: Slot) -> bool:
+    return slot.number is None and _levels(slot) >= DIAGONAL_LEVELS and slot.coding.is_selection

@@ -10,6 +10,7 @@ import numpy as np
 
 from glmfit.arrays import Array, Matrix
 
+FLOAT = np.dtype(float)
 PER_ROW = ("y", "t", "weight", "offset", "frequency", "trials", "group", "position")
 
 
@@ -44,12 +45,19 @@ class Columns:
         count = self.rows.stop - self.rows.start if isinstance(self.rows, slice) else len(self.rows)
         return Columns(list(mapper(self.__getitem__, range(len(self)))), slice(0, count))
 
+    def leading(self, count: int) -> Columns:
+        return Columns(self.arrays[:count], self.rows, [found[:count] for found in self._addresses])
+
+    def locate(self) -> Array:
+        """The address of each whole array, or 0 unless it is contiguous float64."""
+        if not self._addresses:
+            self._addresses.append(np.array(list(map(_address, self.arrays)), np.intp))
+        return self._addresses[0]
+
     def floats(self, columns: Array) -> tuple[Array, list[Array]]:
         """The address of each column as contiguous float64, and the copies that must outlive it."""
         if isinstance(self.rows, slice):
-            if not self._addresses:
-                self._addresses.append(np.array(list(map(_address, self.arrays)), np.intp))
-            addresses = self._addresses[0][columns]
+            addresses = self.locate()[columns]
             unusable = np.flatnonzero(addresses == 0)
             addresses += 8 * self.rows.start
         else:
@@ -63,7 +71,7 @@ class Columns:
 
 
 def _address(array: Array) -> int:
-    usable = array.dtype == np.float64 and array.flags.c_contiguous and array.flags.aligned
+    usable = array.dtype == FLOAT and (flags := array.flags).c_contiguous and flags.aligned
     return array.ctypes.data if usable else 0
 
 

@@ -84,8 +84,9 @@ class StackedDesign:
     def block(self, rows: Rows) -> StackedBlock:
         return StackedBlock(self.columns.block(rows), self.pairs)
 
-    def spread(self, b: Array) -> list[Array]:
-        return list(map(self.columns.spread, (self.mixing @ b).reshape(self.predictors, -1)))
+    def spread(self, b: Array) -> Array:
+        each = (self.mixing @ b).reshape(self.predictors, -1)
+        return np.array(list(map(self.columns.spread, each)))
 
     def collect(self, sums: Array) -> Array:
         return np.concatenate(list(map(self.columns.collect, sums))) @ self.mixing
@@ -105,11 +106,11 @@ class StackedBlock:
     block: Block
     pairs: Pairs
 
-    def times(self, z: Sequence[Array]) -> Array:
-        return np.array(list(map(self.block.times, z)))
+    def times(self, z: Array) -> Array:
+        return self.block.times(z.reshape(-1, z.shape[-1])).reshape(*z.shape[:-1], -1)
 
     def transposed(self, v: Array) -> Array:
-        return np.array(list(map(self.block.transposed, v)))
+        return self.block.transposed(v.reshape(-1, v.shape[-1])).reshape(*v.shape[:-1], -1)
 
     def gram(self, w: Callable[[int, int], Array] | Array) -> tuple[Array | None, ...]:
         """One table for each pair. Plain weights leave the predictors unrelated."""

@@ -19,6 +19,7 @@ T = TypeVar("T")
 # Long enough to hide Python's overhead, short enough for a few vectors to stay in the cache.
 CHUNK_ROWS = 1 << 16
 CHUNK_NUMBERS = 1 << 21
+PRODUCTS_TO_SHARE = 1 << 26  # in a Gram matrix that is worth a second thread, however few its rows
 
 
 def add(total: Any, part: Any) -> Any:
@@ -85,7 +86,8 @@ class Source(ABC):
     def total(self, function: Callable[[Rows], T], table: int = 0) -> T:
         """The sum of a function over all chunks. It must return arrays that are its own.
 
-        `table` is about how many numbers it returns: a large table calls for long chunks.
+        `table` is about how many numbers it returns, and no fewer than the columns that it reads.
+        A large table calls for long chunks.
         """
 
     @abstractmethod
@@ -120,11 +122,15 @@ class Memory(Source):
         rows = self.rows
         if not rows.is_large:
             return [rows]
-        length = max(min(self.chunk_rows, CHUNK_NUMBERS // max(len(rows.numbers), 1)), 512)
+        width = max(min(len(rows.numbers), table or len(rows.numbers)), 1)
+        length = max(min(self.chunk_rows, CHUNK_NUMBERS // width), 512)
         length = max(length, min(table // 2, 4 * CHUNK_ROWS))
         pieces = -(-rows.count // length)
-        pieces += pieces % 2 if rows.count >= CHUNK_ROWS // 4 else 0
+        products = rows.count * min(table, width**2)
+        if rows.count >= CHUNK_ROWS // 4 or products >= PRODUCTS_TO_SHARE:
+            pieces += pieces % 2
         if pieces not in self._chunks:
+            rows.numbers.locate()  # now, or else each thread would
             ends = [rows.count * piece // pieces for piece in range(pieces + 1)]
             self._chunks[pieces] = [rows.select(cut) for cut in map(slice, ends, ends[1:])]
         return self._chunks[pieces]

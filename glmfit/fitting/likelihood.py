@@ -65,6 +65,17 @@ class Likelihood:
             coefficients, float(value), score, known, magnitude, unit, pearson, information
         )
 
+    def scores(self, part: Likelihood, points: list[Array]) -> Array:
+        """The score at each of several points of a submodel, in one pass."""
+        z = np.array(list(map(part.design.spread, points)))
+
+        def sums(rows: Rows) -> Array:
+            etas = self.predictor(part.design.block(rows), rows, z)
+            scores = [self.terms(rows, eta, None).score for eta in etas]
+            return self.design.block(rows).transposed(np.array(scores))
+
+        return np.array(list(map(self.design.collect, self.data.total(sums))))
+
     def predictor(self, block: Block, rows: Rows, z: Array) -> Array:
         eta = block.times(z)
         if rows.offset is not None:

@@ -1,12 +1,14 @@
 """The model's columns: their names, and the numbers and codes that they are made from."""
 
 from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise
 from math import prod
 
 import numpy as np
 
 from glmfit.arrays import Array
-from glmfit.design import Coding, Layout, Part
+from glmfit.design import CONSTANT, Coding, Layout, Slot
 from glmfit.errors import FormulaError
 from glmfit.formula.algebra import Scope, structure
 from glmfit.formula.levels import MOST_LEVELS, Levels
@@ -27,7 +29,6 @@ class ModelColumns:
     def __init__(self, formula: Formula, encodings: Sequence[Encoding]) -> None:
         self._formula, self._encodings = formula, encodings
         self.names: list[str] = []
-        self.terms: dict[tuple[int, ...], slice] = {}
         self.reduced: set[int] = set()  # the factors that are coded by contrasts somewhere
         self.crossings: dict[tuple[int, ...], int] = {}
         self.products: dict[tuple[int, ...], int] = {}
@@ -37,22 +38,28 @@ class ModelColumns:
             if not isinstance(encoding, Levels):
                 self._first_number[v] = self.own_numbers
                 self.own_numbers += len(encoding) or 1
-        self._parts: list[Part] = []
-        self._plain: dict[Scope, Array] = {}
+        self._plain: dict[int, int] = {}
+        self._slots: list[Slot] = []
+        self._bases: dict[Scope, Array] = {}
+        self._term_starts = [0]
 
         factors = frozenset(range(len(encodings))).difference(self._first_number)
         for term, scopes in zip(formula.terms, structure(formula.terms, factors), strict=True):
-            start = len(self.names)
             for scope in scopes:
                 self._add(term, scope)
-            self.terms[term] = slice(start, len(self.names))
-        self.layout = Layout(self._parts, len(self.names))
+            self._term_starts.append(len(self.names))
+        self.layout = Layout(self._plain, self._slots, len(self.names))
+
+    @cached_property
+    def terms(self) -> dict[tuple[int, ...], slice]:
+        """The columns of each term."""
+        ends = zip(self._formula.terms, pairwise(self._term_starts), strict=True)
+        return {term: slice(start, stop) for term, (start, stop) in ends}
 
     def _add(self, term: tuple[int, ...], scope: Scope) -> None:
         start, variables = len(self.names), self._formula.variables
         if not scope or (len(scope) == 1 and self._encodings[scope[0][0]] == ()):
-            number = self._first_number[scope[0][0]] if scope else None
-            self._parts.append(Part(None, number, None, [start]))
+            self._plain[start] = self._first_number[scope[0][0]] if scope else CONSTANT
             self.names.append(variables[scope[0][0]].text if scope else "Intercept")
             return
 
@@ -79,14 +86,19 @@ class ModelColumns:
 
         columns = np.arange(start, len(self.names)).reshape(shape, order="F")
         numeric = [axis for axis, v in enumerate(names) if v in self._first_number]
-        code = (
-            self.crossings.setdefault(tuple(v for v, _ in factors), len(self.crossings))
-            if factors
-            else None
-        )
+
+        def place(number: int | None, own: Array) -> None:
+            if coding is None:
+                assert number is not None
+                self._plain[own.item()] = number
+                return
+            code = self.crossings.setdefault(tuple(v for v, _ in factors), len(self.crossings))
+            base = None if number is None else self._bases.get(factors)
+            self._slots.append(Slot(code, number, coding, own, base))
+
         if not numeric:
-            self._plain[factors] = columns.ravel("F")
-            self._parts.append(Part(code, None, coding, self._plain[factors]))
+            self._bases[factors] = columns.ravel("F")
+            place(None, self._bases[factors])
             return
         columns = np.moveaxis(columns, numeric, range(len(numeric)))
         firsts = [self._first_number[ordered[axis][0]] for axis in numeric]
@@ -95,8 +107,7 @@ class ModelColumns:
             number = numbers[0]
             if len(numbers) > 1:
                 number = self.products.setdefault(numbers, self.own_numbers + len(self.products))
-            own_columns = np.ravel(columns[choice], "F")
-            self._parts.append(Part(code, number, coding, own_columns, self._plain.get(factors)))
+            place(number, np.ravel(columns[choice], "F"))
 
     def _check_size(self, term: tuple[int, ...], scope: list[tuple[int, bool]]) -> None:
         encodings = [self._encodings[v] for v, _ in scope]

@@ -101,18 +101,21 @@ class Frame:
         self.offsets = evaluated[1 + len(recipe.variables) :]
 
         # Predictors come first, so that their extents can serve the design as well.
-        named: list[tuple[Variable | str, Column]] = [
-            *zip(recipe.variables, self.values, strict=True),
-            *zip(recipe.offsets, self.offsets, strict=True),
-            (recipe.response, self.response),
-            *self.roles.items(),
-        ]
-        numbers = [(owner, x) for owner, value in named for x in numeric_columns(value)]
-        self.extents = _extents([x for _, x in numbers], table.count)
-        suspects = [
-            *(numbers[j] for j in np.flatnonzero(~np.isfinite(self.extents.total))),
-            *((o, v) for o, v in named if isinstance(v, Factor) and v.codes.min(initial=0) < 0),
-        ]
+        owners = [*recipe.variables, *recipe.offsets, recipe.response, *self.roles]
+        values = [*self.values, *self.offsets, self.response, *self.roles.values()]
+        # Not a list of pairs: thousands of those would set off the garbage collector.
+        numbers, owner_of = [], []
+        suspects: list[tuple[Any, Column]] = []
+        for owner, value in zip(owners, values, strict=True):
+            for x in numeric_columns(value):
+                numbers.append(x)
+                owner_of.append(owner)
+            if isinstance(value, Factor) and value.codes.min(initial=0) < 0:
+                suspects.append((owner, value))
+        self.numbers = Columns(numbers, slice(0, table.count))
+        self.extents = _extents(self.numbers, table.count)
+        broken = np.flatnonzero(~np.isfinite(self.extents.total))
+        suspects = [*((owner_of[j], numbers[j]) for j in broken), *suspects]
         self.kept, self.dropped = self._complete_rows(suspects) if suspects else (None, 0)
         if counts is not None and not counts.all():  # a row repeated no times is not in the data
             positions = np.arange(table.count) if self.kept is None else self.kept
@@ -264,10 +267,9 @@ def check_finite(table: Table, owner: Variable | str, column: Column, ignored: A
         )
 
 
-def _extents(numbers: list[Array], count: int) -> Extents:
+def _extents(numbers: Columns, count: int) -> Extents:
     if not count or not numbers:
         return Extents(*np.zeros((3, len(numbers))), count)  # type: ignore[call-arg]
-    everything = slice(0, count)
-    rows = Rows(count, Columns(numbers, everything), Columns([], everything))
+    rows = Rows(count, numbers, Columns([], numbers.rows))
     rows.is_large = count * len(numbers) > SMALL_CELLS
     return Memory(rows).extents

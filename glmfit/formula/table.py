@@ -86,7 +86,8 @@ class Table:
         table = Table({}, self.count, self.index, self.first_row)
         table.names, table._guards = tuple(names), self._guards.copy()
         if self._frame is not None and len(unread) > MANY_COLUMNS and self.count < SHORT:
-            table.columns = _float_columns(self._frame, self.names, set(unread))
+            table.columns, guard = _float_columns(self._frame, self.names, set(unread))
+            table._guards.append(guard)
             unread = [name for name in unread if name not in table.columns]
         if unread and self._reader:
             mapper = (
@@ -174,11 +175,15 @@ def _read_pandas(frame: pd.DataFrame, keys: dict[str, Any], name: str) -> tuple[
 
 def _float_columns(
     frame: pd.DataFrame, names: tuple[str, ...], wanted: set[str]
-) -> dict[str, Column]:
-    """Copied all at once: for short columns, that is cheaper than a Series for each."""
+) -> tuple[dict[str, Column], Any]:
+    """Read all at once: for short columns, that is cheaper than a Series for each."""
     chosen = [j for j in np.flatnonzero(frame.dtypes == np.float64).tolist() if names[j] in wanted]
-    block = np.array(frame.iloc[:, chosen].to_numpy(float).T, order="C")
-    return {names[j]: column for j, column in zip(chosen, block, strict=True)}
+    floats = frame.iloc[:, chosen]
+    values = floats.to_numpy(float).T
+    is_shared = PANDAS_COPIES_ON_WRITE and values.flags.c_contiguous and values.size > CHEAP_TO_COPY
+    block = values if is_shared else np.array(values, order="C")
+    columns = {names[j]: column for j, column in zip(chosen, block, strict=True)}
+    return columns, floats if is_shared else None
 
 
 def _read_narwhals(frame: nw.DataFrame[Any], name: str) -> tuple[Column, Any]:

@@ -16,7 +16,7 @@ from glmfit.design import Information, Rows
 from glmfit.engine import Source
 from glmfit.fitting import Likelihood
 from glmfit.fitting.prior import WithPrior
-from glmfit.penalties.net import column_moments, strengths
+from glmfit.penalties.scaling import column_moments, strengths
 from glmfit.solvers import Point
 from glmfit.solvers.proximal import Proximal
 

@@ -16,18 +16,20 @@ def descend(
     order: Array,
     accuracy: float,
     sweeps: int,
-) -> bool:
+) -> float:
     """Update b, and the quadratic's score at b, until a sweep gains less than `accuracy`.
 
-    The first three arguments are an `Information`. Returns whether it got there.
+    The first three arguments are an `Information`. Returns the gain of the last sweep.
     """
-    size, state = len(square), 1
+    size, state, gain = len(square), 1, accuracy
     for _ in range(sweeps):
+        # Moving a coefficient reads a whole row, so one with little to gain waits its turn.
+        slight = gain / len(order)
         gain = 0.0
         # In a fixed order, columns that share a common factor converge far more slowly.
         for place in range(len(order)):
-            state = state * 48271 % 2147483647
-            other = place + state % (len(order) - place)
+            state = (state * 1664525 + 1013904223) & 0xFFFFFFFF
+            other = place + (state * (len(order) - place) >> 32)
             j, order[other] = order[other], order[place]
             order[place] = j
             curvature = square[j, j] if j < size else diagonal[j - size]
@@ -37,10 +39,11 @@ def descend(
             if excess > 0 and curvature + l2[j] > 0:
                 new = (excess if pull > 0 else -excess) / (curvature + l2[j])
             change = new - b[j]
-            if change == 0:
+            own = (curvature + l2[j]) * change * change
+            gain += own
+            if change == 0 or (own < slight and new != 0):
                 continue
             b[j] = new
-            gain += (curvature + l2[j]) * change * change
             if j < size:
                 for k in range(size):
                     score[k] -= change * square[j, k]
@@ -51,5 +54,5 @@ def descend(
                     score[k] -= change * cross[j - size, k]
                 score[j] -= change * curvature
         if gain <= accuracy:
-            return True
-    return False
+            break
+    return gain

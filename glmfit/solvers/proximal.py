@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,49 +17,49 @@ SLOW_PROGRESS = 0.03
 CHEAP_TO_FACTOR = 150  # coefficients
 
 
+class Guess(NamedTuple):
+    """Along a path, each solve moves and errs much as the last did: `repeats` times as much."""
+
+    coefficients: Array
+    repeats: float
+
+
 class Proximal:
     """Follows the optimum as the penalty changes, keeping its point and information in between."""
 
     def __init__(self, objective: Objective, start: Point) -> None:
         self.objective, self.point, self.guide = objective, start, start.information
-        # Of the last solve: its move, and the error in the quadratic's score after its first step.
-        self.move = self.drift = np.zeros(len(start.score))
-        self.solution = start.coefficients
+        # The error in the quadratic's score after the first step of the last solve.
+        self.drift = np.zeros(len(start.score))
 
     def iterate(
-        self, l1: Array, l2: Array, tolerance: float, repeats: float = 0.0
+        self, l1: Array, l2: Array, tolerance: float, guess: Guess | None = None
     ) -> Iterator[Iterate]:
-        """Until the decrement is below `tolerance` units.
-
-        Along a path, each solve moves and errs much as the last did: `repeats` says how much.
-        """
+        """Until the decrement is below `tolerance` units."""
         last, least, stale = np.inf, np.inf, 0
         for iteration in range(MOST_ITERATIONS):
             point, b = self.point, self.point.coefficients
             goal = max(tolerance * point.unit, EPSILON * rounding(point))
-            is_guess = bool(repeats) and not iteration
-            score, guess = point.score, b
-            if is_guess:
-                guess = self.solution + repeats * self.move
-                guess = np.where(guess * self.solution > 0, guess, 0.0)
-                score = score + repeats * self.drift - self.guide @ (guess - b)
-            step = penalized_peak(self.guide, score, guess, l1, l2, goal) - b
-            pushed = self.guide @ step
+            score, start, pushed = point.score, b, np.zeros(len(b))  # pushed is guide @ step
+            if guess:
+                start, pushed = guess.coefficients, self.guide @ (guess.coefficients - b)
+                score = score + guess.repeats * self.drift - pushed
+            peak, left = penalized_peak(self.guide, score, start, l1, l2, goal)
+            step, pushed = peak - b, pushed + (score - left)
             decrement = float(step @ pushed + l2 @ step**2)
             least, stale = min(least, decrement), 0 if decrement < 0.9 * least else stale + 1
             settled = decrement <= goal or (decrement <= rounding(point) and stale > 3)
-            if settled and not is_guess:
-                self.move, self.solution = b + step - self.solution, b + step
+            if settled and not guess:
                 yield Iterate(point, step, decrement, is_final=True)
                 return
             yield Iterate(point, step, decrement)
             refresh = self.objective.information_cost <= 1 or (
                 iteration > 1 and decrement > SLOW_PROGRESS * last
             )
-            self._advance(step, l1, l2, "expected" if refresh else None, patient=not is_guess)
+            self._advance(step, l1, l2, "expected" if refresh else None, patient=not guess)
             if not iteration:
                 self.drift = self.point.score - point.score + pushed
-            last = decrement
+            last, guess = decrement, None
         raise StalledError(
             f"it reached its limit of {MOST_ITERATIONS} iterations. Raise alpha, or choose a link "
             "that keeps the mean in range."
@@ -88,8 +89,8 @@ def penalty(b: Array, l1: Array, l2: Array) -> float:
 
 def penalized_peak(
     information: Any, score: Array, start: Array, l1: Array, l2: Array, goal: float
-) -> Array:
-    """The peak of the penalized quadratic that has this score at the start.
+) -> tuple[Array, Array]:
+    """The peak of the penalized quadratic that has this score at the start, and its score there.
 
     Coordinate descent finds which coefficients are zero. Where it then crawls, or where that is
     cheap anyway, one linear solve finishes the others.
@@ -99,17 +100,18 @@ def penalized_peak(
     b, score, order = start.copy(), score.copy(), np.arange(len(start))
     square, diagonal = np.ascontiguousarray(information.square), information.diagonal
     cross = np.ascontiguousarray(information.cross)
-    descend(square, cross, diagonal, l1, l2, b, score, order, 0.0, 1)
-    accuracy = max(goal / 30, 1e-3 * float((b - start) ** 2 @ information.diag()))
+    sweep = partial(descend, square, cross, diagonal, l1, l2, b, score, order)
+    gain = sweep(goal / 30, 1)
+    accuracy = max(goal / 30, 1e-3 * gain)
     for attempt in range(30):
-        active = int(np.count_nonzero(b[: len(information.square)]))
-        settled = descend(
-            square, cross, diagonal, l1, l2, b, score, order, accuracy, 5 + active // 8
-        )
-        if settled and (attempt or active > CHEAP_TO_FACTOR):
+        active = int(np.count_nonzero(b[: len(square)]))
+        if gain > accuracy:
+            gain = sweep(accuracy, 5 + active // 8)
+        if gain <= accuracy and (attempt or active > CHEAP_TO_FACTOR):
             break
+        gain = np.inf
         _solve_active(information, score, b, l1, l2)
-    return b
+    return b, score
 
 
 def _solve_active(information: Any, score: Array, b: Array, l1: Array, l2: Array) -> None:
