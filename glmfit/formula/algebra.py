@@ -111,12 +111,12 @@ def _terms(algebra: str, text: str) -> list[Term]:
 
 
 @lru_cache(maxsize=128)
-def structure(terms: tuple[Term, ...], factors: frozenset[int]) -> list[list[Scope]]:
-    """For each term, the blocks of columns that it adds to those before it."""
-    scopes: dict[Term, list[Scope]] = {term: [tuple((v, False) for v in term)] for term in terms}
+def structure(terms: tuple[Term, ...], factors: frozenset[int]) -> dict[Term, list[Scope]]:
+    """The blocks of columns that a term adds to those before it, unless it is just its product."""
+    scopes: dict[Term, list[Scope]] = {}
     # Terms of numbers alone matter only as the margins of terms with factors.
-    margins = {frozenset(term) - factors for term in terms if factors & set(term)}
-    involved = [term for term in terms if frozenset(term) - factors in margins]
+    margins = {frozenset(term) - factors for term in terms if not factors.isdisjoint(term)}
+    involved = [term for term in terms if margins and frozenset(term) - factors in margins]
     if any(len(factors & set(term)) > MOST_FACTORS_IN_TERM for term in involved):
         raise FormulaError(
             f"A term crosses more than {MOST_FACTORS_IN_TERM} factors. Cross fewer of them."
@@ -133,4 +133,4 @@ def structure(terms: tuple[Term, ...], factors: frozenset[int]) -> list[list[Sco
                 tuple((int(part.factor.expr[1:]), part.reduced) for part in scoped.factors)
                 for scoped in found.scoped_terms
             ]
-    return [scopes[term] for term in terms]
+    return scopes

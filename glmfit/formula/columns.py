@@ -44,8 +44,9 @@ class ModelColumns:
         self._term_starts = [0]
 
         factors = frozenset(range(len(encodings))).difference(self._first_number)
-        for term, scopes in zip(formula.terms, structure(formula.terms, factors), strict=True):
-            for scope in scopes:
+        scopes = structure(formula.terms, factors)
+        for term in formula.terms:
+            for scope in scopes[term] if term in scopes else [tuple([(v, False) for v in term])]:
                 self._add(term, scope)
             self._term_starts.append(len(self.names))
         self.layout = Layout(self._plain, self._slots, len(self.names))

@@ -51,6 +51,8 @@ NODES = (
     ast.operator, ast.boolop, ast.unaryop, ast.cmpop,
 )  # fmt: skip
 
+FIRST_COLUMN = ast.Name(f"{COLUMN}0")
+
 
 @dataclass(frozen=True)
 class Expression:
@@ -63,7 +65,7 @@ class Expression:
 
     @classmethod
     def column(cls, name: str) -> "Expression":
-        return cls(name, (name,), ast.Name(f"{COLUMN}0"), "")
+        return cls(name, (name,), FIRST_COLUMN, "")
 
     @classmethod
     def read(cls, text: str, names: Collection[str]) -> "Expression":
