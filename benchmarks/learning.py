@@ -1,102 +1,11 @@
 """Lasso paths, several classes, and the scikit-learn estimators."""
 
-import os
-import subprocess
-import sys
-import tempfile
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 
+from benchmarks import lasso
 from benchmarks.harness import Race
 from benchmarks.workloads import simulate
-
-# Each reads x, y and the alphas, and prints its seconds and the objective at the last alpha.
-GLMNET = """
-a <- commandArgs(TRUE); read <- function(name) readBin(file.path(a[1], name), "double", 1e9)
-y <- read("y"); x <- matrix(read("x"), length(y)); alphas <- read("alphas")
-suppressMessages(library(glmnet)); glmnet.control(fdev = 0, devmax = 1)
-spread <- sqrt(colMeans(x^2) - colMeans(x)^2)
-if (mean(x == 0) > 0.5) x <- as(x, "CsparseMatrix")
-seconds <- replicate(3, system.time(fit <<- glmnet(x, y, "binomial", lambda = alphas))[[3]])
-last <- length(alphas)
-cat(median(seconds), format(deviance(fit)[last] / 2 / length(y)
-    + alphas[last] * sum(abs(fit$beta[, last]) * spread), digits = 12))
-"""
-ADELIE = """
-import os, sys, time, adelie, numpy as np
-y, x, alphas = (np.fromfile(f"{sys.argv[1]}/{name}") for name in ("y", "x", "alphas"))
-x = x.reshape(-1, len(y)).T
-x = np.asfortranarray((x - x.mean(0)) / x.std(0))
-times = []
-for threads in (1, os.cpu_count()) * 2:
-    start = time.perf_counter()
-    fit = adelie.grpnet(x, adelie.glm.binomial(y), lmda_path=alphas, early_exit=False,
-                        n_threads=threads, progress_bar=False)
-    times.append(time.perf_counter() - start)
-b = fit.betas[-1].toarray()[0]
-eta = x @ b + fit.intercepts[-1]
-print(min(times), np.mean(np.logaddexp(0, eta) - y * eta) + alphas[-1] * abs(b).sum())
-"""
-
-
-def lasso(rows, numbers, levels=()):
-    def setup(seed):
-        import glmfit
-
-        w = simulate(seed, rows, numbers, levels)
-        x = pd.get_dummies(w.data.drop(columns="y"), drop_first=True).to_numpy(float)
-        return w, x, glmfit.path("y ~ .", w.data, "binomial").alphas
-
-    return Race(
-        f"100 alphas, {rows:,} rows, {numbers:,} numbers"
-        + f", {sum(levels)} levels" * bool(levels),
-        setup,
-        {
-            "glmfit": our_path,
-            "glmnet": other_program("Rscript", "-e", GLMNET),
-            "adelie": other_program(os.environ.get("ADELIE_PYTHON", sys.executable), "-c", ADELIE),
-        },
-    )
-
-
-def our_path(problem):
-    import timeit
-
-    import glmfit
-
-    w, x, alphas = problem
-
-    def fit():
-        return glmfit.path("y ~ .", w.data, "binomial").params
-
-    def call():
-        b = fit().to_numpy()[-1]
-        eta = b[0] + x @ b[1:]
-        objective = np.mean(np.logaddexp(0, eta) - w.data.y * eta) + alphas[-1] * abs(
-            b[1:]
-        ) @ x.std(0)
-        return {
-            "seconds": float(np.median(timeit.repeat(fit, number=1, repeat=5))),
-            "answer": objective,
-        }
-
-    return call
-
-
-def other_program(*command):
-    def call(problem):
-        w, x, alphas = problem
-        with tempfile.TemporaryDirectory() as folder:
-            for name, values in (("y", w.data.y.to_numpy()), ("x", x.T), ("alphas", alphas)):
-                values.tofile(Path(folder, name))
-            script = Path(folder, "script")
-            script.write_text(command[2])
-            done = subprocess.run([command[0], script, folder], check=True, capture_output=True)
-        return dict(zip(("seconds", "answer"), map(float, done.stdout.split()[-2:]), strict=True))
-
-    return lambda problem: lambda: call(problem)
 
 
 def our_classes(w):
@@ -179,9 +88,7 @@ def last_against_first(coefficients):
 
 
 RACES = {
-    "lasso, tall": lasso(100_000, 100),
-    "lasso, wide": lasso(1000, 5000),
-    "lasso, factors": lasso(200_000, 10, [10, 40, 150]),
+    **lasso.RACES,
     "multinomial": Race(
         "200k rows, 5 classes, 10 numbers, 17 levels",
         lambda seed: simulate(seed, 200_000, 10, [5, 12], "multinomial"),

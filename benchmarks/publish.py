@@ -53,7 +53,10 @@ def duration(result):
 
 def progress(name, results):
     def described(result):
-        return result if isinstance(result, str) else f"{duration(result)} ({result['answer']})"
+        if isinstance(result, str):
+            return result
+        excess = f", excess {result['excess']:.1e}" if "excess" in result else ""
+        return f"{duration(result)} ({result['answer']}{excess})"
 
     return "\n".join(f"{name}: {each}: {described(result)}" for each, result in results.items())
 

@@ -11,6 +11,8 @@ Matrix: TypeAlias = Any  # an ndarray or a SciPy sparse array: whatever supports
 
 # Below this many entries, SciPy's overhead per sparse product outweighs the zeros.
 DENSE_ENTRIES = 40_000
+STRIP = 64
+LOWER = np.tri(STRIP, dtype=bool)
 
 
 def matrix(rows: Array, columns: Array, values: Array, shape: tuple[int, int]) -> Matrix:
@@ -24,6 +26,17 @@ def matrix(rows: Array, columns: Array, values: Array, shape: tuple[int, int]) -
 
 def to_dense(values: Matrix) -> Array:
     return np.asarray(values.toarray() if sparse.issparse(values) else values)
+
+
+def mirrored(lower: Array) -> Array:
+    """The symmetric matrix with this lower triangle, made in strips that fit the cache."""
+    whole = np.array(lower, order="C")
+    for first in range(0, len(whole), STRIP):
+        strip = slice(first, first + STRIP)
+        corner = lower[strip, strip]
+        whole[:first, strip] = lower[strip, :first].T
+        whole[strip, strip] = np.where(LOWER[: len(corner), : len(corner)], corner, corner.T)
+    return whole
 
 
 def spread(count: int, size: int) -> Array:

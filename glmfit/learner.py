@@ -31,10 +31,11 @@ MOST_TRANSPOSED = 50_000_000
 
 
 def needs_formula(X: Any, formula: str | None) -> bool:
+    if formula is not None or isinstance(X, np.ndarray):
+        return formula is not None
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     labelled = (nw.String, nw.Categorical, nw.Enum)
-    is_frame = isinstance(frame, nw.DataFrame)
-    return formula is not None or (is_frame and any(t in labelled for t in frame.schema.values()))
+    return isinstance(frame, nw.DataFrame) and any(t in labelled for t in frame.schema.values())
 
 
 class Matrices:

@@ -15,7 +15,7 @@ from glmfit.arrays import Array
 from glmfit.data import read
 from glmfit.errors import ModelError
 from glmfit.fitting import Likelihood
-from glmfit.inference.goodness import deviance
+from glmfit.inference.goodness import deviances
 from glmfit.penalties import ElasticNet, Net
 from glmfit.penalties.settings import checked_alphas, column_factors
 from glmfit.procedure import Procedure, fitting
@@ -48,7 +48,7 @@ class Path:
 
     @cached_property
     def deviance(self) -> pd.Series[float]:
-        return pd.Series([deviance(self._likelihood, b) for b in self._working], self.params.index)
+        return pd.Series(deviances(self._likelihood, self._working), self.params.index)
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """The standardized slopes against alpha."""

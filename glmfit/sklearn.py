@@ -67,7 +67,8 @@ class _GLM(BaseEstimator):  # type: ignore[misc]
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        return column_or_1d(check_array(y, ensure_2d=False, dtype=dtype, input_name="y"), warn=True)
+        y = check_array(y, ensure_2d=False, dtype=dtype, input_name="y")
+        return y if y.ndim == 1 else column_or_1d(y, warn=True)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -203,15 +204,14 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
 
     def _fit(self, X: Any, y: Array, sample_weight: Any, classes: Any, is_partial: bool) -> Self:
         """`classes` is None to go on learning."""
-        check_classification_targets(y)
+        if classes is not None:  # later batches need only keep to the classes
+            check_classification_targets(y)
         labels = self.classes_ if classes is None else np.unique(classes)
         if len(labels) < 2:
             raise DataError(f"y has only one class, {listing(labels)}, and two or more are needed.")
-        codes = np.minimum(np.searchsorted(labels, y), len(labels) - 1)
-        if (strays := labels[codes] != y).any():
-            raise DataError(
-                f"y has labels that are not in classes: {listing(np.unique(y[strays]))}."
-            )
+        if strays := dict.fromkeys(y[~np.isin(y, labels)].tolist()):
+            raise DataError(f"y has labels that are not in classes: {listing(strays)}.")
+        codes = np.searchsorted(labels, y)
         weights = _weights(sample_weight, y)
         if self.class_weight is not None:
             rows = (

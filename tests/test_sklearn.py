@@ -141,3 +141,12 @@ def test_partial_fit_on_small_rates_and_late_categories(data):
 def test_bad_class_weights(data):
     with pytest.raises(glmfit.DataError, match="class weights"):
         GLMClassifier(class_weight="balanced").fit(data[["x"]], data.grade, data.grade > 0)
+
+
+@pytest.mark.parametrize("stray", ["c", None, 1, 0.5])
+def test_a_later_batch_must_keep_to_the_classes(data, stray):
+    x, y = data[["x"]], np.where(data.y, "a", "b").astype(object)
+    model = GLMClassifier().partial_fit(x, y, ["a", "b"])
+    y[3] = stray
+    with pytest.raises(glmfit.DataError, match="not in classes"):
+        model.partial_fit(x, y)

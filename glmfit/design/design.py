@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from glmfit.arrays import Array, Matrix, matrix, to_dense
+from glmfit.arrays import Array, Matrix, matrix, mirrored, to_dense
 from glmfit.design.blocks import Block, Cells, ExtendedBlock
 from glmfit.design.extents import Extents
 from glmfit.design.information import Information
@@ -115,8 +115,7 @@ class Design:
     def information(self, gram: Array) -> Information:
         """X'WX in working coordinates, from the table over cells."""
         cells, size = self.layout.square_cells, self.square_size
-        table = np.where(self._lower, gram[:cells, :cells], gram[:cells, :cells].T)
-        square = self._coded(self._coded(table).T)
+        square = self._coded(self._coded(mirrored(gram[:cells, :cells])).T)
         if size == self.size:
             information = Information.dense(square)
         else:
@@ -232,10 +231,6 @@ class Design:
     @cached_property
     def _selects(self) -> bool:
         return all(slot.coding.is_selection for slot in self.layout.slots)
-
-    @cached_property
-    def _lower(self) -> Array:
-        return np.tri(self.layout.square_cells, dtype=bool)
 
     @cached_property
     def _cell_of(self) -> Array:

@@ -45,6 +45,14 @@ class Columns:
         count = self.rows.stop - self.rows.start if isinstance(self.rows, slice) else len(self.rows)
         return Columns(list(mapper(self.__getitem__, range(len(self)))), slice(0, count))
 
+    def as_floats(self) -> Columns:
+        """The same, copied where that lets the kernels read them in place."""
+        if isinstance(self.rows, slice) and self.locate().all():
+            return self
+        return self.compacted(
+            lambda read, every: (np.ascontiguousarray(read(j), float) for j in every)
+        )
+
     def leading(self, count: int) -> Columns:
         return Columns(self.arrays[:count], self.rows, [found[:count] for found in self._addresses])
 
@@ -112,6 +120,11 @@ class Rows:
     @property
     def weights(self) -> Array:
         return np.ones(self.count) if self.weight is None else self.weight
+
+    @property
+    def priors(self) -> Array:
+        """The weight of each of a row's repeats."""
+        return self.weights if self.frequency is None else self.weights / self.frequency
 
     @property
     def offsets(self) -> Array | float:

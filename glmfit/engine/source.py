@@ -20,6 +20,7 @@ T = TypeVar("T")
 CHUNK_ROWS = 1 << 16
 CHUNK_NUMBERS = 1 << 21
 PRODUCTS_TO_SHARE = 1 << 26  # in a Gram matrix that is worth a second thread, however few its rows
+MOST_CONVERTED = 50_000_000  # numbers; more are converted anew on each pass
 
 
 def add(total: Any, part: Any) -> Any:
@@ -101,6 +102,9 @@ class Source(ABC):
     def mapped(self, function: Callable[[Rows], Rows]) -> Source:
         """The same source, with each whole batch of rows put through a function."""
 
+    def expect_many_passes(self) -> None:  # noqa: B027
+        """A chance to trade memory for speed."""
+
     @cached_property
     def extents(self) -> Extents:
         return self.total(Extents.of)
@@ -153,6 +157,12 @@ class Memory(Source):
 
     def mapped(self, function: Callable[[Rows], Rows]) -> Memory:
         return Memory(function(self.rows), self.chunk_rows)
+
+    def expect_many_passes(self) -> None:
+        numbers = self.rows.numbers
+        if self.rows.is_large and self.count * len(numbers) <= MOST_CONVERTED:
+            self.rows.numbers = numbers.as_floats()
+            self._chunks = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_chunks": {}}

@@ -46,8 +46,12 @@ class ModelColumns:
         factors = frozenset(range(len(encodings))).difference(self._first_number)
         scopes = structure(formula.terms, factors)
         for term in formula.terms:
-            for scope in scopes[term] if term in scopes else [tuple([(v, False) for v in term])]:
-                self._add(term, scope)
+            if len(term) == 1 and encodings[term[0]] == ():  # a wide formula has thousands
+                self._plain[len(self.names)] = self._first_number[term[0]]
+                self.names.append(formula.variables[term[0]].text)
+            else:
+                for scope in scopes.get(term, [tuple((v, False) for v in term)]):
+                    self._add(term, scope)
             self._term_starts.append(len(self.names))
         self.layout = Layout(self._plain, self._slots, len(self.names))
 
@@ -59,9 +63,9 @@ class ModelColumns:
 
     def _add(self, term: tuple[int, ...], scope: Scope) -> None:
         start, variables = len(self.names), self._formula.variables
-        if not scope or (len(scope) == 1 and self._encodings[scope[0][0]] == ()):
-            self._plain[start] = self._first_number[scope[0][0]] if scope else CONSTANT
-            self.names.append(variables[scope[0][0]].text if scope else "Intercept")
+        if not scope:
+            self._plain[start] = CONSTANT
+            self.names.append("Intercept")
             return
 
         ordered = sorted(scope)

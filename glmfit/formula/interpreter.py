@@ -92,8 +92,6 @@ class Interpreter(ast.NodeVisitor):
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
         operand = self.visit(node.operand)
-        if type(operand) is int and isinstance(node.op, ast.USub):
-            return -operand  # still an integer, so it can be an index
         negates = isinstance(node.op, ast.Not | ast.Invert)
         return self._elementwise(np.logical_not if negates else self._operator(node.op), [operand])
 
@@ -201,7 +199,10 @@ class Interpreter(ast.NodeVisitor):
 
     def _elementwise(self, function: Callable[..., Any], operands: list[Any]) -> Any:
         if not any(isinstance(operand, COLUMN_TYPES) for operand in operands):
-            return _plain(function(*map(as_numbers, operands)))
+            value = _plain(function(*map(as_numbers, operands)))
+            is_whole = type(value) is float and value.is_integer() and abs(value) < 2**53
+            # Integers stay integers, so that they can be indices.
+            return int(value) if is_whole and all(type(x) is int for x in operands) else value
         result = function(*map(self._numbers, operands))
         return self._adopted(result, operands) if result.dtype == bool else result
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -86,8 +86,9 @@ class Table:
         table = Table({}, self.count, self.index, self.first_row)
         table.names, table._guards = tuple(names), self._guards.copy()
         if self._frame is not None and len(unread) > MANY_COLUMNS and self.count < SHORT:
-            table.columns, guard = _float_columns(self._frame, self.names, set(unread))
-            table._guards.append(guard)
+            for columns, guard in _number_blocks(self._frame, self.names, set(unread)):
+                table.columns.update(columns)
+                table._guards.append(guard)
             unread = [name for name in unread if name not in table.columns]
         if unread and self._reader:
             mapper = (
@@ -173,17 +174,21 @@ def _read_pandas(frame: pd.DataFrame, keys: dict[str, Any], name: str) -> tuple[
     return values.from_pandas(series), series if PANDAS_COPIES_ON_WRITE else None
 
 
-def _float_columns(
+def _number_blocks(
     frame: pd.DataFrame, names: tuple[str, ...], wanted: set[str]
-) -> tuple[dict[str, Column], Any]:
-    """Read all at once: for short columns, that is cheaper than a Series for each."""
-    chosen = [j for j in np.flatnonzero(frame.dtypes == np.float64).tolist() if names[j] in wanted]
-    floats = frame.iloc[:, chosen]
-    values = floats.to_numpy(float).T
-    is_shared = PANDAS_COPIES_ON_WRITE and values.flags.c_contiguous and values.size > CHEAP_TO_COPY
-    block = values if is_shared else np.array(values, order="C")
-    columns = {names[j]: column for j, column in zip(chosen, block, strict=True)}
-    return columns, floats if is_shared else None
+) -> Iterator[tuple[dict[str, Column], Any]]:
+    """All of a type at once: for short columns, that is cheaper than a Series for each."""
+    by_type = defaultdict(list)
+    for j, dtype in enumerate(frame.dtypes.tolist()):
+        if isinstance(dtype, np.dtype) and dtype.kind in "fiu" and names[j] in wanted:
+            by_type[dtype].append(j)
+    for chosen in by_type.values():
+        part = frame.iloc[:, chosen]
+        block = part.to_numpy().T
+        shared = PANDAS_COPIES_ON_WRITE and block.flags.c_contiguous and block.size > CHEAP_TO_COPY
+        block = block if shared else np.array(block, order="C")
+        columns = {names[j]: column for j, column in zip(chosen, block, strict=True)}
+        yield columns, part if shared else None
 
 
 def _read_narwhals(frame: nw.DataFrame[Any], name: str) -> tuple[Column, Any]:

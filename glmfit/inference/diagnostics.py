@@ -58,7 +58,7 @@ def overdispersion(model: Model, estimate: Estimate) -> pd.DataFrame:
         rows = rows if weight is None else rows.select(np.flatnonzero(weight))
         eta, repeats = likelihood.eta(rows, b), rows.repeats
         v, v_slope, v_bend = program.run(likelihood.family.natural(eta))
-        residual, prior = rows.t - likelihood.family.mean(eta), rows.weights / repeats
+        residual, prior = rows.t - likelihood.family.mean(eta), rows.priors
         pearson = repeats @ (prior * residual**2 / v)
         spread = repeats @ np.maximum(2 + v_bend / prior, 0)
         return pearson, repeats @ (residual * v_slope / v), spread, repeats.sum()

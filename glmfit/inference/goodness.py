@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cached_property, partial
 from itertools import groupby
 from typing import Any
@@ -19,12 +20,24 @@ MEASURES = ("deviance", "null_deviance", "llf", "llnull", "mean_response")
 
 
 def deviance(likelihood: Likelihood, coefficients: Array) -> float:
-    return likelihood.data.total(partial(_deviance_of_rows, likelihood, coefficients))
+    return float(deviances(likelihood, [coefficients])[0])
 
 
-def _deviance_of_rows(likelihood: Likelihood, coefficients: Array, rows: Rows) -> float:
-    weight = likelihood.weight(rows)
-    each = likelihood.unit_deviance(rows, likelihood.eta(rows, coefficients))
+def deviances(likelihood: Likelihood, points: Iterable[Array]) -> Array:
+    """At each of several sets of coefficients, in one pass."""
+    spread = list(map(likelihood.design.spread, points))
+
+    def sums(rows: Rows) -> Array:
+        block = likelihood.design.block(rows)
+        return np.array(
+            [_deviance(likelihood, rows, likelihood.predictor(block, rows, z)) for z in spread]
+        )
+
+    return likelihood.data.total(sums)
+
+
+def _deviance(likelihood: Likelihood, rows: Rows, eta: Array) -> float:
+    weight, each = likelihood.weight(rows), likelihood.unit_deviance(rows, eta)
     return float(each.sum() if weight is None else np.where(weight > 0, each, 0) @ weight)
 
 
@@ -49,8 +62,7 @@ def _saturated_llf(family: Any, phi: float, rows: Rows) -> float:
     if rows.weight is None:
         return float(family.saturated_llf(rows.y, 1.0, None, phi).sum())
     rows = rows.select(np.flatnonzero(rows.weight))
-    repeats = rows.repeats
-    return float(family.saturated_llf(rows.y, rows.weights / repeats, rows.trials, phi) @ repeats)
+    return float(family.saturated_llf(rows.y, rows.priors, rows.trials, phi) @ rows.repeats)
 
 
 class Goodness:
@@ -89,8 +101,8 @@ class Goodness:
 
         def sums(rows: Rows) -> tuple[float, float, float]:
             return (
-                _deviance_of_rows(likelihood, b, rows),
-                _deviance_of_rows(*null, rows) if null else np.nan,
+                _deviance(likelihood, rows, likelihood.eta(rows, b)),
+                _deviance(null[0], rows, null[0].eta(rows, null[1])) if null else np.nan,
                 np.nan if family.estimates_dispersion else _saturated_llf(family, 1.0, rows),
             )
 

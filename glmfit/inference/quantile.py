@@ -24,7 +24,7 @@ def quantile_residuals(
 
     def residuals(rows: Rows) -> dict[str, Array]:
         y, mean = rows.y, likelihood.family.mean(likelihood.fitted_eta(rows, b))
-        prior = rows.weights if rows.frequency is None else rows.weights / rows.frequency
+        prior = rows.priors
         first = (
             rows.numbers.rows.start
             if isinstance(rows.numbers.rows, slice)

@@ -97,7 +97,7 @@ class Chunk:
         residuals = np.where((self.resid_response == 0) & ~np.isfinite(residuals), 0.0, residuals)
         if rows.weight is None:
             return residuals
-        prior = rows.weight if rows.frequency is None else rows.weight / rows.frequency
+        prior = rows.priors
         return np.where(prior > 0, np.sqrt(prior) * residuals, 0.0)
 
     @cached_property

@@ -32,6 +32,7 @@ class Net:
     """Holds the solution at the last alpha, from which the next one starts."""
 
     def __init__(self, likelihood: Likelihood, l1_ratio: float, factors: Array) -> None:
+        likelihood.data.expect_many_passes()
         self.likelihood = full = penalized_likelihood(likelihood)
         self.moments = column_moments(full)
         l1, l2 = strengths(full, self.moments, full.data.totals.weight, factors)

@@ -38,7 +38,9 @@ class Online:
         self.coefficients = self._origin
         if coefficients is not None:
             self._count(likelihood)
-            self._absorb(likelihood, point)
+            if point is None or point.information is None or size > MOST_CORRELATED:
+                point = _Batch(likelihood)(coefficients, "expected")
+            self._remember(point, np.zeros(size))
 
     @property
     def model_coefficients(self) -> Array:
@@ -61,7 +63,7 @@ class Online:
         iterates = Proximal(objective, start).iterate(l1, l2, 1e-8)
         *_, last = islice(iterates, MOST_STEPS)
         self.coefficients = last.point.coefficients + last.step * last.is_final
-        self._absorb(likelihood)
+        self._remember(last.point, ridge)
 
     def _weak_ridge(self, likelihood: Likelihood) -> Array:
         """Worth a fraction of one row, it keeps the first few batches from being separated."""
@@ -78,11 +80,10 @@ class Online:
         self._weight += likelihood.data.totals.weight
         self._rows += likelihood.data.totals.rows
 
-    def _absorb(self, likelihood: Likelihood, point: Point | None = None) -> None:
-        if point is None or point.information is None or len(point.score) > MOST_CORRELATED:
-            point = _Batch(likelihood)(self.coefficients, "expected")
-        self._pull = self._pull + point.score + point.information @ point.coefficients
-        self._precision = WithPrior(None, self._pull, self._precision).added_to(point).information
+    def _remember(self, point: Point, ridge: Array) -> None:
+        """The quadratic about this point of all batches so far, without the weak ridge."""
+        self._precision = point.information.plus_diagonal(-ridge)
+        self._pull = point.score + point.information @ point.coefficients - ridge * self._origin
 
 
 class _Batch:

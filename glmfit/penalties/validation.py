@@ -14,7 +14,7 @@ from glmfit.arrays import Array
 from glmfit.design import Rows
 from glmfit.errors import DataError
 from glmfit.fitting import Likelihood, NotConvergedError
-from glmfit.inference.goodness import deviance
+from glmfit.inference.goodness import deviances
 from glmfit.penalties.net import Net
 from glmfit.penalties.settings import ElasticNetCV
 from glmfit.report import drawing
@@ -36,9 +36,9 @@ class CrossValidation:
     @property
     def alpha_1se(self) -> float:
         """The largest alpha whose deviance is within a standard error of the least."""
-        deviances = self.table["deviance"]
-        least = deviances.min() + self.table["std_error"].iloc[deviances.argmin()]
-        return float(self.table.index[deviances <= least].max())
+        losses = self.table["deviance"]
+        least = losses.min() + self.table["std_error"].iloc[losses.argmin()]
+        return float(self.table.index[losses <= least].max())
 
     def plot(self, ax: Axes | None = None) -> Axes:
         marks = {"Least deviance": self.alpha_min, "One standard error": self.alpha_1se}
@@ -73,10 +73,12 @@ def cross_validate(
         net = Net(likelihood.replace(data=part(fold, False)), settings.l1_ratio, factors)
         held_out = net.likelihood.replace(data=part(fold, True))
         weights[fold] = held_out.data.totals.weight
+        fits = {}
         with suppress(NotConvergedError):  # the smaller alphas are then out of the running
             for position, b in net.path(alphas):
-                losses[fold, position] = deviance(held_out, b) / weights[fold]
+                fits[position] = b
                 advance(folds * len(alphas))
+        losses[fold, list(fits)] = deviances(held_out, fits.values()) / weights[fold]
     losses[np.isnan(losses)] = np.inf  # or a held-out row had no valid mean
     mean = np.average(losses, 0, weights)
     error = np.sqrt(np.average((losses - mean) ** 2, 0, weights) / (folds - 1))

@@ -13,7 +13,7 @@ from glmfit.solvers.objective import Iterate, Objective, Point, StalledError
 from glmfit.solvers.steps import EPSILON, rounding
 
 MOST_ITERATIONS = 300
-SLOW_PROGRESS = 0.03
+SLOW_PROGRESS = 0.1  # a decrement over the last, above which the information is computed again
 CHEAP_TO_FACTOR = 150  # coefficients
 
 

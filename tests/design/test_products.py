@@ -28,8 +28,11 @@ def test_products(terms, levels, is_large):
     b, v, block = random.normal(size=design.size), random.normal(size=len(data)), design.block(rows)
     assert_close(block.times(design.spread(b)), x @ b, atol=1e-12)
     assert_close(design.collect(block.transposed(v)), v @ x, atol=1e-10)
+    bs, vs = random.normal(size=(6, design.size)), random.normal(size=(6, len(data)))
+    assert_close(block.times(np.array([design.spread(b) for b in bs])), bs @ x.T, atol=1e-12)
+    assert_close([design.collect(sums) for sums in block.transposed(vs)], vs @ x, atol=1e-10)
     assert_close(design.information(block.gram(v)).to_dense(), x.T * v @ x, atol=1e-10)
-    assert_close((design.coding**2).T @ block.squares(v), v @ x**2, atol=1e-10)
+    assert_close(design.collect_squares(block.squares(v)), v @ x**2, atol=1e-10)
     assert_close(to_dense(design.sparse(rows)), x, atol=1e-12)
     assert_close(
         fit.cov_params(),

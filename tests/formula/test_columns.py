@@ -250,3 +250,13 @@ def test_later_edits_change_nothing(rows, as_dict):
     assert fit.resid_deviance.equals(safe.resid_deviance)
     with pytest.raises(AttributeError):
         fit.params = None
+
+
+@pytest.mark.parametrize("shape", [(150, 120), (4500, 120)])
+def test_later_edits_change_nothing_in_a_wide_table(shape):
+    random = np.random.default_rng(0)
+    data = pd.DataFrame(random.normal(size=shape)).add_prefix("x")
+    fit, safe = (glmfit.glm("x0 ~ .", each) for each in (data, data.copy()))
+    data.iloc[:30, :] = 0.0
+    data *= 2
+    assert fit.resid_deviance.equals(safe.resid_deviance)

@@ -46,6 +46,7 @@ from tests.support import assert_close, assert_same_fit, simulated
         ("C(h, Treatment(reference='v'))", lambda d: pd.Categorical(d.h, ["v", "u", "w"])),
         ("C(h, contr.treatment('w'))", lambda d: pd.Categorical(d.h, ["w", "u", "v"])),
         ("factor(h, levels = c('w', 'v', 'u'))", lambda d: pd.Categorical(d.h, ["w", "v", "u"])),
+        ("I(h.str[1 - 2] == 'u')", lambda d: d.h == "u"),
         ("relevel(h, 2)", lambda d: pd.Categorical(d.h, ["v", "u", "w"])),
         ("factor(x > 0, labels = c('lo', 'hi'))", lambda d: d.x > 0),
         ("relevel(as.factor(w), ref = '2')", lambda d: pd.Categorical(d.w, [2, 1, 3])),
