@@ -47,6 +47,7 @@ class LinkedFamily:
             "expected": Program(*first, self.weight_expr),
             "observed": Program(*first, self.weight_expr, derivative(slope)),
         }
+        self._programs["concave"] = self._programs["observed"]
         self.natural = Program(self.natural_expr)
         self.mean_slope = Program(derivative(mean))
 
@@ -146,7 +147,10 @@ class LinkedFamily:
         return deviance
 
     def terms(self, t: Array, eta: Array, weight: Array | None, kind: str | None) -> RowTerms:
-        """The rows' terms, with no information, or with the "expected" or "observed" kind."""
+        """The rows' terms, with no information, or with the "expected" or "observed" kind.
+
+        The "concave" kind is the observed, kept positive in every row.
+        """
         if self.is_bounded and not (
             self.domain[0] < eta.min(initial=np.inf) and eta.max(initial=-np.inf) < self.domain[1]
         ):
@@ -184,6 +188,8 @@ class LinkedFamily:
             information = None
         elif kind == "observed" and not self.is_canonical:
             information = information - residual * curvature
+        elif kind == "concave" and not self.is_canonical:
+            information = np.maximum(information - residual * curvature, information / 100)
         elif self.has_constant_weight:
             information = np.full(t.shape, information, float)
         if weight is None:

@@ -12,8 +12,9 @@ from glmfit.design import Rows
 from glmfit.families.linked import RowTerms
 from glmfit.fitting.likelihood import Likelihood
 
+BEFORE_BARRIER = 20  # iterations that a model with a boundary gets to converge without one
 STRENGTHS = (1e-1, 1e-3, 1e-5, 1e-7, 1e-9, 1e-11)
-TOUCHING = 1e-9  # a distance from the edge, relative to the typical one
+NEAR, TOUCHING = 1e-6, 1e-9  # distances from the edge, relative to the typical one
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,13 @@ class Barrier:
                 if information is not None:
                     information = information + weight * self.room * near * far * (near + far)
         return terms._replace(value=value, score=score, information=information)
+
+
+def barriers(likelihood: Likelihood, unit: float) -> list[Barrier]:
+    """One for each of the strengths. `unit` is that of a point near the optimum."""
+    totals, room = likelihood.data.totals, typical_room(likelihood)
+    scale = unit * totals.rows / totals.weight if likelihood.estimates_dispersion else 1.0
+    return [Barrier(likelihood.family.domain, room, strength * scale) for strength in STRENGTHS]
 
 
 def typical_room(likelihood: Likelihood) -> float:

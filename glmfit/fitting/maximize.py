@@ -9,7 +9,7 @@ from scipy import sparse
 
 from glmfit.arrays import Array, Matrix
 from glmfit.design import Information
-from glmfit.fitting.boundary import STRENGTHS, TOUCHING, Barrier, clearance, typical_room
+from glmfit.fitting.boundary import BEFORE_BARRIER, NEAR, STRENGTHS, TOUCHING, barriers, clearance
 from glmfit.fitting.cone import Cone
 from glmfit.fitting.estimate import Estimate, History, NotConvergedError
 from glmfit.fitting.likelihood import Likelihood
@@ -19,7 +19,6 @@ from glmfit.fitting.start import begin
 from glmfit.solvers import IRLS, GradientAscent, Iterate, Newton, Point, Solver, StalledError
 
 POOR_PIVOT = 1e-9
-BEFORE_BARRIER = 20  # iterations that a model with a boundary gets to converge without one
 BEFORE_DIAGNOSIS = 200  # iterations of a first-order solver, before asking why it is slow
 
 
@@ -83,7 +82,7 @@ class Search:
             first_order = not isinstance(solver, IRLS)
             patience = BEFORE_DIAGNOSIS if first_order else BEFORE_BARRIER
             last = self._climb(solver, point, guide, patience)
-            if not last.is_final or clearance(self.likelihood, last.point.coefficients) < 1e-6:
+            if not last.is_final or clearance(self.likelihood, last.point.coefficients) < NEAR:
                 b, on_boundary = self._follow_barrier(point.coefficients, last.point.unit)
                 point = self.likelihood(b, "expected")
                 if on_boundary:
@@ -185,12 +184,8 @@ class Search:
         return b
 
     def _follow_barrier(self, b: Array, unit: float) -> tuple[Array, bool]:
-        likelihood, totals = self.likelihood, self.likelihood.data.totals
-        domain, room = likelihood.family.domain, typical_room(likelihood)
-        scale = unit * totals.rows / totals.weight if likelihood.estimates_dispersion else 1.0
-        distances = [np.inf]
-        for strength in STRENGTHS:
-            barrier = Barrier(domain, room, strength * scale)
+        totals, distances = self.likelihood.data.totals, [np.inf]
+        for strength, barrier in zip(STRENGTHS, barriers(self.likelihood, unit), strict=True):
             self.likelihood = self.likelihood.replace(extra_terms=barrier)
             point = self.likelihood(b, "expected")
             last = self._climb(Newton(tol=1e-4 * strength), point, point.information, most=100)

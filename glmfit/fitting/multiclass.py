@@ -130,7 +130,7 @@ class MulticlassLikelihood(Likelihood):
 
         information = gram(self.design, self.data, weights)
         squares = information.diag()
-        empty = squares <= 1e-22 * squares.max()
+        empty = squares <= 1e-22 * squares.max(initial=0.0)
         residuals = regress_suspects(information.without(empty), 1e-11)[1]
         units = sparse.eye_array(len(empty), format="csc")[:, empty]
         return sparse.hstack([units, sparse.csc_array(residuals)], format="csc")

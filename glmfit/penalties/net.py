@@ -9,14 +9,15 @@ import numpy as np
 
 from glmfit.arrays import Array
 from glmfit.design import Information
-from glmfit.errors import DataError, ModelError
+from glmfit.errors import DataError
 from glmfit.fitting import Estimate, History, Likelihood, NotConvergedError, maximize
+from glmfit.fitting.boundary import NEAR, clearance
 from glmfit.fitting.prior import WithPrior
-from glmfit.fitting.refit import positions
 from glmfit.penalties.scaling import column_moments, penalized_likelihood, strengths
 from glmfit.penalties.screening import Screen, Stop, Trail
+from glmfit.penalties.working import WorkingSet
 from glmfit.solvers import IRLS, GradientAscent, StalledError
-from glmfit.solvers.proximal import Guess, Proximal
+from glmfit.solvers.proximal import Guess
 
 # Decrements per row. Wide problems converge slowly, and their estimates are far less certain.
 EXACT, TALL_TOL, WIDE_TOL, ROUGH = 1e-20, 1e-8, 1e-6, 1e-5
@@ -24,7 +25,6 @@ LOOSEST = 0.01  # decrement in all, which is a tenth of a standard error
 ALWAYS_EXACT = 200_000  # rows times coefficients
 PATH_LENGTH = 100
 FEW_COEFFICIENTS = 150  # too few to be worth screening
-MOST_ACTIVE = 10_000
 MOST_FACTORED = 2000  # beyond which a ridge is solved by gradients
 
 
@@ -45,10 +45,11 @@ class Net:
         self._check_unpenalized(likelihood)
 
         self.history = History()
-        self._working = np.zeros(len(l1), dtype=bool)
-        self._work_on(self._free, full.start() * self._free, exactly=True)
-        start = self._climb(np.where(self._free, 0, np.inf), np.zeros(len(l1)), EXACT)
-        score = full(start).score
+        self._inside = full.start() * self._free
+        self._set = WorkingSet(full, self._columns_of(self._free), self._inside, self._inside)
+        only_free = np.where(self._free, 0, np.inf)
+        start = self._set.solve(only_free, np.zeros(len(l1)), self._tolerance(EXACT), self.history)
+        (score,) = self._set.scores([start])
         penalized = ~self._free & ~self._pinned
         largest = (abs(score[penalized]) / l1[penalized]).max(initial=0.0)
         # Just above where the first slope leaves zero. glmnet treats ridge as an l1_ratio of 0.001.
@@ -72,7 +73,8 @@ class Net:
         (b,) = self._follow(np.array([alpha]), EXACT)
         point = self.likelihood(b)
         history.conclude(self.likelihood, b, point.value)
-        return Estimate(self.likelihood, b, point, history)
+        touches = self.likelihood.family.is_bounded and clearance(self.likelihood, b) < NEAR
+        return Estimate(self.likelihood, b, point, history, on_boundary=touches)
 
     def _follow(self, alphas: Array, tol: float) -> Iterator[Array]:
         if self._is_ridge and self.likelihood.design.square_size > MOST_FACTORED:
@@ -80,7 +82,7 @@ class Net:
             return
         while len(alphas):
             here = self._trail.last.alpha
-            if self._working.all():
+            if self._set.members.all():
                 self._trail = self._trail.then(self._solve(self._trail, alphas[0], tol))
                 solutions = [self._trail.last.b]
             elif alphas[0] < here / 3 and here > 1e-5 * self.largest_alpha and not self._is_ridge:
@@ -97,13 +99,13 @@ class Net:
         while True:
             leg = self._screen.leg(self._trail, alphas)
             wanted = kept | self._screen.newcomers(self._trail, leg, kept)
-            if (wanted & ~self._working).any():
-                self._work_on(wanted, self._trail.last.b)
+            if (wanted & ~self._set.members).any():
+                self._work_on(wanted)
             solutions = self._checked(self._stops(leg, tol))
             self._screen.learn(len(solutions) / len(leg))
             if solutions:
                 return solutions
-            kept = self._working.copy()  # it only grows from here, so this loop ends
+            kept = self._set.members.copy()  # it only grows from here, so this loop ends
 
     def _stops(self, leg: Array, tol: float) -> list[Stop]:
         trail, stops = self._trail, []
@@ -118,69 +120,47 @@ class Net:
 
     def _checked(self, stops: list[Stop]) -> list[Array]:
         """The coefficients up to the first stop that needs one outside the working set."""
-        points, solutions = [stop.b[self._index] for stop in stops], []
-        scores = self.likelihood.scores(self._part, points)
+        scores, solutions = self._set.scores([stop.b for stop in stops]), []
         for stop, score in zip(stops, scores, strict=True):
             self._trail = self._trail.then(stop._replace(score=score))
-            if (~self._working & (abs(score) > self._screen.bounds(stop.alpha))).any():
+            if (~self._set.members & (abs(score) > self._screen.bounds(stop.alpha))).any():
                 break
             solutions.append(stop.b)
         return solutions
 
     def _solve(self, trail: Trail, alpha: float, tol: float) -> Stop:
         """On the working set. The score is left as it was."""
+        if not self._is_tall:  # near a perfect fit, the whole objective shrinks with alpha
+            tol = max(tol * min(100 * alpha / self.largest_alpha, 1), EXACT)
         steps = trail.steps_to(alpha)
-        guess = Guess(trail.b_after(steps)[self._index], steps) if 0 < steps < 1.5 else None
-        b = self._climb(self._screen.bounds(alpha), alpha * self._l2, tol, guess)
+        guess = Guess(trail.b_after(steps), steps) if 0 < steps < 1.5 else None
+        l1, l2 = self._screen.bounds(alpha), alpha * self._l2
+        b = self._set.solve(l1, l2, self._tolerance(tol), self.history, guess)
         return Stop(min(alpha, self.largest_alpha), b, trail.last.score)
 
-    def _work_on(self, wanted: Array, b: Array, exactly: bool = False) -> None:
-        full = self.likelihood
-        kept = np.zeros(full.design.layout.size, dtype=bool)
-        kept[self._column[wanted]] = True
-        few = len(b) <= FEW_COEFFICIENTS or (kept.mean() > 0.7 and len(b) <= MOST_FACTORED)
-        part = full if few and not exactly else full.with_columns(full.columns.keeping(kept))
-        if part.design.square_size > MOST_ACTIVE:
-            raise ModelError(
-                f"At this alpha more than {MOST_ACTIVE:,} coefficients are in play, which is the "
-                "limit. Raise alpha or l1_ratio, or use l1_ratio=0."
-            )
-        self._index = positions(full.design.ids, part.design.ids)
-        self._working[:] = False
-        self._working[self._index] = True
-        start = part(b[self._index], "expected")
-        if not start.is_feasible:
-            raise DataError(
-                "The link gives no valid mean with every slope at zero. Add an intercept."
-            )
-        self._part, self._proximal = part, Proximal(part, start)
+    def _work_on(self, wanted: Array) -> None:
+        columns = self._columns_of(wanted)
+        is_most = columns.mean() > 0.7 and len(wanted) <= MOST_FACTORED
+        columns |= is_most or len(wanted) <= FEW_COEFFICIENTS
+        self._set = WorkingSet(self.likelihood, columns, self._trail.last.b, self._inside)
 
-    def _climb(self, l1: Array, l2: Array, tol: float, guess: Guess | None = None) -> Array:
-        at, part = self._index, self._part
-        tolerance = min(tol * self.likelihood.data.totals.rows, LOOSEST)
-        iterates = self._proximal.iterate(l1[at], l2[at], tolerance, guess)
-        self.history.steps.clear()
-        try:
-            for count, iterate in enumerate(iterates):
-                if count:
-                    self.history.record(part, iterate.point.coefficients, iterate.point.value)
-        except StalledError as error:
-            raise NotConvergedError(
-                f"The penalized fit did not converge: {error}", self.history
-            ) from None
-        b = np.zeros(len(l1))
-        b[at] = iterate.point.coefficients + iterate.step
-        return b
+    def _columns_of(self, coefficients: Array) -> Array:
+        columns = np.zeros(self.likelihood.design.layout.size, dtype=bool)
+        columns[self._column[coefficients]] = True
+        return columns
+
+    def _tolerance(self, tol: float) -> float:
+        return min(tol * self.likelihood.data.totals.rows, LOOSEST)
 
     def _ridge_by_gradients(self, alpha: float, tol: float) -> Array:
         full, l2 = self.likelihood, alpha * self._l2
         objective = WithPrior(full.replace(fixed=self._pinned), np.zeros(len(l2)), l2)
         # Any one weight for all rows will do: the solver learns the scale.
-        row = self._proximal.guide.diag().max(initial=0.0) / full.data.totals.weight or 1.0
+        row = self._set.proximal.guide.diag().max(initial=0.0) / full.data.totals.weight or 1.0
         guide = Information.of_diagonal(
             row * full.design.per_coefficient(self.moments[1]) + l2 + self._pinned
         )
-        solver = GradientAscent(tol=min(tol * full.data.totals.rows, LOOSEST) / 100)
+        solver = GradientAscent(tol=self._tolerance(tol) / 100)
         self.history.steps.clear()
         try:
             for point, *_ in solver.iterate(objective, objective(self._trail.last.b), guide):
@@ -201,7 +181,7 @@ class Net:
                 f"The response is {mean:g} in every row that has weight, so with that one "
                 "class there is nothing to model. Check the response and the weights."
             )
-        kept = np.isin(np.arange(likelihood.design.layout.size), self._column[self._free])
+        kept = self._columns_of(self._free)
         if kept.sum() > (likelihood.design.layout.intercept is not None):
             alone = maximize(likelihood.with_columns(likelihood.columns.keeping(kept)), IRLS())
             if alone.cone or alone.dependencies is not None:

@@ -89,7 +89,8 @@ class Online:
 class _Batch:
     """A batch's likelihood, with only the diagonal of its information if the columns are many."""
 
-    information_cost = 1.0
+    # So that every point has the expected information, which is what is remembered.
+    information_cost, is_canonical = 1.0, True
 
     def __init__(self, likelihood: Likelihood) -> None:
         self.likelihood = likelihood

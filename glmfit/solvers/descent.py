@@ -41,7 +41,7 @@ def descend(
             change = new - b[j]
             own = (curvature + l2[j]) * change * change
             gain += own
-            if change == 0 or (own < slight and new != 0):
+            if change == 0 or (own < slight and new * b[j] > 0):
                 continue
             b[j] = new
             if j < size:

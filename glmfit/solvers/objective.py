@@ -44,7 +44,7 @@ class Objective(Protocol):
         """The work of an evaluation with information, over that of one without."""
 
     def __call__(self, coefficients: Array, information: str | None = None) -> Point:
-        """With no information, or with the "expected" or "observed" kind."""
+        """With no information, or with the "expected", "observed" or "concave" kind."""
 
     def support(self, information: Any) -> float:
         """How many rows stand behind the coefficient that has fewest."""

@@ -15,6 +15,7 @@ from glmfit.solvers.steps import EPSILON, rounding
 MOST_ITERATIONS = 300
 SLOW_PROGRESS = 0.1  # a decrement over the last, above which the information is computed again
 CHEAP_TO_FACTOR = 150  # coefficients
+MOST_SOLVES = 40  # for one step
 
 
 class Guess(NamedTuple):
@@ -25,10 +26,16 @@ class Guess(NamedTuple):
 
 
 class Proximal:
-    """Follows the optimum as the penalty changes, keeping its point and information in between."""
+    """Follows the optimum as the penalty changes, keeping its point and information in between.
 
-    def __init__(self, objective: Objective, start: Point) -> None:
+    An objective that `is_stiff` gets fresh information and an exact solve at every step.
+    """
+
+    def __init__(self, objective: Objective, start: Point, is_stiff: bool = False) -> None:
         self.objective, self.point, self.guide = objective, start, start.information
+        self.is_stiff = is_stiff
+        # Fisher scoring can crawl under other links than the canonical. Then Newton takes over.
+        self.kind = "concave" if is_stiff else "expected"
         # The error in the quadratic's score after the first step of the last solve.
         self.drift = np.zeros(len(start.score))
 
@@ -36,7 +43,7 @@ class Proximal:
         self, l1: Array, l2: Array, tolerance: float, guess: Guess | None = None
     ) -> Iterator[Iterate]:
         """Until the decrement is below `tolerance` units."""
-        last, least, stale = np.inf, np.inf, 0
+        last, least, stale, crawls = np.inf, np.inf, 0, self.is_stiff
         for iteration in range(MOST_ITERATIONS):
             point, b = self.point, self.point.coefficients
             goal = max(tolerance * point.unit, EPSILON * rounding(point))
@@ -44,7 +51,7 @@ class Proximal:
             if guess:
                 start, pushed = guess.coefficients, self.guide @ (guess.coefficients - b)
                 score = score + guess.repeats * self.drift - pushed
-            peak, left = penalized_peak(self.guide, score, start, l1, l2, goal)
+            peak, left = penalized_peak(self.guide, score, start, l1, l2, goal, crawls)
             step, pushed = peak - b, pushed + (score - left)
             decrement = float(step @ pushed + l2 @ step**2)
             least, stale = min(least, decrement), 0 if decrement < 0.9 * least else stale + 1
@@ -53,10 +60,12 @@ class Proximal:
                 yield Iterate(point, step, decrement, is_final=True)
                 return
             yield Iterate(point, step, decrement)
-            refresh = self.objective.information_cost <= 1 or (
-                iteration > 1 and decrement > SLOW_PROGRESS * last
-            )
-            self._advance(step, l1, l2, "expected" if refresh else None, patient=not guess)
+            is_slow = self.is_stiff or (iteration > 1 and decrement > SLOW_PROGRESS * last)
+            crawls = crawls or (is_slow and point.information is not None)
+            if is_slow and not self.objective.is_canonical:
+                self.kind = "concave"
+            refresh = is_slow or (self.objective.information_cost <= 1 and self.kind == "expected")
+            self._advance(step, l1, l2, refresh, patient=not guess)
             if not iteration:
                 self.drift = self.point.score - point.score + pushed
             last, guess = decrement, None
@@ -65,16 +74,16 @@ class Proximal:
             "that keeps the mean in range."
         )
 
-    def _advance(self, step: Array, l1: Array, l2: Array, kind: str | None, patient: bool) -> None:
+    def _advance(self, step: Array, l1: Array, l2: Array, refresh: bool, patient: bool) -> None:
         def height(point: Point) -> float:
             return point.value - penalty(point.coefficients, l1, l2)
 
         for halvings in range(60 if patient else 1):
-            trial = self.objective(
-                self.point.coefficients + step / 2**halvings, "expected" if halvings else kind
-            )
+            b = self.point.coefficients + step / 2**halvings
+            trial = self.objective(b, self.kind if refresh and not halvings else None)
             if trial.is_feasible and height(trial) >= height(self.point) - rounding(self.point):
-                self.point, self.guide = trial, trial.information or self.guide
+                self.point = self.objective(b, self.kind) if halvings else trial
+                self.guide = self.point.information or self.guide
                 return
         if patient:
             raise StalledError(
@@ -88,7 +97,7 @@ def penalty(b: Array, l1: Array, l2: Array) -> float:
 
 
 def penalized_peak(
-    information: Any, score: Array, start: Array, l1: Array, l2: Array, goal: float
+    information: Any, score: Array, start: Array, l1: Array, l2: Array, goal: float, crawls: bool
 ) -> tuple[Array, Array]:
     """The peak of the penalized quadratic that has this score at the start, and its score there.
 
@@ -103,19 +112,25 @@ def penalized_peak(
     sweep = partial(descend, square, cross, diagonal, l1, l2, b, score, order)
     gain = sweep(goal / 30, 1)
     accuracy = max(goal / 30, 1e-3 * gain)
-    for attempt in range(30):
-        active = int(np.count_nonzero(b[: len(square)]))
-        if gain > accuracy:
-            gain = sweep(accuracy, 5 + active // 8)
-        if gain <= accuracy and (attempt or active > CHEAP_TO_FACTOR):
-            break
-        gain = np.inf
-        _solve_active(information, score, b, l1, l2)
+    solved, is_blocked = (
+        np.zeros(0, bool),
+        False,
+    )  # which coefficients were not zero after the last solve
+    for _ in range(MOST_SOLVES):
+        if not is_blocked:
+            active = int(np.count_nonzero(b[: len(square)]))
+            if gain > accuracy:
+                gain = sweep(accuracy, 5 + active // 8)
+            needs_solve = crawls or active <= CHEAP_TO_FACTOR
+            if gain <= accuracy and (not needs_solve or np.array_equal(solved, b != 0)):
+                break
+        is_blocked = not _solve_active(information, score, b, l1, l2)
+        gain, solved = np.inf, b != 0
     return b, score
 
 
-def _solve_active(information: Any, score: Array, b: Array, l1: Array, l2: Array) -> None:
-    """Move b toward the peak for its present signs, stopping where one of them would change."""
+def _solve_active(information: Any, score: Array, b: Array, l1: Array, l2: Array) -> bool:
+    """Move b toward the peak for its present signs. False if it stopped where one would change."""
     active = b != 0
     own, signs = b[active], np.sign(b[active])
     slope = score[active] - l1[active] * signs - l2[active] * own
@@ -123,10 +138,11 @@ def _solve_active(information: Any, score: Array, b: Array, l1: Array, l2: Array
     step = system.factorization.solve(slope)
     curvature = step @ (system @ step)
     if not slope @ step > 0 or not curvature > 0:
-        return
+        return True
     room = np.where((step * signs < 0) & (l1[active] > 0), -own / step, np.inf)
     length = min(slope @ step / curvature, room.min())
     change = np.zeros(len(b))
     change[active] = np.where(room <= length, -own, length * step)
     b += change
     score -= information @ change
+    return bool(length < room.min())

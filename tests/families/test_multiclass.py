@@ -123,3 +123,9 @@ def test_ordinal_offset_is_a_fixed_slope(data):
     fit = glmfit.glm("grade ~ x + z", data, "ordinal")
     held = glmfit.glm("grade ~ x", data, "ordinal", offset=data.z * fit.params["z"])
     assert_close(held.params, fit.params.drop("z"))
+
+
+def test_without_an_intercept_the_null_model_has_equal_classes(data):
+    fit = glmfit.glm("grade ~ x - 1", data, "multinomial")
+    assert fit.null_deviance == pytest.approx(2 * len(data) * np.log(data.grade.nunique()))
+    assert "x" in fit.anova().index

@@ -2,6 +2,7 @@ import formulaic
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.optimize import nnls
 
 import glmfit
 from glmfit import DataError, ElasticNet, ElasticNetCV, ModelError
@@ -34,7 +35,8 @@ def assert_optimal(x, weights, score, b, alpha, ratio, factors=1.0, atol=1e-8):
 
 def row_scores(fit, y):
     eta = fit.predict(kind="link").to_numpy()
-    return LinkedFamily(fit.family, fit.link).terms(np.asarray(y, float), eta, None, None).score
+    with np.errstate(divide="ignore"):  # as within a fit: np.where computes both branches
+        return LinkedFamily(fit.family, fit.link).terms(np.asarray(y, float), eta, None, None).score
 
 
 @pytest.mark.filterwarnings("ignore::glmfit.BoundaryWarning")  # theta may be infinite
@@ -225,3 +227,50 @@ def test_cross_validation_splits_the_repeats_of_a_row():
 def test_a_response_that_weights_make_constant_is_refused(data):
     with pytest.raises(DataError, match="nothing to model"):
         glmfit.logit("y ~ x", data, weights="y", penalty=ElasticNet(0.1))
+
+
+@pytest.mark.parametrize(
+    ("family", "link", "columns"),
+    [("gamma", "log", 300), ("binomial", "cloglog", 170), ("poisson", "log", 170)],
+)
+@pytest.mark.parametrize("shape", ["skewed", "collinear"])
+def test_awkward_columns_converge(family, link, columns, shape):
+    random, rows = np.random.default_rng(0), 40 if family == "gamma" else 400
+    x = random.normal(size=(rows, columns))
+    waves = np.cos(np.outer(np.arange(8), np.linspace(0, 3, columns)))
+    x = np.exp(1.5 * x) if shape == "skewed" else x[:, :8] @ waves + 1e-3 * x[:, ::-1]
+    mean = np.exp((x[:, 5] / x[:, 5].std()).clip(-2, 2))
+    y = {"gamma": random.gamma(3, mean), "poisson": random.poisson(mean)}.get(
+        family, random.poisson(mean) > 0
+    )
+    data = pd.DataFrame(x).add_prefix("x").assign(y=y)
+    alpha = glmfit.path("y ~ .", data, family, link=link).alphas[-1]
+    fit = glmfit.glm("y ~ .", data, family, link=link, penalty=ElasticNet(alpha))
+    x = np.column_stack([np.ones(rows), x])
+    assert_optimal(x, np.ones(rows), row_scores(fit, y), fit.params.to_numpy(), alpha, 1)
+
+
+@pytest.mark.parametrize("columns", [4, 160])
+@pytest.mark.parametrize(("family", "link"), [("binomial", "log"), ("poisson", "identity")])
+def test_an_optimum_on_the_boundary(family, link, columns):
+    random, rows, alpha = np.random.default_rng(0), 150, 0.03
+    x = random.normal(size=(rows, columns))
+    counts = random.poisson(np.exp(1.5 * x[:, 0]))
+    y = counts > 0 if family == "binomial" else counts
+    data = pd.DataFrame(x).add_prefix("x").assign(y=y)
+    with pytest.warns(glmfit.BoundaryWarning):
+        fit = glmfit.glm("y ~ .", data, family, link=link, penalty=ElasticNet(alpha))
+    x, b, score = np.column_stack([np.ones(rows), x]), fit.params.to_numpy(), row_scores(fit, y)
+
+    # Rows on the edge push back, each with a multiplier that cannot be negative.
+    inward = -1 if family == "binomial" else 1
+    distance, active = inward * (x @ b), b != 0
+    assert distance.min() > 0
+    touching = distance < 1e-6
+    shortfall = rows * alpha * x.std(axis=0) * np.sign(b) - score @ x
+    score[touching] += inward * nnls(inward * x[touching][:, active].T, shortfall[active])[0]
+    assert_optimal(x, np.ones(rows), score, b, alpha, 1, atol=1e-6)
+
+    path = glmfit.path("y ~ .", data, family, np.geomspace(0.2, alpha, 6), link=link)
+    assert np.isfinite(path.deviance).all()
+    assert_close(path.params.iloc[-1], b, atol=1e-6)
