@@ -35,7 +35,7 @@ def assert_optimal(x, weights, score, b, alpha, ratio, factors=1.0, atol=1e-8):
 
 def row_scores(fit, y):
     eta = fit.predict(kind="link").to_numpy()
-    with np.errstate(divide="ignore"):  # as within a fit: np.where computes both branches
+    with np.errstate(all="ignore"):  # as within a fit, where the tails may overflow
         return LinkedFamily(fit.family, fit.link).terms(np.asarray(y, float), eta, None, None).score
 
 
