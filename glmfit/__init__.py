@@ -22,7 +22,7 @@ from glmfit.regularization import Path, path
 from glmfit.result import Fit
 from glmfit.solvers import IRLS, GradientAscent, Newton
 
-__version__ = "0.1.0"
+__version__ = "0.1.1"
 
 __all__ = [
     "IRLS",

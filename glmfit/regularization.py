@@ -82,9 +82,9 @@ def path(
 
     By default there are 100, evenly spaced in their logarithm. They fall from the least that makes
     every slope zero to 1e-4 of it, or to 1e-2 if there are no more rows than columns. `tol` bounds
-    the Newton decrement per row before a last step: by default 1e-8, or 1e-6 for such wide data.
-    Problems of up to 200,000 rows times coefficients are solved exactly regardless. The other
-    arguments are those of `glm`.
+    the Newton decrement per row before a last step: by default 1e-8, or 1e-6 for such wide data,
+    where it also shrinks with any alpha below the default range. Problems of up to 200,000 rows
+    times coefficients are solved exactly regardless. The other arguments are those of `glm`.
     """
     if tol is not None:
         require_positive("tol", tol)

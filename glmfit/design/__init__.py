@@ -4,7 +4,7 @@ from glmfit.design.blocks import Block
 from glmfit.design.design import Design
 from glmfit.design.extents import Extents
 from glmfit.design.information import Factorization, Information
-from glmfit.design.layout import CONSTANT, Coding, Layout, Slot
+from glmfit.design.layout import CONSTANT, Coding, Layout, Part
 from glmfit.design.rows import Columns, Rows
 
 __all__ = [
@@ -17,6 +17,6 @@ __all__ = [
     "Factorization",
     "Information",
     "Layout",
+    "Part",
     "Rows",
-    "Slot",
 ]

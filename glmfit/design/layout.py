@@ -35,7 +35,7 @@ class Coding(NamedTuple):
         return len(self.value) == self.width and bool((self.value == 1).all())
 
 
-class Slot(NamedTuple):
+class Part(NamedTuple):
     """The model columns that come from one factor, perhaps times a number."""
 
     code: int  # in Rows.codes
@@ -51,7 +51,7 @@ class Layout:
     `plain` gives the number, or CONSTANT, in each column that has no factor.
     """
 
-    def __init__(self, plain: Mapping[int, int], slots: Sequence[Slot], size: int) -> None:
+    def __init__(self, plain: Mapping[int, int], slots: Sequence[Part], size: int) -> None:
         numbers, columns = (np.fromiter(each, np.intp) for each in (plain.values(), plain))
         self.size, self._everything = size, (numbers, columns, slots)
         self._keep(np.ones(size, dtype=bool))
@@ -111,9 +111,9 @@ class Layout:
         return None
 
 
-def _levels(slot: Slot) -> int:
+def _levels(slot: Part) -> int:
     return slot.coding.levels
 
 
-def _is_diagonal(slot: Slot) -> bool:
+def _is_diagonal(slot: Part) -> bool:
     return slot.number is None and _levels(slot) >= DIAGONAL_LEVELS and slot.coding.is_selection

@@ -8,7 +8,7 @@ from math import prod
 import numpy as np
 
 from glmfit.arrays import Array
-from glmfit.design import CONSTANT, Coding, Layout, Slot
+from glmfit.design import CONSTANT, Coding, Layout, Part
 from glmfit.errors import FormulaError
 from glmfit.formula.algebra import Scope, structure
 from glmfit.formula.levels import MOST_LEVELS, Levels
@@ -39,7 +39,7 @@ class ModelColumns:
                 self._first_number[v] = self.own_numbers
                 self.own_numbers += len(encoding) or 1
         self._plain: dict[int, int] = {}
-        self._slots: list[Slot] = []
+        self._slots: list[Part] = []
         self._bases: dict[Scope, Array] = {}
         self._term_starts = [0]
 
@@ -99,7 +99,7 @@ class ModelColumns:
                 return
             code = self.crossings.setdefault(tuple(v for v, _ in factors), len(self.crossings))
             base = None if number is None else self._bases.get(factors)
-            self._slots.append(Slot(code, number, coding, own, base))
+            self._slots.append(Part(code, number, coding, own, base))
 
         if not numeric:
             self._bases[factors] = columns.ravel("F")

@@ -14,6 +14,7 @@ from glmfit.solvers.steps import EPSILON, rounding
 
 MOST_ITERATIONS = 300
 SLOW_PROGRESS = 0.1  # a decrement over the last, above which the information is computed again
+CRAWLING = 0.5  # the same ratio, above which fresh information has not helped
 CHEAP_TO_FACTOR = 150  # coefficients
 MOST_SOLVES = 40  # for one step
 
@@ -61,7 +62,7 @@ class Proximal:
                 return
             yield Iterate(point, step, decrement)
             is_slow = self.is_stiff or (iteration > 1 and decrement > SLOW_PROGRESS * last)
-            crawls = crawls or (is_slow and point.information is not None)
+            crawls |= is_slow and point.information is not None and decrement > CRAWLING * last
             if is_slow and not self.objective.is_canonical:
                 self.kind = "concave"
             refresh = is_slow or (self.objective.information_cost <= 1 and self.kind == "expected")
