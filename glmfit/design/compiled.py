@@ -112,7 +112,7 @@ class CompiledBlock:
     @staticmethod
     def _vectors(values: Array, length: int) -> Array:
         """One to a row. The kernels would compile again for a read-only array."""
-        if values.shape[-1:] != (length,):
+        if values.shape[-1:] != (length,) or values.ndim > 2:
             raise ValueError(f"Expected {length} values, got an array of shape {values.shape}.")
         usable = values.flags.carray and values.dtype == np.float64
-        return (values if usable else np.array(values, float, order="C")).reshape(-1, length)
+        return np.atleast_2d(values if usable else np.array(values, float, order="C"))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 
 import numpy as np
 from scipy import sparse
@@ -107,13 +108,18 @@ class StackedBlock:
     pairs: Pairs
 
     def times(self, z: Array) -> Array:
-        return self.block.times(z.reshape(-1, z.shape[-1])).reshape(*z.shape[:-1], -1)
+        return _by_row(self.block.times, z)
 
     def transposed(self, v: Array) -> Array:
-        return self.block.transposed(v.reshape(-1, v.shape[-1])).reshape(*v.shape[:-1], -1)
+        return _by_row(self.block.transposed, v)
 
     def gram(self, w: Callable[[int, int], Array] | Array) -> tuple[Array | None, ...]:
         """One table for each pair. Plain weights leave the predictors unrelated."""
         if callable(w):
             return tuple(self.block.gram(w(a, b)) for a, b in self.pairs)
         return tuple(self.block.gram(w) if a == b else None for a, b in self.pairs)
+
+
+def _by_row(product: Callable[[Array], Array], stack: Array) -> Array:
+    *shape, length = stack.shape
+    return product(stack.reshape(prod(shape), length)).reshape(*shape, -1)

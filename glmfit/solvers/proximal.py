@@ -113,10 +113,8 @@ def penalized_peak(
     sweep = partial(descend, square, cross, diagonal, l1, l2, b, score, order)
     gain = sweep(goal / 30, 1)
     accuracy = max(goal / 30, 1e-3 * gain)
-    solved, is_blocked = (
-        np.zeros(0, bool),
-        False,
-    )  # which coefficients were not zero after the last solve
+    solved = np.zeros(0, bool)  # which coefficients were not zero after the last solve
+    is_blocked = False
     for _ in range(MOST_SOLVES):
         if not is_blocked:
             active = int(np.count_nonzero(b[: len(square)]))

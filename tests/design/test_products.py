@@ -31,6 +31,9 @@ def test_products(terms, levels, is_large):
     bs, vs = random.normal(size=(6, design.size)), random.normal(size=(6, len(data)))
     assert_close(block.times(np.array([design.spread(b) for b in bs])), bs @ x.T, atol=1e-12)
     assert_close([design.collect(sums) for sums in block.transposed(vs)], vs @ x, atol=1e-10)
+    empty = design.block(rows.select(np.arange(0)))
+    assert not empty.times(design.spread(b)).size
+    assert not empty.transposed(v[:0]).any()
     assert_close(design.information(block.gram(v)).to_dense(), x.T * v @ x, atol=1e-10)
     assert_close(design.collect_squares(block.squares(v)), v @ x**2, atol=1e-10)
     assert_close(to_dense(design.sparse(rows)), x, atol=1e-12)
