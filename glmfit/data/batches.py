@@ -12,6 +12,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from glmfit.arrays import Array
+from glmfit.data.training import yielding
 from glmfit.engine.source import add_all
 from glmfit.formula import Table
 from glmfit.progress import report_rows
@@ -92,8 +93,3 @@ def results_frame(frame: Any, function: Results, with_data: bool) -> Any:
         frame = (frame if kept is None else frame[kept]).rename(yielding(frame.columns, plain))
         results = frame.with_columns(*results.iter_columns())
     return results.to_native()
-
-
-def yielding(names: Sequence[str], results: Mapping[str, Any]) -> dict[str, str]:
-    """New names for the data's columns that have a result's name."""
-    return {name: f"{name}_data" for name in names if name in results}

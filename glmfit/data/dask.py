@@ -18,9 +18,9 @@ import pyarrow.dataset as ds
 from dask.sizeof import sizeof
 
 from glmfit.data.arrow import file_types
-from glmfit.data.batches import Batches, Results, as_table, yielding
+from glmfit.data.batches import Batches, Results, as_table
 from glmfit.data.files import check_files, parquet_files, unreadable
-from glmfit.data.training import as_pandas
+from glmfit.data.training import as_pandas, yielding
 from glmfit.design import Extents, Rows
 from glmfit.engine import Memory, Source, limit_threads
 from glmfit.engine.source import Totals, add_all

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -118,13 +118,22 @@ def with_tables(table: Table, source: Memory, function: Callable[[Table, Rows], 
 
 
 def beside(table: Table, results: Mapping[str, Any]) -> dict[str, Any]:
-    """The table's columns and then the results. A column that has a result's name gives way."""
-    columns = {}
-    for name, column in table.columns.items():
-        while name in results or name in columns:
-            name += "_data"
-        columns[name] = to_pandas(column, floats=False).array
+    """The table's columns and then the results."""
+    names = yielding(table.columns, results)
+    columns = {names[name]: to_pandas(x, floats=False).array for name, x in table.columns.items()}
     return {**columns, **results}
+
+
+def yielding(names: Iterable[str], results: Mapping[str, Any]) -> dict[str, str]:
+    """A name for each of the data's columns. One that has a result's name gives way."""
+    renamed, taken = {}, set(results)
+    for name in names:
+        new = name
+        while new in taken:
+            new += "_data"
+        renamed[name] = new
+        taken.add(new)
+    return renamed
 
 
 def encode(spec: Spec, frame: Frame, family: Any) -> Rows:

@@ -199,3 +199,12 @@ def test_classes_after_a_run_of_missing_rows(tmp_path, opener):
     fit = glmfit.glm("h ~ x", data, "multinomial")
     classes = collect(fit.predict(opener(write(data, tmp_path)), "class")).iloc[:, 0]
     assert classes.fillna("").tolist() == fit.predict(data, "class").fillna("").tolist()
+
+
+def test_columns_give_way_to_results_as_in_memory(tmp_path, opener):
+    data = simulated(300).rename(columns={"x": "hat", "z": "hat_data"})[["y", "hat", "hat_data"]]
+    sources = opener(write(data, tmp_path)), data
+    lazy, held = (glmfit.logit("y ~ .", source).augment() for source in sources)
+    augmented = collect(lazy)
+    assert list(augmented) == list(held)
+    assert_close(augmented[["hat_data", "hat_data_data"]], data[["hat", "hat_data"]])
