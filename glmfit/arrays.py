@@ -28,6 +28,10 @@ def to_dense(values: Matrix) -> Array:
     return np.asarray(values.toarray() if sparse.issparse(values) else values)
 
 
+def rounded_up(count: int, unit: int) -> int:
+    return -(-count // unit) * unit
+
+
 def mirrored(lower: Array) -> Array:
     """The symmetric matrix with this lower triangle, made in strips that fit the cache."""
     whole = np.array(lower, order="C")

@@ -171,16 +171,13 @@ class Learner:
         """For several classes, a row for each."""
         if self.matrices.spec:
             design = Design(self.matrices.layout)
-            each: dict[Any, Array] = dict(
-                enumerate(design.spread(b[design.columns]) for b in self._by_class())
-            )
-            columns = joined(
-                Memory(self.matrices.rows(X)),
-                lambda rows: {
-                    k: design.block(rows).times(z) + rows.offsets for k, z in each.items()
-                },
-            )
-            eta = np.array(list(columns.values()))
+            spread = [design.spread(b[design.columns]) for b in self._by_class()]
+
+            def by_class(rows: Rows) -> dict[Any, Array]:
+                block = design.block(rows)
+                return dict(enumerate(block.times(z) + rows.offsets for z in spread))
+
+            eta = np.array(list(joined(Memory(self.matrices.rows(X)), by_class).values()))
         else:
             intercepts, slopes = self.intercepts_and_slopes()
             eta = (X @ slopes.T + intercepts).T

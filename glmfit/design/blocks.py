@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 from scipy import sparse
 
-from glmfit.arrays import Array, Matrix, to_dense
+from glmfit.arrays import Array, Matrix, rounded_up, to_dense
 from glmfit.design.layout import Layout
 from glmfit.design.rows import Rows
 
@@ -114,7 +114,7 @@ class Cells:
     def padded(self) -> tuple[Array, Array]:
         """Positions of the dense columns, repeating the last to fill a four, and their shifts."""
         count = len(self.layout.dense_numbers)
-        positions = np.minimum(np.arange(-(-count // 4) * 4), count - 1)
+        positions = np.minimum(np.arange(rounded_up(count, 4)), count - 1)
         return positions, self.shift[positions]
 
 

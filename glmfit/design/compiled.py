@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from glmfit.arrays import Array
+from glmfit.arrays import Array, rounded_up
 from glmfit.design import kernels
 from glmfit.design.blocks import Cells
 from glmfit.design.rows import Rows
@@ -11,10 +11,6 @@ from glmfit.design.rows import Rows
 # columns fall in different cache sets.
 TILE = 544
 WIDE_TILE = 264
-
-
-def _multiple(count: int, unit: int) -> int:
-    return -(-count // unit) * unit
 
 
 def _aligned(height: int, width: int) -> Array:
@@ -57,7 +53,7 @@ class CompiledBlock:
             numbers, shift = self.fours, self.cells.padded[1]
             if self.width > 32:  # a lasso's slopes are mostly zero
                 unused = ~slopes.any(axis=0)
-                count = _multiple(len(numbers) - int(np.count_nonzero(unused)), 4)
+                count = rounded_up(len(numbers) - int(np.count_nonzero(unused)), 4)
                 used = np.argsort(unused, kind="stable")[:count]
                 numbers, shift, slopes = numbers[used], shift[used], slopes.take(used, axis=1)
             kernels.dense_times(numbers, shift, slopes, out)
@@ -90,7 +86,7 @@ class CompiledBlock:
         w, layout, size = self._vectors(w, self.count)[0], self.cells.layout, 1 + self.width
         dense = self.numbers, self.cells.shift, self.cells.scale, w
         tile = TILE if size <= 128 else WIDE_TILE
-        x = _aligned(_multiple(size, 4), tile)
+        x = _aligned(rounded_up(size, 4), tile)
         x[0] = 1
         corner = np.zeros((len(x), len(x)))
         kernels.dense_gram(*dense, x, _aligned(4, tile), corner)

@@ -186,10 +186,9 @@ class LinkedFamily:
             pearson = squares.sum() if weight is None else squares @ weight
         if kind is None:
             information = None
-        elif kind == "observed" and not self.is_canonical:
-            information = information - residual * curvature
-        elif kind == "concave" and not self.is_canonical:
-            information = np.maximum(information - residual * curvature, information / 100)
+        elif kind != "expected" and not self.is_canonical:
+            observed = information - residual * curvature
+            information = np.maximum(observed, information / 100) if kind == "concave" else observed
         elif self.has_constant_weight:
             information = np.full(t.shape, information, float)
         if weight is None:

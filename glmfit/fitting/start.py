@@ -118,5 +118,4 @@ def _fit_sample(likelihood: Likelihood, rows: Memory) -> tuple[Any, ...] | None:
     point = objective(iterate.point.coefficients + iterate.step, "expected")
     if not point.is_feasible:
         return None
-    pull = point.score + point.information @ point.coefficients
-    return point.information, pull, ridge, point.magnitude, rows.totals.weight
+    return point.information, point.pull, ridge, point.magnitude, rows.totals.weight

@@ -123,7 +123,8 @@ class Predictor:
             sparse.csr_array(design.coding) @ sparse.csr_array(p)[design.columns] for p in parts
         ]
         blend = np.random.default_rng(0).uniform(1, 2, directions.shape[1])
-        touched = np.logical_or.reduce([design.block(rows).times(p @ blend) != 0 for p in parts])
+        block = design.block(rows)
+        touched = np.logical_or.reduce([block.times(p @ blend) != 0 for p in parts])
         candidates = np.flatnonzero(touched)
         x = design.cells.sparse(rows.select(candidates))
         x.data[~np.isfinite(x.data)] = 0

@@ -83,7 +83,7 @@ class Online:
     def _remember(self, point: Point, ridge: Array) -> None:
         """The quadratic about this point of all batches so far, without the weak ridge."""
         self._precision = point.information.plus_diagonal(-ridge)
-        self._pull = point.score + point.information @ point.coefficients - ridge * self._origin
+        self._pull = point.pull - ridge * self._origin
 
 
 class _Batch:

@@ -33,6 +33,11 @@ class Point:
     def is_feasible(self) -> bool:
         return math.isfinite(self.value) and math.isfinite(self.score.sum())
 
+    @property
+    def pull(self) -> Array:
+        """The score at zero of the quadratic about this point. Those of several points add up."""
+        return self.score + self.information @ self.coefficients
+
 
 class Objective(Protocol):
     @property
