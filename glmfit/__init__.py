@@ -1,9 +1,12 @@
 """Generalized linear models from R formulas, with R's numbers."""
 
 from glmfit import datasets, families, metrics
-from glmfit.api import glm, logit
-from glmfit.comparison import anova, table
-from glmfit.engine import limit_threads
+from glmfit.api.comparison import anova, table
+from glmfit.api.fit import Fit
+from glmfit.api.glm import glm, logit
+from glmfit.api.loading import load
+from glmfit.api.path import Path, path
+from glmfit.chunks import limit_threads
 from glmfit.errors import (
     AliasingWarning,
     BoundaryWarning,
@@ -16,10 +19,7 @@ from glmfit.errors import (
     SeparationWarning,
 )
 from glmfit.families import ExponentialFamily, Link, NegativeBinomial, Tweedie
-from glmfit.loading import load
 from glmfit.penalties import ElasticNet, ElasticNetCV
-from glmfit.regularization import Path, path
-from glmfit.result import Fit
 from glmfit.solvers import IRLS, GradientAscent, Newton
 
 __version__ = "0.1.1"

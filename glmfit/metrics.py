@@ -10,15 +10,15 @@ that count how often each row occurs.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from glmfit.arrays import Array
 from glmfit.errors import DataError, ModelError, listing
+from glmfit.support.arrays import Array
+from glmfit.support.caching import cached_property
 
 __all__ = [
     "auc",

@@ -1,5 +1,6 @@
 """Data and checks that several test files share."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -58,3 +59,9 @@ def assert_same_fit(got, want, rtol=1e-6, names=True):
         assert list(got.params.index) == list(want.params.index)
     for name in ("params", "bse", "deviance"):
         assert_close(getattr(got, name), getattr(want, name), rtol, 1e-12)
+
+
+def seeds(count):
+    """A few seeds for a sweep. GLMFIT_SEEDS=100:1100 runs those instead."""
+    first, _, last = os.environ.get("GLMFIT_SEEDS", f"0:{count}").partition(":")
+    return range(int(first), int(last))

@@ -11,11 +11,11 @@ from typing import Any, TypeVar
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from glmfit.arrays import Array
+from glmfit.chunks.source import add_all
 from glmfit.data.training import yielding
-from glmfit.engine.source import add_all
 from glmfit.formula import Table
-from glmfit.progress import report_rows
+from glmfit.support.arrays import Array
+from glmfit.support.progress import report_rows
 
 T = TypeVar("T")
 # Gives result columns, and the positions of the rows that they are for, or None for all.

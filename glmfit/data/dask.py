@@ -17,16 +17,16 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 from dask.sizeof import sizeof
 
+from glmfit.chunks import Memory, Source, limit_threads
+from glmfit.chunks.source import Totals, add_all
 from glmfit.data.arrow import file_types
 from glmfit.data.batches import Batches, Results, as_table
 from glmfit.data.files import check_files, parquet_files, unreadable
 from glmfit.data.training import as_pandas, yielding
 from glmfit.design import Extents, Rows
-from glmfit.engine import Memory, Source, limit_threads
-from glmfit.engine.source import Totals, add_all
 from glmfit.errors import DataError
 from glmfit.formula import Table
-from glmfit.formula.frame import MixedTypesError
+from glmfit.formula.encoding.frame import MixedTypesError
 
 T = TypeVar("T")
 # Dask's workers ask the system afresh for every array from 128 kB, so keep vectors below that.

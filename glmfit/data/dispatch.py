@@ -7,15 +7,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from glmfit.arrays import Array
+from glmfit.chunks import Memory
 from glmfit.data.batches import Batches
 from glmfit.data.lazy import Lazy, require_names
 from glmfit.data.training import InMemory, Request, Training, as_pandas, encode
 from glmfit.design import Rows
-from glmfit.engine import Memory
 from glmfit.errors import ModelError, suggestion
 from glmfit.formula import Frame, Spec, Table
-from glmfit.formula.frame import loose_name
+from glmfit.formula.encoding.frame import loose_name
+from glmfit.support.arrays import Array
 
 WEIGHTS = ("weights", "freq_weights")
 

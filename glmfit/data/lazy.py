@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
-from glmfit.arrays import Array
+from glmfit.chunks import Memory, Source
+from glmfit.chunks.source import Totals, sample_positions
 from glmfit.data.batches import Batches, Streamed
 from glmfit.data.learning import check_rowwise, learn
 from glmfit.data.training import PerRow, Request, Training, encode, joined, with_tables
 from glmfit.design import Extents, Rows
 from glmfit.design.rows import concatenate
-from glmfit.engine import Memory, Source
-from glmfit.engine.source import Totals, sample_positions
 from glmfit.errors import DataError
 from glmfit.formula import Frame, Recipe, Spec, Table
-from glmfit.formula.frame import Survey
+from glmfit.formula.encoding.frame import Survey
+from glmfit.support.arrays import Array
+from glmfit.support.caching import cached_property
 
 T = TypeVar("T")
 SAMPLE_NUMBERS = 8_000_000

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from glmfit.arrays import Array
 from glmfit.data.batches import Batches
 from glmfit.data.sketches import Sketch, sketch
 from glmfit.errors import DataError, FormulaError
 from glmfit.formula import Recipe, Table
-from glmfit.formula.frame import role_values
-from glmfit.formula.scope import UnlearnedError
-from glmfit.formula.statistics import Quantiles, Statistic
-from glmfit.formula.variable import Variable
+from glmfit.formula.encoding.frame import role_values
+from glmfit.formula.transforms.scope import UnlearnedError
+from glmfit.formula.transforms.statistics import Quantiles, Statistic
+from glmfit.formula.transforms.variable import Variable
+from glmfit.support.arrays import Array
 
 Lesson = tuple[list[Statistic], Sketch]
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from glmfit.arrays import Array
-from glmfit.formula.statistics import Moments, Quantiles, Statistic
+from glmfit.formula.transforms.statistics import Moments, Quantiles, Statistic
+from glmfit.support.arrays import Array
 
 FEW_VALUES = 64
 SKETCH_POINTS = 2000

@@ -10,13 +10,13 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from glmfit.arrays import Array
+from glmfit.chunks import Memory, Source
 from glmfit.design import Extents, Rows
-from glmfit.engine import Memory, Source
 from glmfit.errors import DataError, listing
 from glmfit.formula import Frame, Recipe, Spec, Table
-from glmfit.formula.frame import loose_name
-from glmfit.formula.values import label, to_pandas
+from glmfit.formula.encoding.frame import loose_name
+from glmfit.support.arrays import Array
+from glmfit.tables.values import label, to_pandas
 
 T = TypeVar("T")
 PerRow = Callable[[Rows], Mapping[str, Array]]

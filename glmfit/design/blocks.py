@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 from scipy import sparse
 
-from glmfit.arrays import Array, Matrix, rounded_up, to_dense
 from glmfit.design.layout import Layout
 from glmfit.design.rows import Rows
+from glmfit.support.arrays import Array, Matrix, rounded_up, to_dense
+from glmfit.support.caching import cached_property
 
 # A chunk with up to this many cells in all fits the cache, and is simply written out.
 SMALL_CELLS = 250_000

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from glmfit.arrays import Array, rounded_up
 from glmfit.design import kernels
 from glmfit.design.blocks import Cells
 from glmfit.design.rows import Rows
+from glmfit.support.arrays import Array, rounded_up
 
 # Rows staged at a time: a multiple of the vector length, but no power of two, so that the staged
 # columns fall in different cache sets.

@@ -6,18 +6,18 @@ nearly dependent, replaced by their residuals on the others. `to_model` gives th
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from glmfit.arrays import Array, Matrix, matrix, mirrored, to_dense
 from glmfit.design.blocks import Block, Cells, ExtendedBlock
 from glmfit.design.extents import Extents
 from glmfit.design.information import Information
 from glmfit.design.layout import Layout
 from glmfit.design.rows import Rows
+from glmfit.support.arrays import Array, Matrix, matrix, mirrored, to_dense
+from glmfit.support.caching import cached_property
 
 CACHED_NUMBERS = 100_000
 

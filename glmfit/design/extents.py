@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from glmfit.arrays import Array, to_dense
 from glmfit.design.rows import Rows
+from glmfit.support.arrays import Array, to_dense
 
 
 @dataclass

@@ -11,8 +11,8 @@ import numba
 import numpy as np
 from numba.extending import intrinsic
 
-from glmfit.arrays import Array
-from glmfit.jit import inlined, kernel
+from glmfit.support.arrays import Array
+from glmfit.support.jit import inlined, kernel
 
 # The fields of a row of `slots`. NUMBER is 0 for a factor that multiplies no number.
 CODES, CODE_BYTES, LEVELS, START, NUMBER = range(5)

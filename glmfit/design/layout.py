@@ -8,12 +8,12 @@ contrasts are applied to coefficients and never to rows.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from glmfit.arrays import Array
+from glmfit.support.arrays import Array
+from glmfit.support.caching import cached_property
 
 # From this many levels, the largest factor's diagonal block of X'WX is kept apart.
 DIAGONAL_LEVELS = 64

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from glmfit.arrays import Array, Matrix
+from glmfit.support.arrays import Array, Matrix
 
 FLOAT = np.dtype(float)
 PER_ROW = ("y", "t", "weight", "offset", "frequency", "trials", "group", "position")

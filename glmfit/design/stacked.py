@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from math import prod
 
 import numpy as np
 from scipy import sparse
 
-from glmfit.arrays import Array, Matrix
 from glmfit.design.blocks import Block
 from glmfit.design.design import Design
 from glmfit.design.information import Information
 from glmfit.design.layout import Layout
 from glmfit.design.rows import Rows
+from glmfit.support.arrays import Array, Matrix
+from glmfit.support.caching import cached_property
 
 Pairs = Sequence[tuple[int, int]]
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.special import betaln, gammaln
 
-from glmfit.arrays import Array
 from glmfit.errors import ModelError
 from glmfit.families.exponential import FAMILIES, ExponentialFamily
+from glmfit.support.arrays import Array
 
 NEGATIVE = (-np.inf, 0.0)
 NONNEGATIVE = (0.0, np.inf)

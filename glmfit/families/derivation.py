@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from glmfit.algebra import Expr
-from glmfit.algebra.calculus import Implicit
-from glmfit.algebra.symbolic import to_sympy
-from glmfit.optional import require
+from glmfit.calculus import Expr
+from glmfit.calculus.differentiation import Implicit
+from glmfit.calculus.symbolic import to_sympy
+from glmfit.support.optional import require
 
 # What each step is called, and its left-hand side as text and as LaTeX.
 STEPS = {

@@ -1,13 +1,13 @@
 """A distribution declared by b(y), T(y) and a(η), from which everything else is derived."""
 
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import cloudpickle
 import numpy as np
 
-from glmfit.algebra import (
+from glmfit.calculus import (
     Expr,
     Program,
     X,
@@ -18,10 +18,11 @@ from glmfit.algebra import (
     stabilize,
     trace,
 )
-from glmfit.arrays import Array
 from glmfit.errors import ModelError, check_choice
 from glmfit.families.derivation import Derivation
 from glmfit.families.links import REALS
+from glmfit.support.arrays import Array
+from glmfit.support.caching import cached_property
 
 # Gauss-Legendre nodes and weights, moved to (0, 1).
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(6)

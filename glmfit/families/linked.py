@@ -4,16 +4,17 @@ With θ(η) the natural parameter, a row contributes ℓ = T(y) θ - a(θ). So i
 (T(y) - μ) θ', its expected information μ' θ', and its observed information μ' θ' - (T(y) - μ) θ''.
 """
 
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from glmfit.algebra import Constant, Program, X, compose, derivative, interior_points
-from glmfit.arrays import Array
+from glmfit.calculus import Constant, Program, X, compose, derivative, interior_points
 from glmfit.errors import ModelError, check_choice
 from glmfit.families.exponential import ExponentialFamily
 from glmfit.families.links import LINKS, REALS, Link
+from glmfit.support.arrays import Array
+from glmfit.support.caching import cached_property
 
 
 class RowTerms(NamedTuple):

@@ -1,13 +1,13 @@
 """Links, each declared by one function."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from glmfit.algebra import Expr, Program, X, functions, interior_points, invert, limit, trace
+from glmfit.calculus import Expr, Program, X, functions, interior_points, invert, limit, trace
 from glmfit.errors import ModelError
+from glmfit.support.caching import cached_property
 
 REALS = (-np.inf, np.inf)
 POSITIVE = (0.0, np.inf)

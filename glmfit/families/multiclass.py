@@ -14,11 +14,11 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from glmfit.algebra import Program, derivative, stabilize
-from glmfit.arrays import Array, Matrix
+from glmfit.calculus import Program, derivative, stabilize
 from glmfit.errors import ModelError, check_choice
 from glmfit.families.linked import RowTerms
 from glmfit.families.links import LINKS, REALS, Link
+from glmfit.support.arrays import Array, Matrix
 
 
 class Multiclass(ABC):

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from glmfit.arrays import Array
 from glmfit.design import Rows
 from glmfit.families.linked import RowTerms
 from glmfit.fitting.likelihood import Likelihood
+from glmfit.support.arrays import Array
 
 BEFORE_BARRIER = 20  # iterations that a model with a boundary gets to converge without one
 STRENGTHS = (1e-1, 1e-3, 1e-5, 1e-7, 1e-9, 1e-11)

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from glmfit.arrays import Array, Matrix
-from glmfit.fitting.cone import Cone
 from glmfit.fitting.likelihood import Likelihood
+from glmfit.fitting.separation.cone import Cone
 from glmfit.solvers import Point
+from glmfit.support.arrays import Array, Matrix
+from glmfit.support.caching import cached_property
 
 
 @dataclass(eq=False)

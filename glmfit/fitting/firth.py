@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from glmfit.arrays import Array
 from glmfit.design import Rows
 from glmfit.errors import ModelError
 from glmfit.fitting.estimate import Estimate, History, NotConvergedError
@@ -13,6 +12,7 @@ from glmfit.fitting.likelihood import Likelihood
 from glmfit.fitting.maximize import independent
 from glmfit.fitting.rank import Predictor
 from glmfit.solvers import Point, Solver, StalledError
+from glmfit.support.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 
-from glmfit.arrays import Array, Matrix
+from glmfit.chunks import Memory, Source
 from glmfit.design import Block, Design, Information, Rows
-from glmfit.engine import Memory, Source
 from glmfit.errors import ModelError
 from glmfit.families.linked import RowTerms
 from glmfit.fitting.rank import Predictor, Weights, is_sound, least_squares, orthogonalize
 from glmfit.solvers import Point
+from glmfit.support.arrays import Array, Matrix
+from glmfit.support.caching import cached_property
 
 
 class Limit(NamedTuple):

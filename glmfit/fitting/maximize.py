@@ -7,16 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from glmfit.arrays import Array, Matrix
 from glmfit.design import Information
 from glmfit.fitting.boundary import BEFORE_BARRIER, NEAR, STRENGTHS, TOUCHING, barriers, clearance
-from glmfit.fitting.cone import Cone
 from glmfit.fitting.estimate import Estimate, History, NotConvergedError
 from glmfit.fitting.likelihood import Likelihood
 from glmfit.fitting.rank import Predictor, echelon, model_directions, orthogonalize
-from glmfit.fitting.separation import Watch, find_separation
+from glmfit.fitting.separation.cone import Cone
+from glmfit.fitting.separation.detection import Watch, find_separation
 from glmfit.fitting.start import begin
 from glmfit.solvers import IRLS, GradientAscent, Iterate, Newton, Point, Solver, StalledError
+from glmfit.support.arrays import Array, Matrix
 
 POOR_PIVOT = 1e-9
 BEFORE_DIAGNOSIS = 200  # iterations of a first-order solver, before asking why it is slow

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from glmfit.arrays import Array, Matrix
+from glmfit.chunks import Source
 from glmfit.design import Design, Information, Rows
 from glmfit.design.stacked import StackedDesign
-from glmfit.engine import Source
 from glmfit.errors import DataError, FormulaError, ModelError
 from glmfit.families.linked import RowTerms
 from glmfit.families.multiclass import Multiclass, Ordinal
 from glmfit.fitting.likelihood import Likelihood
 from glmfit.fitting.rank import SOUND_PIVOT, gram, regress_suspects
+from glmfit.support.arrays import Array, Matrix
+from glmfit.support.caching import cached_property
 
 
 def likelihood_for(

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from glmfit.arrays import Array
 from glmfit.design import Information
 from glmfit.solvers import Point
+from glmfit.support.arrays import Array
 
 
 @dataclass

@@ -12,9 +12,9 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.linalg import lapack
 
-from glmfit.arrays import Array, Matrix, to_dense
+from glmfit.chunks import Source
 from glmfit.design import Design, Information, Rows
-from glmfit.engine import Source
+from glmfit.support.arrays import Array, Matrix, to_dense
 
 SOUND_PIVOT = 1e-7  # with less of a column's square unexplained, X'WX gives under 9 digits
 GRAM_NOISE = 1e-12

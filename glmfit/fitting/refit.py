@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from glmfit.arrays import Array
 from glmfit.errors import ConvergenceError
 from glmfit.fitting.estimate import Estimate, History
 from glmfit.fitting.likelihood import Likelihood
 from glmfit.fitting.maximize import Search, independent
 from glmfit.solvers import Iterate, Newton, Objective, Point, StalledError
+from glmfit.support.arrays import Array
 
 # A value is then within half this of its supremum, even if separation keeps that out of reach.
 SMALL_DECREMENT = 1e-10

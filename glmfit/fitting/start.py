@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from glmfit.arrays import Array
+from glmfit.chunks import Memory
 from glmfit.design import Information, Rows
-from glmfit.engine import Memory
 from glmfit.errors import DataError
 from glmfit.fitting.likelihood import Likelihood
 from glmfit.fitting.prior import WithPrior
 from glmfit.fitting.rank import Predictor
 from glmfit.solvers import IRLS, Point, StalledError
 from glmfit.solvers.newton import CHEAP_INFORMATION
+from glmfit.support.arrays import Array
 
 PILOT_SHARE = 16
 LEAST_PILOT_ROWS = 2000

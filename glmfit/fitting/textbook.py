@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from glmfit.arrays import Array, to_dense
 from glmfit.design import Design
 from glmfit.fitting.estimate import Estimate, History, NotConvergedError
 from glmfit.fitting.likelihood import Likelihood
 from glmfit.fitting.maximize import maximize
 from glmfit.solvers import IRLS, GradientAscent, StalledError
+from glmfit.support.arrays import Array, to_dense
 
 SEPARATED = (
     "the data are separated, so the log-likelihood has no maximum to reach. Leave out "

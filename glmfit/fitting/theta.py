@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from glmfit.arrays import Array
 from glmfit.design import Rows
 from glmfit.families import LinkedFamily, NegativeBinomial
 from glmfit.fitting.estimate import Estimate, NotConvergedError
 from glmfit.fitting.maximize import Search
 from glmfit.solvers import IRLS, Newton, Solver
+from glmfit.support.arrays import Array
 
 MOST_TURNS = 100
 POISSON_THETA = 1e7  # times the mean: beyond it, the extra variance is lost in rounding

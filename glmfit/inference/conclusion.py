@@ -4,8 +4,8 @@ import numpy as np
 
 from glmfit.data import Training
 from glmfit.fitting import Estimate
-from glmfit.inference import sandwich
-from glmfit.inference.covariance import Covariance
+from glmfit.inference.covariance import sandwich
+from glmfit.inference.covariance.matrix import Covariance
 from glmfit.inference.model import Model
 
 ON_BOUNDARY = (

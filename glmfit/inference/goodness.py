@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import cached_property, partial
+from functools import partial
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from glmfit.arrays import Array
 from glmfit.design import Rows
 from glmfit.errors import DataError
 from glmfit.fitting import Estimate, History, Likelihood, NotConvergedError, maximize
 from glmfit.solvers import IRLS
+from glmfit.support.arrays import Array
+from glmfit.support.caching import cached_property
 
 MEASURES = ("deviance", "null_deviance", "llf", "llnull", "mean_response")
 

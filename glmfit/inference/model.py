@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from glmfit.arrays import Array, Matrix
 from glmfit.design import Design
 from glmfit.errors import ModelError
-from glmfit.fitting.cone import Cone
+from glmfit.fitting.separation.cone import Cone
 from glmfit.formula import Spec
-from glmfit.inference.covariance import Covariance
+from glmfit.inference.covariance.matrix import Covariance
+from glmfit.support.arrays import Array, Matrix
+from glmfit.support.caching import cached_property
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from glmfit.arrays import Array, Matrix
+from glmfit.chunks import Memory
 from glmfit.design import Rows
-from glmfit.engine import Memory
 from glmfit.errors import ModelError, check_choice
 from glmfit.formula import Table
-from glmfit.inference import wald
+from glmfit.inference.hypotheses import wald
 from glmfit.inference.model import Model
+from glmfit.support.arrays import Array, Matrix
+from glmfit.support.caching import cached_property
 
 # A row's product with a direction is rounding error below this share of the terms in it.
 CANCELLED = 1e-9

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from glmfit import metrics
-from glmfit.arrays import Array
 from glmfit.design import Rows
 from glmfit.errors import DataError, ModelError
 from glmfit.inference.model import Model
 from glmfit.inference.prediction import Predictor
 from glmfit.report.document import Document, number
+from glmfit.support.arrays import Array
+from glmfit.support.caching import cached_property
 
 TITLES = {
     "auc": "AUC",

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from glmfit.errors import listing
-from glmfit.formula.levels import Levels
+from glmfit.formula.encoding.levels import Levels
 from glmfit.inference.model import Model
 from glmfit.report.document import Document, Facts, aligned, number, p_value
 

@@ -1,7 +1,7 @@
 """Coordinate descent on a quadratic with an elastic-net penalty."""
 
-from glmfit.arrays import Array
-from glmfit.jit import kernel
+from glmfit.support.arrays import Array
+from glmfit.support.jit import kernel
 
 
 @kernel

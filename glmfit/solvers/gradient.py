@@ -7,7 +7,6 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from glmfit.arrays import Array
 from glmfit.solvers.objective import (
     Iterate,
     Objective,
@@ -17,6 +16,7 @@ from glmfit.solvers.objective import (
     require_positive,
 )
 from glmfit.solvers.steps import Secants, Stopping, line_search, rounding
+from glmfit.support.arrays import Array
 
 SCALE_FREE_TOL = 1e-18
 TEXTBOOK_TOL = 1e-8

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, NamedTuple, Protocol
 
-from glmfit.arrays import Array
 from glmfit.errors import ModelError
+from glmfit.support.arrays import Array
 
 Solve = Callable[[Array], Array]
 

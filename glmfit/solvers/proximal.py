@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glmfit.arrays import Array
 from glmfit.solvers.objective import Iterate, Objective, Point, StalledError
 from glmfit.solvers.steps import EPSILON, rounding
+from glmfit.support.arrays import Array
 
 MOST_ITERATIONS = 300
 SLOW_PROGRESS = 0.1  # a decrement over the last, above which the information is computed again

@@ -4,8 +4,8 @@ from collections import deque
 
 import numpy as np
 
-from glmfit.arrays import Array
 from glmfit.solvers.objective import Objective, Point, Solve, StalledError
+from glmfit.support.arrays import Array
 
 EPSILON = float(np.finfo(float).eps)
 MOST_HALVINGS = 200

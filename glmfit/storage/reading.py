@@ -9,21 +9,21 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from glmfit.arrays import Array, Matrix
 from glmfit.errors import LoadError
 from glmfit.families import FAMILIES, LINKS, LinkedFamily, NegativeBinomial, Tweedie
 from glmfit.families.multiclass import MULTICLASS
-from glmfit.fitting.cone import Cone
+from glmfit.fitting.separation.cone import Cone
 from glmfit.formula import Recipe, Response, Spec
-from glmfit.formula.levels import Contrast, Levels
-from glmfit.formula.library import KNOWN
-from glmfit.formula.syntax import Expression
-from glmfit.formula.terms import Formula
-from glmfit.formula.variable import Variable, free_names
-from glmfit.inference.covariance import Covariance
+from glmfit.formula.encoding.levels import Contrast, Levels
+from glmfit.formula.parsing.syntax import Expression
+from glmfit.formula.parsing.terms import Formula
+from glmfit.formula.transforms.library import KNOWN
+from glmfit.formula.transforms.variable import Variable, free_names
+from glmfit.inference.covariance.matrix import Covariance
 from glmfit.inference.goodness import MEASURES
 from glmfit.inference.model import Model
 from glmfit.storage.writing import PLAIN_FIELDS
+from glmfit.support.arrays import Array, Matrix
 
 
 def from_document(

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from glmfit.algebra import interior_points
-from glmfit.arrays import Matrix
+from glmfit.calculus import interior_points
 from glmfit.families import FAMILIES, LINKS, NegativeBinomial, Tweedie
-from glmfit.formula.levels import Levels
-from glmfit.formula.variable import Variable
+from glmfit.formula.encoding.levels import Levels
+from glmfit.formula.transforms.variable import Variable
 from glmfit.inference.model import Model
+from glmfit.support.arrays import Matrix
 
 PLAIN_FIELDS = (
     "rank", "scale", "nobs", "dropped", "n_iter", "solver", "cov_type", "clusters", "penalty",

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import glmfit
-from glmfit.arrays import to_dense
 from glmfit.design import Design
+from glmfit.support.arrays import to_dense
 from tests.support import assert_close, assert_same_fit, simulated
 
 
@@ -57,7 +57,7 @@ def test_large_data_keep_their_digits_far_from_zero():
 def test_rows_picked_on_each_pass_equal_rows_copied(monkeypatch):
     data = simulated(80_000)
     data.loc[::7, "x"] = np.nan
-    monkeypatch.setattr("glmfit.formula.spec.MOST_COPIED", 0)
+    monkeypatch.setattr("glmfit.formula.encoding.spec.MOST_COPIED", 0)
     assert_same_fit(
         glmfit.logit("y ~ x * g + k", data), glmfit.logit("y ~ x * g + k", data.dropna()), 1e-10
     )

@@ -5,7 +5,7 @@ from scipy import integrate, special, stats
 
 import glmfit
 from glmfit import ExponentialFamily, Link, ModelError, families
-from glmfit.algebra import interior_points
+from glmfit.calculus import interior_points
 from glmfit.families import LINKS, LinkedFamily
 from tests.support import assert_close, assert_same_fit
 

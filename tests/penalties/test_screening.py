@@ -8,8 +8,8 @@ from scipy.special import expit
 
 import glmfit
 from glmfit.fitting import NotConvergedError
-from glmfit.penalties.net import Net
-from glmfit.penalties.screening import Trail
+from glmfit.penalties.elastic_net.path import Net
+from glmfit.penalties.elastic_net.screening import Trail
 from tests.penalties.test_net import assert_optimal
 from tests.support import assert_close
 

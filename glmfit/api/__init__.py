@@ -1,0 +1,1 @@
+"""What users call, and the `Fit` that they get back."""

@@ -1,0 +1,457 @@
+"""The result of a fit: a thin, immutable front for the functions that do the work."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NoReturn
+
+import cloudpickle
+import numpy as np
+import pandas as pd
+
+from glmfit.data import Training, map_new, total_new
+from glmfit.data.training import InMemory
+from glmfit.errors import ModelError, check_choice
+from glmfit.fitting import Estimate
+from glmfit.formula import Table
+from glmfit.inference.diagnostics import residuals
+from glmfit.inference.diagnostics.checks import overdispersion, variance_inflation
+from glmfit.inference.diagnostics.quantile import quantile_residuals
+from glmfit.inference.estimands.effects import marginal_effects
+from glmfit.inference.goodness import MEASURES, Goodness, history_frame
+from glmfit.inference.hypotheses import anova, wald
+from glmfit.inference.hypotheses.linear import combinations, joint_test
+from glmfit.inference.hypotheses.profile import profile_intervals
+from glmfit.inference.model import Model
+from glmfit.inference.prediction import Predictor
+from glmfit.penalties import CrossValidation
+from glmfit.plots.methods import Plots
+from glmfit.report.document import Document
+from glmfit.report.evaluation import Evaluation, collector
+from glmfit.report.summary import summarize
+from glmfit.storage import to_document, write_document
+from glmfit.support.arrays import Array
+from glmfit.support.caching import cached_property
+
+
+class Fit:
+    """A fitted model, as returned by `glm`, `logit` and `load`.
+
+    Coefficients are pandas Series in R's order. Values for each row keep the index of a pandas
+    input; for data larger than memory they come in the data's own lazy form.
+    """
+
+    _model: Model
+    _goodness: Goodness
+    _fitted: tuple[Training, Estimate] | None  # None once loaded from a file
+
+    cross_validation: CrossValidation | None
+    """How `ElasticNetCV` chose alpha."""
+
+    def __init__(
+        self,
+        model: Model,
+        goodness: Goodness,
+        fitted: tuple[Training, Estimate] | None,
+        cross_validation: CrossValidation | None = None,
+    ) -> None:
+        vars(self).update(
+            _model=model, _goodness=goodness, _fitted=fitted, cross_validation=cross_validation
+        )
+
+    # Estimates
+
+    @property
+    def params(self) -> pd.Series[float]:
+        """The estimates: NaN if aliased; if separated, +inf, -inf, or NaN for an unknown sign."""
+        return self._per_coefficient(self._model.estimates)
+
+    @property
+    def bse(self) -> pd.Series[float]:
+        """Standard errors. NaN for an aliased, infinite or penalized estimate."""
+        return self._per_coefficient(self._model.std_errors)
+
+    @property
+    def tvalues(self) -> pd.Series[float]:
+        """Each estimate over its standard error."""
+        return self._per_coefficient(wald.statistics(self._model.estimates, self._model.std_errors))
+
+    @property
+    def pvalues(self) -> pd.Series[float]:
+        """Two-sided: t tests where the dispersion is estimated and errors are classical, else z."""
+        model = self._model
+        z = wald.statistics(model.estimates, model.std_errors)
+        return self._per_coefficient(wald.p_values(z, model.df_inference))
+
+    def cov_params(self) -> pd.DataFrame:
+        """The covariance matrix of the estimates."""
+        model = self._model
+        matrix = model.require_covariance("A covariance matrix").to_dense()
+        matrix[~model.is_finite] = matrix[:, ~model.is_finite] = np.nan
+        return pd.DataFrame(matrix, model.names.view(), model.names.view(), copy=False)
+
+    def conf_int(self, alpha: float = 0.05, method: str = "wald") -> pd.DataFrame:
+        """Intervals of level 1 - alpha, by "wald" or "profile" likelihood, as columns 0 and 1."""
+        self._model.require_covariance("Confidence intervals")
+        ends = self.tidy(alpha, method)[["conf_low", "conf_high"]]
+        return pd.DataFrame(ends.to_numpy(), self._model.names.view())
+
+    @property
+    def scale(self) -> float:
+        """The dispersion: 1 if the family fixes it, else Pearson's chi-square over `df_resid`."""
+        return self._model.scale
+
+    @property
+    def theta(self) -> float | None:
+        """The negative binomial's θ, in the variance μ + μ²/θ. None for other families."""
+        return self._model.theta or getattr(self.family, "theta", None)
+
+    @property
+    def alpha(self) -> float | None:
+        """The strength of an elastic-net penalty, as given or as chosen."""
+        return self._model.alpha
+
+    @property
+    def aliased(self) -> list[str]:
+        """The coefficients of columns that are combinations of earlier ones."""
+        return self._model.names[self._model.is_aliased].tolist()
+
+    @property
+    def separated(self) -> list[str]:
+        """The coefficients that have no finite estimate."""
+        return self._model.names[self._model.signs != 0].tolist()
+
+    # The model and how well it fits
+
+    @property
+    def formula(self) -> str:
+        return self._model.spec.formula.text
+
+    @property
+    def family(self) -> Any:
+        return self._model.family.family
+
+    @property
+    def link(self) -> Any:
+        return self._model.family.link
+
+    @property
+    def deviance(self) -> float:
+        return self._goodness.deviance
+
+    @property
+    def null_deviance(self) -> float:
+        """Of the model with only the offset and, if the formula has one, the intercept."""
+        return self._goodness.null_deviance
+
+    @property
+    def llf(self) -> float:
+        """The log-likelihood, as R's `logLik`. NaN for quasi and Tweedie families."""
+        return self._goodness.llf
+
+    @property
+    def llnull(self) -> float:
+        return self._goodness.llnull
+
+    @property
+    def aic(self) -> float:
+        """An estimated dispersion or θ counts as a parameter, as in R."""
+        return 2 * self._model.parameters - 2 * self.llf
+
+    @property
+    def bic(self) -> float:
+        return float(np.log(self.nobs)) * self._model.parameters - 2 * self.llf
+
+    def pseudo_rsquared(self, kind: str = "cs") -> float:
+        """Cox and Snell's ("cs"), McFadden's ("mcf"), or the share of "deviance" explained."""
+        check_choice("kind", kind, ("cs", "mcf", "deviance"))
+        with np.errstate(all="ignore"):
+            if kind == "cs":
+                return float(-np.expm1(2 * (self.llnull - self.llf) / self.nobs))
+            pair = (self.llf, self.llnull) if kind == "mcf" else (self.deviance, self.null_deviance)
+            return float(1 - np.divide(*pair))
+
+    @property
+    def nobs(self) -> int:
+        """Rows used. A row of zero weight does not count, and `freq_weights` count repeats."""
+        return self._model.nobs
+
+    @property
+    def df_resid(self) -> int:
+        return self._model.df_resid
+
+    @property
+    def df_model(self) -> int:
+        return self._model.df_model
+
+    @property
+    def n_iter(self) -> int:
+        return self._model.n_iter
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """`llf`, `deviance` and the coefficients after each iteration."""
+        return self._history.copy()
+
+    # The rows used
+
+    @property
+    def fittedvalues(self) -> Any:
+        """The fitted means; for several classes, a column of probabilities for each."""
+        return self._per_row("fitted")
+
+    @property
+    def resid_response(self) -> Any:
+        return self._per_row("resid_response")
+
+    @property
+    def resid_pearson(self) -> Any:
+        return self._per_row("resid_pearson")
+
+    @property
+    def resid_deviance(self) -> Any:
+        return self._per_row("resid_deviance")
+
+    @property
+    def resid_working(self) -> Any:
+        return self._per_row("resid_working")
+
+    def augment(self) -> Any:
+        """The model's data columns, with fitted values, residuals, `hat` and `cooks_distance`."""
+        self._model.require_one_predictor("augment()")
+        influence = residuals.INFLUENCE if self._model.covariance else ()
+        training, estimate = self._needs_data("augment()")
+        names = ("fitted", *residuals.RESIDUALS, *influence)
+        return training.per_row(residuals.row_values(estimate, self._predictor, names), True)
+
+    # Tables
+
+    def summary(self, alpha: float = 0.05) -> Document:
+        """Prints as text and shows as HTML. It also has `as_markdown()` and `as_latex()`."""
+        return summarize(
+            self._model, self.tidy(alpha), self._glance(), self._goodness.mean_response, alpha
+        )
+
+    def tidy(self, alpha: float = 0.05, method: str = "wald") -> pd.DataFrame:
+        """One row for each coefficient. `method` is as for `conf_int`."""
+        check_choice("method", method, ("wald", "profile"))
+        model = self._model
+        table = wald.table(
+            model.estimates, model.std_errors, model.names, model.df_inference, alpha
+        )
+        if method == "profile":
+            model.require_covariance("Profile intervals")
+            _, estimate = self._needs_data("A profile interval")
+            table[["conf_low", "conf_high"]] = profile_intervals(model, estimate, alpha)
+        return table if model.covariance else table[["estimate"]]
+
+    def glance(self) -> pd.DataFrame:
+        """One row of measures of the whole fit. Its `pseudo_rsquared` is McFadden's."""
+        return pd.DataFrame([self._glance()])
+
+    def odds_ratios(self, alpha: float = 0.05, method: str = "wald") -> pd.DataFrame:
+        """exp(coefficient), with intervals. The intercept's row is the baseline odds."""
+        return self._ratios("Odds ratios", "logit", alpha, method)
+
+    def rate_ratios(self, alpha: float = 0.05, method: str = "wald") -> pd.DataFrame:
+        """exp(coefficient) under a log link, with intervals: ratios of rates, risks or means."""
+        return self._ratios("Rate ratios", "log", alpha, method)
+
+    # New data
+
+    def predict(
+        self,
+        data: Any = None,
+        kind: str = "response",
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+        unseen: str = "raise",
+    ) -> Any:
+        """One value for each row of `data`, which is NaN where a predictor is missing.
+
+        Args:
+            data: New rows. By default, the rows used in the fit.
+            kind: "response" for the mean, "link" for the linear predictor, or "class" for the most
+                likely label.
+            offset: Needed if the fit was given values and not a column's name; `exposure` likewise.
+            exposure: See `offset`.
+            unseen: "raise" an error for a level that the fit never saw, or predict "nan".
+        """
+        return self._on_new(
+            data, offset, exposure, lambda predictor, table: predictor.predict(table, kind, unseen)
+        )
+
+    def predictions(
+        self,
+        data: Any = None,
+        kind: str = "response",
+        *,
+        alpha: float = 0.05,
+        offset: Any = None,
+        exposure: Any = None,
+        unseen: str = "raise",
+    ) -> Any:
+        """`predict`, with `std_error`, `conf_low` and `conf_high` for the mean."""
+        return self._on_new(
+            data,
+            offset,
+            exposure,
+            lambda predictor, table: predictor.predictions(table, kind, alpha, unseen),
+        )
+
+    def _on_new(
+        self,
+        data: Any,
+        offset: Any,
+        exposure: Any,
+        function: Callable[[Predictor, Table], dict[Any, Array]],
+    ) -> Any:
+        predictor, given = self._predictor, {"offset": offset, "exposure": exposure}
+        if data is None:
+            if offset is not None or exposure is not None:
+                raise ModelError("offset= and exposure= are for new rows. Pass the data too.")
+            training, _ = self._needs_data("Predicting with no data")
+            return training.per_table(partial(function, predictor))
+        return map_new(data, self._model.spec, given, partial(function, predictor))
+
+    # Tests
+
+    def anova(self) -> pd.DataFrame:
+        """Analysis of deviance, adding terms in order: chi-square, or F for an estimated scale."""
+        return anova.sequential(self._model, *self._needs_data("anova()"), self.deviance)
+
+    def drop1(self) -> pd.DataFrame:
+        """The deviance added by dropping each term that is not part of an interaction."""
+        return anova.drop_one(self._model, self._needs_data("drop1()")[1], self.deviance)
+
+    def wald_test(self, hypotheses: Any) -> pd.DataFrame:
+        """One joint test of linear hypotheses, such as `"a = b, c = 0"`, or of a matrix of them."""
+        return joint_test(self._model, hypotheses)
+
+    def t_test(self, hypotheses: Any, alpha: float = 0.05) -> pd.DataFrame:
+        """The estimate, test and interval of each linear combination, such as `"a + 2 * b"`."""
+        return combinations(self._model, hypotheses, alpha)
+
+    def overdispersion_test(self) -> pd.DataFrame:
+        """A one-sided test of whether counts vary more than their family allows."""
+        return overdispersion(self._model, self._needs_data("overdispersion_test()")[1])
+
+    # Reading the model
+
+    def marginal_effects(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The mean slope of the response in each number, and its mean change with each level.
+
+        Means are over the rows used, by their weights, with any offset held as it is.
+        """
+        return marginal_effects(self._model, self._needs_data("marginal_effects()")[0], alpha)
+
+    def vif(self) -> pd.DataFrame:
+        """Each term's generalized variance inflation, and `se_inflation`, gvif^(1 / 2df)."""
+        return variance_inflation(self._model)
+
+    def resid_quantile(self, seed: int = 0) -> Any:
+        """Randomized quantile residuals, which are standard normal if the model is right."""
+        training, estimate = self._needs_data("resid_quantile()")
+        return training.per_row(quantile_residuals(self._model, estimate, seed))
+
+    def evaluate(self, data: Any = None, *, threshold: float = 0.5, **roles: Any) -> Evaluation:
+        """How well the model predicts the rows of the fit, or new ones that have the response.
+
+        Args:
+            data: New rows. Columns that the fit had as weights, offset or exposure are used again.
+            threshold: The probability above which a binomial response is predicted to be the event.
+            **roles: `weights`, `freq_weights`, `offset` or `exposure` for the new rows.
+        """
+        if data is not None:
+            collect = collector(self._predictor)
+            collected, dropped = total_new(data, self._model.spec, self.family, roles, collect)
+            return Evaluation.of(self._model, collected, dropped, threshold)
+        if roles:
+            raise ModelError(f"{next(iter(roles))}= is for new rows. Pass the data too.")
+        training, estimate = self._needs_data("evaluate() with no data")
+        eta = partial(estimate.likelihood.fitted_eta, coefficients=estimate.coefficients)
+        collected = training.source.total(collector(self._predictor, eta))
+        return Evaluation.of(self._model, collected, training.dropped, threshold)
+
+    @property
+    def plot(self) -> Plots:
+        """Plots of the fit, such as `fit.plot.odds_ratios()`. They need matplotlib."""
+        return Plots(self)
+
+    # Storage
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model, without its training rows, as JSON that `glmfit.load` reads."""
+        validation = self.cross_validation and self.cross_validation.table
+        write_document(path, to_document(self._model, self._measures(), validation))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Rows in memory come along. A fit to lazy data is pickled as it would be saved."""
+        goodness, fitted = self._goodness, self._fitted
+        if fitted and not isinstance(fitted[0], InMemory):
+            goodness, fitted = Goodness(None, **self._measures()), None
+        return _unpickled, (
+            cloudpickle.dumps((self._model, goodness, fitted, self.cross_validation)),
+        )
+
+    def _measures(self) -> dict[str, float]:
+        return {name: float(getattr(self._goodness, name)) for name in MEASURES}
+
+    # Inner parts
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        return Predictor(self._model)
+
+    @cached_property
+    def _history(self) -> pd.DataFrame:
+        _, estimate = self._needs_data("history")
+        return history_frame(estimate.history, self._model.names.tolist())
+
+    def _per_coefficient(self, values: Array) -> pd.Series[float]:
+        return pd.Series(values.copy(), self._model.names.view(), copy=False)
+
+    def _per_row(self, name: str) -> Any:
+        training, estimate = self._needs_data(name)
+        return training.per_row(residuals.row_values(estimate, self._predictor, (name,)))
+
+    def _glance(self) -> dict[str, Any]:
+        names = "nobs df_model df_resid deviance null_deviance llf llnull aic bic scale n_iter"
+        return {name: getattr(self, name) for name in names.split()} | {
+            "pseudo_rsquared": self.pseudo_rsquared("mcf"),
+            "deviance_explained": self.pseudo_rsquared("deviance"),
+        }
+
+    def _ratios(self, what: str, link: str, alpha: float, method: str) -> pd.DataFrame:
+        if self.link.name != link:
+            other = {"log": "rate_ratios()", "logit": "odds_ratios()"}
+            raise ModelError(
+                f"{what} need a {link} link, and this fit has the {self.link.name} link. "
+                f"Use {other.get(self.link.name, 'params or marginal_effects()')}."
+            )
+        table = wald.exponentiated(self.tidy(alpha, method))
+        is_ordinal = self._model.spec.response.kind == "ordered"
+        return table[~self._model.is_intercept] if is_ordinal else table
+
+    def _needs_data(self, what: str) -> tuple[Training, Estimate]:
+        if self._fitted is None:
+            raise ModelError(
+                f"{what} needs the training rows, which a saved model does not hold. "
+                "Fit the model again, or pass data to predict()."
+            )
+        return self._fitted
+
+    def __setattr__(self, name: str, value: Any) -> NoReturn:
+        raise AttributeError("A fit cannot be changed. Fit a new model instead.")
+
+    def __repr__(self) -> str:
+        return (
+            f"<Fit {self.formula!r}: {self.family.name}, {self.link.name} link, {self.nobs:,} rows>"
+        )
+
+
+def _unpickled(state: bytes) -> Fit:
+    return Fit(*cloudpickle.loads(state))

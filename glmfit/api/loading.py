@@ -1,0 +1,40 @@
+"""`load`."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from glmfit.api.fit import Fit
+from glmfit.errors import LoadError
+from glmfit.inference.goodness import Goodness
+from glmfit.penalties import CrossValidation
+from glmfit.storage import from_document, read_document
+
+
+def load(path: str | os.PathLike[str], own: Mapping[str, Any] | None = None, **named: Any) -> Fit:
+    """Read a model that `Fit.save` wrote. No code in the file is ever run.
+
+    It predicts, and gives its summary and Wald inference, as the fit did. What needs the training
+    rows, such as residuals, is not available.
+
+    Args:
+        path: The file.
+        own: Your own functions, family or link that the model uses, by name.
+        **named: The same, as keywords: `load(path, my_function=my_function)`.
+
+    Raises:
+        LoadError: The file is damaged, is newer than this release, or needs something in `own`.
+    """
+    saved = read_document(path)
+    try:
+        model, measures, validation = from_document(saved, {**(own or {}), **named})
+    except LoadError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        raise LoadError(f"{path} is not a valid model: {error}. Save the model again.") from error
+    return Fit(
+        model,
+        Goodness(None, **measures),
+        None,
+        None if validation is None else CrossValidation(validation),
+    )

@@ -1,0 +1,125 @@
+"""`path`: elastic-net fits over a range of penalties."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from glmfit.api.glm import caller_names
+from glmfit.api.procedure import Procedure, fitting
+from glmfit.data import read
+from glmfit.errors import ModelError
+from glmfit.fitting import Likelihood
+from glmfit.inference.goodness import deviances
+from glmfit.penalties import ElasticNet, Net
+from glmfit.penalties.elastic_net.settings import checked_alphas, column_factors
+from glmfit.plots import drawing
+from glmfit.solvers.objective import require_positive
+from glmfit.support.arrays import Array
+from glmfit.support.caching import cached_property
+from glmfit.support.progress import progress_bar
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Path:
+    """Fits along a path. To predict with one of them, pass its alpha to `ElasticNet`."""
+
+    params: pd.DataFrame
+    """The estimates on the original scale, a row for each alpha."""
+    _likelihood: Likelihood
+    _working: Array
+    _spreads: Array  # of each coefficient's column; 0 for an intercept
+
+    @property
+    def alphas(self) -> Array:
+        return self.params.index.to_numpy()
+
+    @property
+    def df(self) -> pd.Series[int]:
+        """The number of slopes that are not zero."""
+        return (self.params.loc[:, self._spreads > 0] != 0).sum(axis=1)
+
+    @cached_property
+    def deviance(self) -> pd.Series[float]:
+        return pd.Series(deviances(self._likelihood, self._working), self.params.index)
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """The standardized slopes against alpha."""
+        return drawing.paths(ax, (self.params * self._spreads).sort_index())
+
+    def __repr__(self) -> str:
+        return (
+            f"<Path: {len(self.params)} alphas from {self.alphas[0]:.3g} to {self.alphas[-1]:.3g}>"
+        )
+
+
+def path(
+    formula: str,
+    data: Any,
+    family: Any = "gaussian",
+    alphas: Sequence[float] | None = None,
+    l1_ratio: float = 1.0,
+    *,
+    factors: Mapping[str, float] | None = None,
+    tol: float | None = None,
+    link: Any = None,
+    weights: Any = None,
+    freq_weights: Any = None,
+    offset: Any = None,
+    exposure: Any = None,
+    event: Any = None,
+    missing: str = "drop",
+    progress: bool | str = "auto",
+) -> Path:
+    """Fit `ElasticNet(alpha, l1_ratio, factors=factors)` for many alphas, each from the last.
+
+    By default there are 100, evenly spaced in their logarithm. They fall from the least that makes
+    every slope zero to 1e-4 of it, or to 1e-2 if there are no more rows than columns. `tol` bounds
+    the Newton decrement per row before a last step: by default 1e-8, or 1e-6 for such wide data,
+    where it also shrinks with any alpha below the default range. Problems of up to 200,000 rows
+    times coefficients are solved exactly regardless. The other arguments are those of `glm`.
+    """
+    if tol is not None:
+        require_positive("tol", tol)
+    penalty = ElasticNet(1.0, l1_ratio, factors=factors)
+    procedure = Procedure.of(family, link, penalty=penalty)
+    if procedure.estimates_theta:
+        raise ModelError(
+            "A path needs one theta for all its fits. Take it from a single fit, and pass "
+            "family=glmfit.NegativeBinomial(theta)."
+        )
+    request = procedure.request(
+        formula,
+        caller_names(),
+        missing,
+        event,
+        weights=weights,
+        freq_weights=freq_weights,
+        offset=offset,
+        exposure=exposure,
+    )
+    with progress_bar(progress) as advance, fitting() as names:
+        training = read(data, request)
+        likelihood = procedure.likelihood(training)
+        names += likelihood.family.coefficient_names(training.spec.names)
+        net = Net(likelihood, l1_ratio, column_factors(training.spec, factors))
+        values = net.default_alphas() if alphas is None else checked_alphas(alphas)
+        working = np.zeros((len(values), net.likelihood.design.size))
+        for position, b in net.path(values, tol):
+            working[position] = b
+            advance(len(values))
+
+    columns, (first, second) = net.likelihood.columns, net.moments / training.source.totals.weight
+    spreads = np.sqrt(abs(second - first**2))[columns.position] / columns.column_scale
+    spreads[np.arange(len(spreads)) == columns.layout.intercept] = 0
+    params = pd.DataFrame(
+        (net.likelihood.design.to_model @ working.T).T + 0.0, pd.Index(values, name="alpha"), names
+    )
+    return Path(params, net.likelihood, working, likelihood.family.per_coefficient(spreads, 0.0))

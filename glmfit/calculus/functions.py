@@ -1,0 +1,155 @@
+"""The functions that an expression may call, with their derivatives and inverses."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from glmfit.calculus.expression import Constant, Expr, Function, oriented
+
+
+def _softplus(u: Any) -> Any:
+    return np.logaddexp(0, u)
+
+
+def _logistic_density(u: Any) -> Any:
+    return special.expit(u) * special.expit(-u)
+
+
+def _log1mexp(u: Any) -> Any:
+    return np.where(u > -math.log(2), np.log(-np.expm1(u)), np.log1p(-np.exp(u)))
+
+
+def _exp_odds(u: Any) -> Any:
+    return 1 / np.expm1(0.0 - u)
+
+
+def _cauchy_cdf(u: Any) -> Any:
+    return np.arctan2(1, -u) / np.pi
+
+
+def _cauchy_quantile(p: Any) -> Any:
+    return np.where(p < 0.5, -1 / np.tan(np.pi * p), 1 / np.tan(np.pi * (1 - p)))
+
+
+def _branch(u: Any, above: Any, below: Any) -> Any:
+    return np.where(u >= 0, above, below)
+
+
+exp = Function("exp", np.exp)
+log = Function("log", np.log)
+log1p = Function("log1p", np.log1p)
+softplus = Function("softplus", _softplus)  # log(1 + e^u)
+sigmoid = Function("sigmoid", special.expit)
+logistic_density = Function("logistic_density", _logistic_density)
+log1mexp = Function("log1mexp", _log1mexp)  # log(1 - e^u)
+exp_odds = Function("exp_odds", _exp_odds)  # e^u / (1 - e^u)
+normal_cdf = Function("normal_cdf", special.ndtr)
+log_normal_cdf = Function("log_normal_cdf", special.log_ndtr)
+normal_quantile = Function("normal_quantile", special.ndtri)
+cauchy_cdf = Function("cauchy_cdf", _cauchy_cdf)
+cauchy_quantile = Function("cauchy_quantile", _cauchy_quantile)
+sin = Function("sin", np.sin)
+cos = Function("cos", np.cos)
+tan = Function("tan", np.tan)
+arctan = Function("arctan", np.arctan)
+arcsin = Function("arcsin", np.arcsin)
+arcsinh = Function("arcsinh", np.arcsinh)
+log_gamma = Function("log_gamma", special.gammaln)
+digamma = Function("digamma", special.psi)
+zeta = Function("zeta", special.zeta)  # Hurwitz's, with a constant first argument
+bessel_i = Function("bessel_i", special.ive)  # of constant order, times e^-|u|
+branch = Function("branch", _branch)  # the second argument where the first is >= 0, else the third
+absolute = Function("absolute", np.absolute)
+maximum = Function("maximum", np.maximum)
+minimum = Function("minimum", np.minimum)
+erfcx = Function("erfcx", special.erfcx)
+
+# F(u) + F(-u) = 1
+SYMMETRIC_CDFS = (sigmoid, normal_cdf, cauchy_cdf)
+POSITIVE = (exp, logistic_density, *SYMMETRIC_CDFS)
+LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
+
+
+def where_nonnegative(u: Expr, above: Expr, below: Expr) -> Expr:
+    """A branch whose test is spelled one way, so that all branches on u break ties alike."""
+    if isinstance(u, Constant):
+        return above if u.value >= 0 else below
+    u, flipped = oriented(u)
+    return branch(u, below, above) if flipped else branch(u, above, below)
+
+
+# With respect to the last argument.
+DERIVATIVES: dict[Function, Callable[..., Expr]] = {
+    exp: exp,
+    log: lambda u: 1 / u,
+    log1p: lambda u: 1 / (1 + u),
+    softplus: sigmoid,
+    sigmoid: logistic_density,
+    logistic_density: lambda u: logistic_density(u) * (1 - 2 * sigmoid(u)),
+    log1mexp: lambda u: -exp_odds(u),
+    exp_odds: lambda u: exp_odds(u) * (1 + exp_odds(u)),
+    normal_cdf: lambda u: exp(-(u**2) / 2 - LOG_ROOT_TWO_PI),
+    log_normal_cdf: lambda u: exp(-(u**2) / 2 - LOG_ROOT_TWO_PI - log_normal_cdf(u)),
+    normal_quantile: lambda p: exp(normal_quantile(p) ** 2 / 2 + LOG_ROOT_TWO_PI),
+    cauchy_cdf: lambda u: 1 / (math.pi * (1 + u**2)),
+    cauchy_quantile: lambda p: math.pi * (1 + cauchy_quantile(p) ** 2),
+    sin: cos,
+    cos: lambda u: -sin(u),
+    tan: lambda u: 1 + tan(u) ** 2,
+    arctan: lambda u: 1 / (1 + u**2),
+    arcsin: lambda u: (1 - u**2) ** -0.5,
+    arcsinh: lambda u: (1 + u**2) ** -0.5,
+    log_gamma: digamma,
+    digamma: lambda u: zeta(2, u),
+    zeta: lambda s, u: -s * zeta(s + 1, u),
+    bessel_i: lambda v, u: (
+        (bessel_i(v - 1, u) + bessel_i(v + 1, u)) / 2
+        - where_nonnegative(u, bessel_i(v, u), -bessel_i(v, u))
+    ),
+}
+
+INVERSES: dict[Function, Callable[[Expr], Expr]] = {
+    exp: log,
+    log: exp,
+    log1p: lambda v: exp(v) - 1,
+    softplus: lambda v: log(exp(v) - 1),
+    sigmoid: lambda p: log(p) - log(1 - p),
+    log1mexp: log1mexp,
+    exp_odds: lambda v: -log(1 + 1 / v),
+    normal_cdf: normal_quantile,
+    normal_quantile: normal_cdf,
+    cauchy_cdf: cauchy_quantile,
+    cauchy_quantile: cauchy_cdf,
+    tan: arctan,
+    arctan: tan,
+    arcsin: sin,
+}
+
+
+def _size(u: Expr) -> Expr:
+    return absolute(oriented(u)[0])
+
+
+def _decay(u: Expr) -> Expr:
+    return exp(-_size(u))
+
+
+def _log_normal_tail(u: Expr) -> Expr:
+    return log(erfcx(_size(u) / math.sqrt(2))) - u**2 / 2 - math.log(2)
+
+
+def _normal_tail(u: Expr) -> Expr:
+    return exp(_log_normal_tail(u))
+
+
+# How to compute a function from NumPy's SIMD routines, sharing work with its relatives.
+EXPANSIONS: dict[Function, Callable[[Expr], Expr]] = {
+    softplus: lambda u: maximum(u, 0) + log1p(_decay(u)),
+    sigmoid: lambda u: exp(minimum(u, 0)) / (1 + _decay(u)),
+    logistic_density: lambda u: _decay(u) / (1 + _decay(u)) ** 2,
+    normal_cdf: lambda u: branch(u, 1 - _normal_tail(u), _normal_tail(u)),
+    log_normal_cdf: lambda u: branch(u, log1p(-_normal_tail(u)), _log_normal_tail(u)),
+}

@@ -1,0 +1,46 @@
+"""Expressions as SymPy objects, for display."""
+
+from typing import Any
+
+from glmfit.calculus.expression import Call, Constant, Expr, Product, Sum
+from glmfit.support.optional import require
+
+
+def to_sympy(expr: Expr, x: Any) -> Any:
+    s = require("sympy", "derivation()")
+    spellings = {
+        "log1p": lambda u: s.log(1 + u),
+        "softplus": lambda u: s.log(1 + s.exp(u)),
+        "sigmoid": lambda u: 1 / (1 + s.exp(-u)),
+        "log1mexp": lambda u: s.log(1 - s.exp(u)),
+        "normal_cdf": lambda u: s.erfc(-u / s.sqrt(2)) / 2,
+        "log_normal_cdf": lambda u: s.log(s.erfc(-u / s.sqrt(2)) / 2),
+        "normal_quantile": lambda p: s.sqrt(2) * s.erfinv(2 * p - 1),
+        "arctan": s.atan,
+        "arcsin": s.asin,
+        "arcsinh": s.asinh,
+        "log_gamma": s.loggamma,
+        "bessel_i": lambda order, u: s.besseli(order, u) * s.exp(-abs(u)),
+        "branch": lambda u, above, below: s.Piecewise((above, u >= 0), (below, True)),
+    }
+
+    def number(value: float) -> Any:
+        square = s.Rational(value * value).limit_denominator(1000)
+        if abs(square - value * value) <= 1e-14 * value * value:
+            return s.sign(value) * s.sqrt(square)
+        return s.nsimplify(value, rational=True) if round(value, 6) == value else s.Float(value, 6)
+
+    def convert(node: Expr) -> Any:
+        if isinstance(node, Constant):
+            return number(node.value)
+        if isinstance(node, Sum):
+            terms = (number(k) * convert(term) for term, k in node.terms.items())
+            return s.Add(number(node.constant), *terms)
+        if isinstance(node, Product):
+            return s.Mul(*(convert(base) ** number(power) for base, power in node.factors.items()))
+        if isinstance(node, Call):
+            name = node.function.name
+            return (spellings.get(name) or getattr(s, name))(*map(convert, node.children))
+        return x
+
+    return convert(expr)

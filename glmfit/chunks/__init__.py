@@ -1,0 +1,6 @@
+"""Sums a function over chunks of rows."""
+
+from glmfit.chunks.source import Memory, Source, add
+from glmfit.chunks.threads import in_order, limit_threads, serial_blas
+
+__all__ = ["Memory", "Source", "add", "in_order", "limit_threads", "serial_blas"]

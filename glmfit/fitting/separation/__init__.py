@@ -1,0 +1,1 @@
+"""Likelihoods that have no maximum, and what they determine all the same."""

@@ -1,0 +1,1 @@
+"""Values become the model's columns: numbers, and codes of levels."""

@@ -1,0 +1,136 @@
+"""The model's columns: their names, and the numbers and codes that they are made from."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from math import prod
+
+import numpy as np
+
+from glmfit.design import CONSTANT, Coding, Layout, Part
+from glmfit.errors import FormulaError
+from glmfit.formula.encoding.levels import MOST_LEVELS, Levels
+from glmfit.formula.parsing.expansion import Scope, structure
+from glmfit.formula.parsing.terms import Formula
+from glmfit.support.arrays import Array
+from glmfit.support.caching import cached_property
+
+MOST_COLUMNS = 250_000
+
+Encoding = Levels | tuple[str, ...]  # a factor's levels, or the labels of a basis; () for a number
+
+
+class ModelColumns:
+    """Within a term, the variable that appears first in the formula varies fastest, as in R.
+
+    Rows carry every variable's own numeric columns and then `products` of them, and one array of
+    codes for each tuple of factors in `crossings`.
+    """
+
+    def __init__(self, formula: Formula, encodings: Sequence[Encoding]) -> None:
+        self._formula, self._encodings = formula, encodings
+        self.names: list[str] = []
+        self.reduced: set[int] = set()  # the factors that are coded by contrasts somewhere
+        self.crossings: dict[tuple[int, ...], int] = {}
+        self.products: dict[tuple[int, ...], int] = {}
+        self._first_number: dict[int, int] = {}
+        self.own_numbers = 0
+        for v, encoding in enumerate(encodings):
+            if not isinstance(encoding, Levels):
+                self._first_number[v] = self.own_numbers
+                self.own_numbers += len(encoding) or 1
+        self._plain: dict[int, int] = {}
+        self._slots: list[Part] = []
+        self._bases: dict[Scope, Array] = {}
+        self._term_starts = [0]
+
+        factors = frozenset(range(len(encodings))).difference(self._first_number)
+        scopes = structure(formula.terms, factors)
+        for term in formula.terms:
+            if len(term) == 1 and encodings[term[0]] == ():  # a wide formula has thousands
+                self._plain[len(self.names)] = self._first_number[term[0]]
+                self.names.append(formula.variables[term[0]].text)
+            else:
+                for scope in scopes.get(term, [tuple((v, False) for v in term)]):
+                    self._add(term, scope)
+            self._term_starts.append(len(self.names))
+        self.layout = Layout(self._plain, self._slots, len(self.names))
+
+    @cached_property
+    def terms(self) -> dict[tuple[int, ...], slice]:
+        """The columns of each term."""
+        ends = zip(self._formula.terms, pairwise(self._term_starts), strict=True)
+        return {term: slice(start, stop) for term, (start, stop) in ends}
+
+    def _add(self, term: tuple[int, ...], scope: Scope) -> None:
+        start, variables = len(self.names), self._formula.variables
+        if not scope:
+            self._plain[start] = CONSTANT
+            self.names.append("Intercept")
+            return
+
+        ordered = sorted(scope)
+        factors = tuple((v, reduced) for v, reduced in ordered if v not in self._first_number)
+        self._check_size(term, ordered)
+        self.reduced |= {v for v, reduced in factors if reduced}
+        coding, names = None, {}
+        for v, reduced in ordered:
+            encoding = self._encodings[v]
+            if isinstance(encoding, Levels):
+                own, suffixes = encoding.coding(reduced)
+                coding = own if coding is None else _crossed(coding, own)
+            else:
+                suffixes = [f"[{text}]" for text in encoding] or [""]
+            names[v] = [variables[v].text + suffix for suffix in suffixes]
+        shape = [len(listed) for listed in names.values()]
+        if len(names) == 1:
+            self.names += names[ordered[0][0]]
+        else:
+            cells = np.indices(shape).reshape(len(shape), -1, order="F")
+            spelled = {v: [names[v][k] for k in ks] for v, ks in zip(names, cells, strict=True)}
+            self.names += map(":".join, zip(*(spelled[v] for v in term if v in names), strict=True))
+
+        columns = np.arange(start, len(self.names)).reshape(shape, order="F")
+        numeric = [axis for axis, v in enumerate(names) if v in self._first_number]
+
+        def place(number: int | None, own: Array) -> None:
+            if coding is None:
+                assert number is not None
+                self._plain[own.item()] = number
+                return
+            code = self.crossings.setdefault(tuple(v for v, _ in factors), len(self.crossings))
+            base = None if number is None else self._bases.get(factors)
+            self._slots.append(Part(code, number, coding, own, base))
+
+        if not numeric:
+            self._bases[factors] = columns.ravel("F")
+            place(None, self._bases[factors])
+            return
+        columns = np.moveaxis(columns, numeric, range(len(numeric)))
+        firsts = [self._first_number[ordered[axis][0]] for axis in numeric]
+        for choice in np.ndindex(columns.shape[: len(numeric)]):
+            numbers = tuple(first + k for first, k in zip(firsts, choice, strict=True))
+            number = numbers[0]
+            if len(numbers) > 1:
+                number = self.products.setdefault(numbers, self.own_numbers + len(self.products))
+            place(number, np.ravel(columns[choice], "F"))
+
+    def _check_size(self, term: tuple[int, ...], scope: list[tuple[int, bool]]) -> None:
+        encodings = [self._encodings[v] for v, _ in scope]
+        levels = prod(len(e.labels) for e in encodings if isinstance(e, Levels))
+        cells = levels * prod(len(e) or 1 for e in encodings if not isinstance(e, Levels))
+        if levels > MOST_LEVELS or len(self.names) + cells > MOST_COLUMNS:
+            raise FormulaError(
+                f"{self._formula.term_name(term)} expands to {cells:,} columns. The limits are "
+                f"{MOST_LEVELS:,} combinations of levels in a term and {MOST_COLUMNS:,} columns in "
+                "all. Cross fewer factors, or merge their levels."
+            )
+
+
+def _crossed(fast: Coding, slow: Coding) -> Coding:
+    return Coding(
+        fast.levels * slow.levels,
+        fast.width * slow.width,
+        np.add.outer(slow.level * fast.levels, fast.level).ravel(),
+        np.add.outer(slow.column * fast.width, fast.column).ravel(),
+        np.multiply.outer(slow.value, fast.value).ravel(),
+    )

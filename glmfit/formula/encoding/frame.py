@@ -1,0 +1,275 @@
+"""A formula's variables evaluated on one table, and the one mask of rows that they share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmfit.chunks import Memory
+from glmfit.design import Columns, Extents, Rows
+from glmfit.design.blocks import SMALL_CELLS
+from glmfit.errors import DataError, check_choice
+from glmfit.formula.encoding import response
+from glmfit.formula.encoding.levels import MOST_LEVELS, Seen, too_many_levels
+from glmfit.formula.parsing.terms import Formula, parse, unknown_column
+from glmfit.formula.transforms.scope import as_numbers
+from glmfit.formula.transforms.variable import Variable, check_column
+from glmfit.support.arrays import Array
+from glmfit.tables.table import Table
+from glmfit.tables.values import Basis, Column, Factor, is_missing
+
+# What the column in each role must satisfy, and how to say so.
+RULES: dict[str, tuple[Callable[[Array], Array], str]] = {
+    "weights": (lambda x: x >= 0, "cannot be negative"),
+    "freq_weights": (
+        lambda x: (x >= 0) & (x == np.floor(x)),
+        "count rows, so must be whole numbers from 0 up; for other weights use weights=",
+    ),
+    "exposure": (lambda x: x > 0, "must be above 0; drop the rows that had no exposure"),
+}
+
+
+@dataclass(eq=False)
+class Recipe:
+    """Everything that turns a table into rows, short of the levels."""
+
+    formula: Formula
+    response: Variable
+    variables: list[Variable]
+    offsets: list[Variable]
+    roles: dict[str, str] = field(default_factory=dict)  # the columns of weights, offset and such
+    drops_missing: bool = True
+
+    @classmethod
+    def of(
+        cls,
+        text: str,
+        names: tuple[str, ...],
+        caller: Mapping[str, Any],
+        roles: Mapping[str, Any],
+        missing: str,
+    ) -> Recipe:
+        """A role given as values, not by name, is expected in the column `loose_name(role)`."""
+        check_choice("missing", missing, ("drop", "raise"))
+        formula = parse(text, names)
+        for name in roles.values():
+            if isinstance(name, str) and name not in names:
+                raise unknown_column(name, names)
+        return cls(
+            formula,
+            Variable.bind(formula.response, caller, names),
+            [Variable.bind(expression, caller, names) for expression in formula.variables],
+            [Variable.bind(expression, caller, names) for expression in formula.offsets],
+            {role: v if isinstance(v, str) else loose_name(role) for role, v in roles.items()},
+            missing == "drop",
+        )
+
+    @property
+    def everything(self) -> list[Variable]:
+        return [self.response, *self.variables, *self.offsets]
+
+    def columns(self, for_prediction: bool = False) -> list[str]:
+        variables = self.everything[for_prediction:]
+        roles = [
+            name
+            for role, name in self.roles.items()
+            if role in ("offset", "exposure") or not for_prediction
+        ]
+        return list(
+            dict.fromkeys([name for v in variables for name in v.expression.columns] + roles)
+        )
+
+
+def loose_name(role: str) -> str:
+    return f"({role})"
+
+
+class Frame:
+    """`kept` holds the positions of the complete rows, or is None if that is all of them."""
+
+    def __init__(self, recipe: Recipe, table: Table, is_whole: bool = False) -> None:
+        self.recipe, self.table = recipe, table
+        self.roles = {role: role_values(table, role, name) for role, name in recipe.roles.items()}
+        counts = self.roles.get("freq_weights")
+        evaluated = [checked(v, v.evaluate(table, is_whole, counts)) for v in recipe.everything]
+        self.response = evaluated[0]
+        self.values = evaluated[1 : 1 + len(recipe.variables)]
+        self.offsets = evaluated[1 + len(recipe.variables) :]
+
+        # Predictors come first, so that their extents can serve the design as well.
+        owners = [*recipe.variables, *recipe.offsets, recipe.response, *self.roles]
+        values = [*self.values, *self.offsets, self.response, *self.roles.values()]
+        # Not a list of pairs: thousands of those would set off the garbage collector.
+        numbers, owner_of = [], []
+        suspects: list[tuple[Any, Column]] = []
+        for owner, value in zip(owners, values, strict=True):
+            for x in numeric_columns(value):
+                numbers.append(x)
+                owner_of.append(owner)
+            if isinstance(value, Factor) and value.codes.min(initial=0) < 0:
+                suspects.append((owner, value))
+        self.numbers = Columns(numbers, slice(0, table.count))
+        self.extents = _extents(self.numbers, table.count)
+        broken = np.flatnonzero(~np.isfinite(self.extents.total))
+        suspects = [*((owner_of[j], numbers[j]) for j in broken), *suspects]
+        self.kept, self.dropped = self._complete_rows(suspects) if suspects else (None, 0)
+        if counts is not None and not counts.all():  # a row repeated no times is not in the data
+            positions = np.arange(table.count) if self.kept is None else self.kept
+            self.kept = positions[counts[positions] > 0]
+        self.count = table.count if self.kept is None else len(self.kept)
+
+    def _complete_rows(self, suspects: list[tuple[Any, Column]]) -> tuple[Array | None, int]:
+        missing = np.zeros(self.table.count, dtype=bool)
+        for owner, column in suspects:
+            absent = explained_missing(self.table, owner, column)
+            if not self.recipe.drops_missing and absent.any():
+                raise DataError(
+                    f"{getattr(owner, 'name', owner)} is missing in {absent.sum():,} rows, first "
+                    f"in {self.table.row_name(absent.argmax())}. Fill them, or pass missing='drop'."
+                )
+            missing |= absent
+        for owner, column in suspects:
+            check_finite(self.table, owner, column, missing)
+        self.emptiest = (
+            max(suspects, key=lambda pair: is_missing(pair[1]).sum())[0] if missing.all() else None
+        )
+        return (np.flatnonzero(~missing) if missing.any() else None), int(missing.sum())
+
+    def survey(self, kind: response.Kind, keeps_declared: bool = False) -> Survey:
+        seen: list[Seen | int | tuple[str, ...]] = []
+        for variable, value in zip(self.recipe.variables, self.values, strict=True):
+            if not isinstance(value, Factor):
+                seen.append(tuple(value.labels) if isinstance(value, Basis) else ())
+                continue
+            levels = Seen.of(value, self.kept)
+            if keeps_declared and value.origin == "declared":
+                levels = Seen(list(value.levels), levels.like)
+            seen.append(levels)
+            if len(levels.used) > MOST_LEVELS:
+                check_column(self.table, variable.expression.columns[0])
+                raise too_many_levels(variable.name, len(levels.used))
+        outcome = response.survey(self.response, self.kept, kind)
+        return Survey(seen, outcome, self.count, self.dropped)
+
+
+class MixedTypesError(DataError):
+    pass
+
+
+@dataclass
+class Survey:
+    """What must be known of all the rows before any can be encoded. Surveys of batches add up."""
+
+    variables: list[Any]  # the levels seen of a factor, or the labels of a number's columns
+    response: Any
+    count: int
+    dropped: int
+
+    def __add__(self, other: Survey) -> Survey:
+        dropped = self.dropped + other.dropped
+        if not self.count or not other.count:
+            full = self if self.count else other
+            return Survey(full.variables, full.response, full.count, dropped)
+        pairs = [
+            *zip(self.variables, other.variables, strict=True),
+            (self.response, other.response),
+        ]
+        if any(type(a) is not type(b) for a, b in pairs):
+            raise MixedTypesError(
+                "A column holds numbers in some parts of the data and labels in others. "
+                "Give it one type throughout."
+            )
+        *variables, outcome = (a if a is None or type(a) is tuple else a + b for a, b in pairs)
+        return Survey(variables, outcome, self.count + other.count, dropped)
+
+
+def numeric_columns(value: Column) -> Iterator[Array]:
+    if isinstance(value, np.ndarray):
+        yield value
+    elif isinstance(value, Basis):
+        yield from value.columns
+
+
+def checked(variable: Variable, value: Column) -> Column:
+    if isinstance(value, pd.Series):
+        name = variable.name
+        kind = pd.api.types.infer_dtype(value)
+        if "date" in kind or "time" in kind or kind == "period":
+            raise DataError(
+                f"{name} holds dates or times, which have no one numeric meaning. Make a number of "
+                f"it, such as days since the first, or a factor, such as factor({name}.dt.year)."
+            )
+        raise DataError(f"{name} holds {kind} values. Convert it to numbers or to text labels.")
+    return value
+
+
+def role_values(table: Table, role: str, name: str) -> Array:
+    column = table.columns[name]
+    if role == "groups":
+        return _group_keys(column)
+    if not isinstance(column, np.ndarray) and getattr(column, "origin", "") != "logical":
+        check_column(table, name)
+        raise DataError(f"{role} must be numbers, and {name} is not. Convert it.")
+    values: Array = np.ascontiguousarray(as_numbers(column))
+    if role in RULES:
+        rule, remedy = RULES[role]
+        broken = ~rule(values) & ~np.isnan(values)
+        if broken.any():
+            row = broken.argmax()
+            subject = role if name == loose_name(role) else f"{role} ({name})"
+            raise DataError(
+                f"{subject} is {values[row]:g} in {table.row_name(row)}, but {role} {remedy}."
+            )
+    return values
+
+
+def _group_keys(column: Column) -> Array:
+    """A float for each label that is the same in every batch, with NaN for a missing one."""
+    if isinstance(column, np.ndarray) and not abs(column).max(initial=0) >= 2**53:
+        return column.astype(float)
+    if isinstance(column, Factor):
+        hashes = pd.util.hash_array(
+            np.array(list(map(str, column.levels)), object), categorize=False
+        )
+        return column.lookup((hashes >> 2).view(float), np.nan)
+    hashes = pd.util.hash_array(np.asarray(column))
+    return np.where(is_missing(column), np.nan, (hashes >> 2).view(float))
+
+
+def explained_missing(table: Table, owner: Variable | str, column: Column) -> Array:
+    """The rows that are missing because the data are, or because a factor has no level for them."""
+    missing = is_missing(column)
+    if isinstance(owner, str) or owner.expression.is_column or isinstance(column, Factor):
+        return missing
+    inputs = (is_missing(table.columns[name]) for name in owner.expression.columns)
+    deliberate = (
+        "NA" in owner.name or "nan" in owner.name or not owner.is_rowwise or "cut(" in owner.name
+    )
+    return missing if deliberate else missing & np.logical_or.reduce(list(inputs))
+
+
+def check_finite(table: Table, owner: Variable | str, column: Column, ignored: Array) -> None:
+    if isinstance(column, np.ndarray) and (broken := ~np.isfinite(column) & ~ignored).any():
+        row = broken.argmax()
+        inputs = (
+            "" if isinstance(owner, str) or owner.expression.is_column else owner.expression.columns
+        )
+        numbers = [n for n in inputs if isinstance(table.columns[n], np.ndarray)]
+        where = "".join(f", where {name} is {table.columns[name][row]:g}" for name in numbers[:2])
+        raise DataError(
+            f"{getattr(owner, 'name', owner)} is {column[row]} in {table.row_name(row)}{where}"
+            f" ({broken.sum():,} in all). Drop such rows, make them missing, or transform "
+            "the column another way."
+        )
+
+
+def _extents(numbers: Columns, count: int) -> Extents:
+    if not count or not numbers:
+        return Extents(*np.zeros((3, len(numbers))), count)  # type: ignore[call-arg]
+    rows = Rows(count, numbers, Columns([], numbers.rows))
+    rows.is_large = count * len(numbers) > SMALL_CELLS
+    return Memory(rows).extents

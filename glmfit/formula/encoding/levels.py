@@ -1,0 +1,176 @@
+"""A factor's levels: surveyed, frozen, matched against new data, and given contrasts."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from formulaic.transforms import contrasts
+
+from glmfit.design import Coding
+from glmfit.errors import DataError, FormulaError, listing, suggestion
+from glmfit.support.arrays import Array
+from glmfit.support.caching import cached_property
+from glmfit.tables.values import Factor, Label, code_type, sort_key
+
+MOST_LEVELS = 100_000
+MOST_CONTRASTED_LEVELS = 2000
+UNSEEN = -2
+
+
+@dataclass(frozen=True)
+class Seen:
+    """The levels of a factor in some rows. Those of two sets of rows add up."""
+
+    used: list[Label]
+    like: Factor  # with no rows, and with every declared level
+
+    @classmethod
+    def of(cls, factor: Factor, rows: Array | None) -> Seen:
+        declared = factor.levels if factor.origin in ("declared", "logical") else ()
+        return cls(factor.used(rows), replace(factor, codes=np.zeros(0), levels=declared))
+
+    def __add__(self, other: Seen) -> Seen:
+        levels, others = list(self.like.levels), list(other.like.levels)
+        like = self.like if self.used else other.like
+        if levels != others and self.used and other.used:
+            # Batches that declare their levels differently have declared no one order.
+            longer, shorter = sorted((levels, others), key=len, reverse=True)
+            agree = [level for level in longer if level in set(shorter)] == shorter
+            like = (
+                replace(like, levels=longer) if agree else replace(like, levels=(), origin="sorted")
+            )
+        return Seen(list(dict.fromkeys(self.used + other.used)), like)
+
+    def in_order(self, name: str) -> list[Label]:
+        if self.like.origin == "declared":
+            used = set(self.used)
+            levels = [level for level in self.like.levels if level in used]
+        else:
+            mixed = len(set(map(type, self.used))) > 1
+            levels = sorted(self.used, key=sort_key if mixed else None)
+        if self.like.reference is not None:
+            levels.insert(0, levels.pop(_reference(self.like.reference, levels, name)))
+        return levels
+
+
+class Contrast(NamedTuple):
+    """Any coding but the comparison with a reference level."""
+
+    matrix: list[list[float]]
+    suffixes: list[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    labels: list[Label]
+    reference: int = 0
+    contrast: Contrast | None = None
+    is_logical: bool = False
+
+    @classmethod
+    def freeze(cls, name: str, seen: Seen) -> Levels:
+        if seen.like.origin == "logical":
+            return cls([False, True], is_logical=True)
+        if len(seen.used) > MOST_LEVELS:
+            raise too_many_levels(name, len(seen.used))
+        labels, chosen = seen.in_order(name), seen.like.contrast
+        if len(labels) < 2:
+            raise DataError(
+                f"{name} has only one level, {labels[0]!r}, in the rows used, so it can have no "
+                "effect. Remove it from the formula."
+            )
+        if chosen is None:
+            return cls(labels)
+        chosen = contrasts.PolyContrasts if isinstance(chosen, str) and chosen == "poly" else chosen
+        chosen = chosen() if callable(chosen) else chosen
+        if isinstance(chosen, contrasts.TreatmentContrasts):
+            base: Any = chosen.base
+            if not isinstance(base, str | int | float):
+                return cls(labels, len(labels) - 1 if type(chosen) is contrasts.SASContrasts else 0)
+            by_position = base not in labels and base in range(-len(labels), len(labels))
+            return cls(
+                labels, int(base) % len(labels) if by_position else position(base, labels, name)
+            )
+        return cls(labels, contrast=_contrast(name, chosen, labels))
+
+    def coding(self, reduced: bool) -> tuple[Coding, list[str]]:
+        """The contrast matrix, and what each of its columns adds to the factor's name."""
+        count = len(self.labels)
+        if reduced and self.contrast:
+            matrix = np.array(self.contrast.matrix)
+            level, column = matrix.nonzero()
+            return Coding(
+                *matrix.shape, level, column, matrix[level, column]
+            ), self.contrast.suffixes  # type: ignore[call-arg]
+        level = column = np.arange(count - reduced)
+        if not reduced:
+            suffixes = [f"[{text}]" for text in self.labels]
+        else:
+            level = level + (level >= self.reference)
+            suffixes = [""] * 2 if self.is_logical else [f"[T.{text}]" for text in self.labels]
+            del suffixes[self.reference]
+        return Coding(count, len(column), level, column, np.ones(len(column))), suffixes
+
+    @cached_property
+    def _positions(self) -> dict[Label, int]:
+        """By value, and failing that by spelling: the text "3" is the level 3, and the reverse."""
+        spelled: dict[Label, int] = {str(text): k for k, text in enumerate(self.labels)}
+        return spelled | {text: k for k, text in enumerate(self.labels)}
+
+    def match(self, factor: Factor) -> Array:
+        """Codes into these levels: -1 for a missing value, and UNSEEN for another level."""
+        if factor.levels == self.labels or (self.is_logical and factor.origin == "logical"):
+            return factor.codes
+        known = self._positions
+        codes = [known[x] if x in known else known.get(str(x), UNSEEN) for x in factor.levels]
+        return factor.lookup(np.array(codes, code_type(len(self.labels))), -1)
+
+
+def position(level: Any, labels: list[Label], name: str) -> int:
+    for spelling in (labels, list(map(str, labels))):
+        if level in spelling:
+            return spelling.index(level)
+    raise FormulaError(
+        f"{name} has no level {level!r} in the rows used. {suggestion(level, labels)}"
+    )
+
+
+def _reference(ref: Label, labels: list[Label], name: str) -> int:
+    """In R, a number is a position counted from 1, but here it looks like a level."""
+    if type(ref) is not int or not 1 <= ref <= len(labels):
+        return position(ref, labels, name)
+    if str(ref) in map(str, labels) and str(labels[ref - 1]) != str(ref):
+        raise FormulaError(
+            f"In {name}, ref={ref} could mean the level {ref} or, as in R, level number {ref}, "
+            f"which is {labels[ref - 1]}. Put the level in quotes."
+        )
+    return ref - 1
+
+
+def too_many_levels(name: str, count: int) -> DataError:
+    return DataError(
+        f"{name} has {count:,} levels, and the limit is {MOST_LEVELS:,}. If it identifies rows, "
+        "remove it; otherwise merge its rare levels."
+    )
+
+
+def _contrast(name: str, chosen: Any, labels: list[Label]) -> Contrast:
+    if len(labels) > MOST_CONTRASTED_LEVELS:
+        raise FormulaError(
+            f"{name} has {len(labels):,} levels, and contrasts other than Treatment are limited "
+            f"to {MOST_CONTRASTED_LEVELS:,}. Use the default."
+        )
+    try:
+        if not isinstance(chosen, contrasts.Contrasts):
+            chosen = contrasts.CustomContrasts(chosen)
+        matrix = chosen.get_coding_matrix(labels)
+        spelling = chosen.get_factor_format(labels)
+        suffixes = [spelling.format(name="", field=field) for field in matrix.columns]
+        return Contrast(matrix.to_numpy(float).tolist(), suffixes)
+    except (ValueError, TypeError, IndexError):
+        raise FormulaError(
+            f"The contrast in {name} must be Treatment, Sum, Helmert, Diff or Poly, or a matrix "
+            f"with a row for each of the levels {listing(labels)}."
+        ) from None

@@ -1,0 +1,238 @@
+"""A formula frozen against its training data. It holds no rows, and encodes any table alike."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from glmfit.design import Columns, Rows
+from glmfit.design.blocks import SMALL_CELLS
+from glmfit.errors import DataError, FormulaError, listing, suggestion
+from glmfit.formula.encoding.columns import Encoding, ModelColumns
+from glmfit.formula.encoding.frame import (
+    Frame,
+    Recipe,
+    Survey,
+    check_finite,
+    checked,
+    explained_missing,
+    loose_name,
+    numeric_columns,
+    role_values,
+)
+from glmfit.formula.encoding.levels import UNSEEN, Levels, Seen
+from glmfit.formula.encoding.response import Kind, Response
+from glmfit.formula.transforms.scope import as_numbers
+from glmfit.formula.transforms.variable import Variable, check_column, first_cell
+from glmfit.support.arrays import Array
+from glmfit.tables.table import Table
+from glmfit.tables.text import check_text
+from glmfit.tables.values import Basis, Column, Factor, code_type, factorize
+
+# When rows are dropped, up to this many numbers are copied; more are picked anew on each pass.
+MOST_COPIED = 4_000_000
+
+
+class Spec:
+    def __init__(self, recipe: Recipe, encodings: Sequence[Encoding], response: Response) -> None:
+        self.recipe, self.encodings, self.response = recipe, encodings, response
+        self.formula = recipe.formula
+        self.columns = ModelColumns(recipe.formula, encodings)
+        self.layout, self.names = self.columns.layout, self.columns.names
+        if not self.names:
+            raise FormulaError(
+                f"{self.formula.text!r} has no coefficient to estimate. Add a term or an intercept."
+            )
+
+    @classmethod
+    def freeze(
+        cls, recipe: Recipe, survey: Survey, kind: Kind, event: Any, frame: Frame | None = None
+    ) -> Spec:
+        """The frame, if the data are one, lets a message point to a row."""
+        if not survey.count:
+            emptiest = getattr(frame, "emptiest", None)
+            blame = f", most of all in {getattr(emptiest, 'name', emptiest)}" if emptiest else ""
+            cause = f"each has a missing value{blame}" if survey.dropped else "the data have none"
+            raise DataError(
+                f"No rows are left to fit: {cause}. Check the columns that the model uses."
+            )
+        for variable, seen in zip(
+            recipe.everything, [survey.response, *survey.variables], strict=False
+        ):
+            if (
+                isinstance(seen, Seen)
+                and seen.like.origin == "text"
+                and variable.expression.is_column
+            ):
+                _check_labels(variable, seen, frame)
+        encodings = [
+            Levels.freeze(variable.name, seen) if isinstance(seen, Seen) else seen
+            for variable, seen in zip(recipe.variables, survey.variables, strict=True)
+        ]
+        return cls(
+            recipe, encodings, Response.freeze(recipe.response.name, kind, survey.response, event)
+        )
+
+    def encode(self, frame: Frame) -> Rows:
+        """The complete rows, with their response and weights."""
+        rows, _ = self.predictors(frame.table, frame.values, frame.kept)
+        roles = frame.roles
+        rows.offset = _total_offset(frame.offsets, roles)
+        rows.y, rows.trials = self.response.encode(frame.response)
+        rows.frequency, rows.group = roles.get("freq_weights"), roles.get("groups")
+        weights = [w for w in (roles.get("weights"), rows.frequency, rows.trials) if w is not None]
+        rows.weight = reduce(np.multiply, weights) if weights else None
+        if frame.kept is not None:
+            rows = rows.select(frame.kept)
+            rows.position, rows.codes = frame.kept, rows.codes.compacted()
+            if rows.count * len(rows.numbers) <= MOST_COPIED:
+                rows.numbers = rows.numbers.compacted()
+        return rows
+
+    def needed(
+        self, names: Sequence[str], given: dict[str, Any], with_response: bool = False
+    ) -> list[str]:
+        """The columns to read from new data. `given` holds values for roles such as the offset."""
+        roles, given = self.recipe.roles, {role: v for role, v in given.items() if v is not None}
+        for role in given.keys() - roles.keys():
+            raise DataError(f"The model was fitted without {role}=, so leave it out here too.")
+        kept = {role: name for role, name in roles.items() if role not in given}
+        needed = (
+            replace(self.recipe, roles=kept).columns(not with_response)
+            if given
+            else self.recipe.columns(not with_response)
+        )
+        needed += [values for values in given.values() if isinstance(values, str)]
+        for name in sorted(set(needed).difference(names)):
+            for role in (role for role in roles if name == loose_name(role)):
+                raise DataError(
+                    f"The model was fitted with {role}= given as values. Pass {role}= here too, "
+                    "with one value for each new row."
+                )
+            raise DataError(f"The new data have no column {name!r}. {suggestion(name, names)}")
+        return list(dict.fromkeys(needed))
+
+    def new_table(self, data: Any, given: dict[str, Any], with_response: bool = False) -> Table:
+        table = Table.of(data)
+        table = table.read(self.needed(table.names, given, with_response), keep=False)
+        supplied = {
+            self.recipe.roles[role]: (role, v) for role, v in given.items() if v is not None
+        }
+        for name, (role, values) in supplied.items():
+            if isinstance(values, str):
+                table.columns[name] = table.columns[values]
+            else:
+                table.attach(name, values, role)
+        return table
+
+    def encode_new(self, table: Table, allow_unseen: bool = False) -> tuple[Rows, Array | None]:
+        """Every row, and a mask of those that have no level. A missing number stays NaN."""
+        recipe = self.recipe
+        values = [checked(variable, variable.evaluate(table)) for variable in recipe.variables]
+        rows, unknown = self.predictors(table, values, None, allow_unseen)
+        roles = {
+            role: role_values(table, role, name)
+            for role, name in recipe.roles.items()
+            if role in ("offset", "exposure")
+        }
+        rows.offset = _total_offset([v.evaluate(table) for v in recipe.offsets], roles)
+        return rows, unknown
+
+    def check_new(self, table: Table) -> None:
+        """Explain a prediction that is not finite, unless missing values do."""
+        for variable in (*self.recipe.variables, *self.recipe.offsets):
+            for x in numeric_columns(variable.evaluate(table)):
+                check_finite(table, variable, x, explained_missing(table, variable, x))
+
+    def predictors(
+        self,
+        table: Table,
+        values: list[Column],
+        kept: Array | None = None,
+        allow_unseen: bool = False,
+    ) -> tuple[Rows, Array | None]:
+        numbers: list[Array] = []
+        codes, unknown = {}, None
+        for v, (value, encoding) in enumerate(zip(values, self.encodings, strict=True)):
+            if encoding == () and isinstance(value, np.ndarray):
+                numbers.append(value)
+            elif not isinstance(encoding, Levels):
+                numbers += self._numbers(v, value, table)
+            else:
+                factor = value if isinstance(value, Factor) else factorize(value, "sorted")
+                codes[v] = encoding.match(factor)
+                if codes[v].min(initial=0) < 0:
+                    used = slice(None) if kept is None else kept
+                    if not allow_unseen and (codes[v][used] == UNSEEN).any():
+                        raise self._unseen(v, factor, codes[v] == UNSEEN, table)
+                    unknown = codes[v] < 0 if unknown is None else unknown | (codes[v] < 0)
+                    codes[v] = np.maximum(codes[v], 0)
+        for chosen in self.columns.products:
+            numbers.append(
+                reduce(np.multiply, (numbers[j].astype(float, copy=False) for j in chosen))
+            )
+        crossed = [self._cross(factors, codes) for factors in self.columns.crossings]
+        everything = slice(0, table.count)
+        rows = Rows(table.count, Columns(numbers, everything), Columns(crossed, everything))
+        rows.is_large = table.count * self.layout.cells > SMALL_CELLS
+        return rows, unknown
+
+    def _numbers(self, v: int, value: Column, table: Table) -> Sequence[Array]:
+        variable, labels = self.recipe.variables[v], self.encodings[v]
+        if isinstance(value, Basis) and tuple(value.labels) == labels:
+            return value.columns
+        if (
+            isinstance(value, Factor)
+            and not labels
+            and (value.origin == "logical" or not value.levels)
+        ):
+            return [value.lookup(np.array(value.levels, float), np.nan)]
+        for name in variable.expression.columns:
+            check_column(table, name)
+        raise DataError(f"{variable.name} was numeric in training, but is not here. Convert it.")
+
+    def _cross(self, factors: tuple[int, ...], codes: dict[int, Array]) -> Array:
+        if len(factors) == 1:
+            return codes[factors[0]]
+        sizes = [len(self.levels(v).labels) for v in factors]
+        crossed: Array = codes[factors[0]].astype(code_type(prod(sizes)))
+        for k, v in enumerate(factors[1:], 1):
+            crossed += codes[v].astype(crossed.dtype) * prod(sizes[:k])
+        return crossed
+
+    def levels(self, v: int) -> Levels:
+        encoding = self.encodings[v]
+        assert isinstance(encoding, Levels)
+        return encoding
+
+    def _unseen(self, v: int, factor: Factor, unseen: Array, table: Table) -> DataError:
+        strangers = [factor.levels[k] for k in np.unique(factor.codes[unseen])]
+        return DataError(
+            f"{self.recipe.variables[v].name} has levels that the fit never saw: "
+            f"{listing(strangers)}, first in {table.row_name(unseen.argmax())}. It knows "
+            f"{listing(self.levels(v).labels)}. Recode them. Fit.predict can give NaN "
+            "for them instead, with unseen='nan'."
+        )
+
+
+def _check_labels(variable: Variable, seen: Seen, frame: Frame | None) -> None:
+    name = variable.expression.columns[0]
+
+    def locate(labels: set[Any]) -> str:
+        if frame is None:
+            return repr(min(labels))
+        return first_cell(frame.table, frame.table.columns[name], labels)  # type: ignore[arg-type]
+
+    check_text(name, seen.used, locate)
+
+
+def _total_offset(terms: Sequence[Column], roles: dict[str, Array]) -> Array | None:
+    parts = [as_numbers(term) for term in terms]
+    parts += [roles["offset"]] if "offset" in roles else []
+    parts += [np.log(roles["exposure"])] if "exposure" in roles else []
+    return reduce(np.add, parts) if parts else None

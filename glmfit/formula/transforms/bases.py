@@ -1,0 +1,128 @@
+"""Centring, polynomials and splines, equal to R's. Each is fixed by the training data."""
+
+from typing import Any
+
+import numpy as np
+
+from glmfit.formula.transforms.scope import Scope, as_count, as_vector
+from glmfit.formula.transforms.statistics import Moments, Quantiles
+from glmfit.support.arrays import Array
+from glmfit.tables.values import Basis
+
+MOST_DEGREE = 25
+MOST_DF = 1000
+
+
+def scale(scope: Scope, x: Any, center: Any = True, scale: Any = True, ddof: int = 1) -> Array:
+    x = as_vector(x)
+    moments = scope.learn(Moments(), x)
+    (mean,), (count, squares) = moments["centres"], moments["squares"]
+    centre = mean if center is True else float(center)
+    if scale is True:
+        scale = np.sqrt((squares + count * (mean - centre) ** 2) / max(count - ddof, 1))
+        if not scale > 1e-14 * abs(mean):
+            raise ValueError("the column is constant, so it has no scale")
+    return (x - centre) / (scale or 1.0)
+
+
+def center(scope: Scope, x: Any) -> Array:
+    return scale(scope, x, scale=False)
+
+
+def standardize(
+    scope: Scope, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0
+) -> Array:
+    return scale(scope, x, center, rescale, ddof)
+
+
+def poly(scope: Scope, x: Any, *rest: Any, degree: Any = 1, raw: bool = False) -> Basis:
+    if any(isinstance(other, np.ndarray) for other in rest):
+        raise TypeError("it takes one column; for a surface, write poly(x, 2) * poly(z, 2)")
+    degree, raw = rest + (degree, raw)[len(rest) :]
+    x, degree = as_vector(x), as_count(degree, "degree", MOST_DEGREE)
+    if raw:
+        return Basis.numbered([x**power for power in range(1, degree + 1)])
+    moments = scope.learn(Moments(degree), x)
+    centres, squares = moments["centres"], moments["squares"]
+    if not all(
+        squares[k + 1] > 1e-20 * squares[k] * squares[1] / squares[0] for k in range(degree)
+    ):
+        raise ValueError("degree must be less than the number of distinct values")
+    before, current, columns = np.zeros(len(x)), np.ones(len(x)), []
+    for k, centre in enumerate(centres):
+        ratio = squares[k] / squares[k - 1] if k else 0.0
+        before, current = current, (x - centre) * current - ratio * before
+        columns.append(current / np.sqrt(squares[k + 1]))
+    return Basis.numbered(columns)
+
+
+def bs(
+    scope: Scope,
+    x: Any,
+    df: Any = None,
+    knots: Any = None,
+    degree: Any = 3,
+    intercept: bool = False,
+    boundary_knots: Any = None,
+    *,
+    include_intercept: bool = False,
+    lower_bound: float | None = None,
+    upper_bound: float | None = None,
+) -> Basis:
+    """B-splines. Beyond the boundary knots, the end polynomials continue."""
+    x, degree = as_vector(x), as_count(degree, "degree", MOST_DEGREE)
+    first = 0 if intercept or include_intercept else 1
+    ends = (lower_bound, upper_bound) if boundary_knots is None else boundary_knots
+    knots = _knots(scope, x, df, knots, ends, degree, degree + 1 - first)
+    spline = _spline(knots, np.eye(len(knots) - degree - 1)[:, first:], degree)
+    return Basis.numbered(np.ascontiguousarray(spline(x).T), first)
+
+
+def ns(
+    scope: Scope,
+    x: Any,
+    df: Any = None,
+    knots: Any = None,
+    intercept: bool = False,
+    boundary_knots: Any = None,
+) -> Basis:
+    """Natural cubic splines, which are straight beyond the boundary knots."""
+    x, first = as_vector(x), 0 if intercept else 1
+    knots = _knots(scope, x, df, knots, boundary_knots or (None, None), 3, 2 - first)
+    ends, splines = knots[[0, -1]], np.eye(len(knots) - 4)[:, first:]
+    # The combinations of B-splines with no curvature at either end.
+    straight = np.linalg.qr(_spline(knots, splines, 3)(ends, 2).T, mode="complete").Q[:, 2:]
+    spline, inside = _spline(knots, splines @ straight, 3), np.clip(x, *ends)
+    columns = spline(inside)
+    beyond = np.flatnonzero(abs(x - inside) > 0)
+    columns[beyond] += (x - inside)[beyond, None] * spline(inside[beyond], 1)
+    return Basis.numbered(np.ascontiguousarray(columns.T))
+
+
+def _spline(knots: Array, coefficients: Array, degree: int) -> Any:
+    from scipy.interpolate import BSpline  # slow to import
+
+    return BSpline(knots, coefficients, degree)
+
+
+def _knots(
+    scope: Scope, x: Array, df: Any, inner: Any, ends: Any, degree: int, least_df: int
+) -> Array:
+    count = 0 if df is None or inner is not None else as_count(df, "df", MOST_DF) - least_df
+    if count < 0:
+        raise ValueError(f"df must be at least {least_df}")
+    low, high = (
+        sign * np.inf if end is None else end for sign, end in zip((-1, 1), ends, strict=True)
+    )
+    within = x if np.isinf([low, high]).all() else np.where((x >= low) & (x <= high), x, np.nan)
+    least, *quantiles, greatest = scope.learn(
+        Quantiles(tuple(np.linspace(0, 1, count + 2))), within
+    )
+    low, high = least if np.isinf(low) else low, greatest if np.isinf(high) else high
+    inner = np.sort(np.atleast_1d(np.asarray(quantiles if inner is None else inner, float)))
+    if not low < high or (inner <= low).any() or (inner >= high).any():
+        raise ValueError(
+            f"its knots {inner.tolist()} must lie strictly between {low:g} and {high:g}; "
+            "lower df, or give knots= yourself"
+        )
+    return np.concatenate([[low] * (degree + 1), inner, [high] * (degree + 1)])

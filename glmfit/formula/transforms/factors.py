@@ -1,0 +1,100 @@
+"""Formula functions that make factors."""
+
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from glmfit.errors import listing
+from glmfit.formula.transforms.scope import Scope, as_count, as_vector
+from glmfit.formula.transforms.statistics import Quantiles
+from glmfit.tables.values import Basis, Factor, code_type, factorize, label
+
+MOST_BINS = 10_000
+
+
+def factor(x: Any, levels: Any = None, labels: Any = None, ordered: bool = False) -> Factor:
+    if isinstance(x, Basis) or np.ndim(getattr(x, "codes", x)) != 1:
+        raise TypeError("its first argument must be one column")
+    made = x if isinstance(x, Factor) else factorize(x, "sorted")
+    if made.origin == "logical" and labels is not None and levels is None:
+        levels = made.levels
+    if made.origin in ("text", "logical"):
+        made = replace(made, origin="sorted")
+    if levels is not None:
+        positions = {label(level): k for k, level in enumerate(levels)}
+        codes = made.lookup([positions.get(level, -2) for level in made.levels], -1)
+        if (codes == -2).any():
+            strays = [made.levels[k] for k in np.unique(made.codes[codes == -2])]
+            raise ValueError(f"levels= leaves out {listing(strays)}; add them, or drop their rows")
+        made = Factor(codes.astype(code_type(len(positions))), list(positions), "declared")
+    if labels is not None:
+        if levels is None or len(set(labels)) != len(made.levels):
+            raise ValueError("labels= needs levels=, and a different label for each level")
+        made = replace(made, levels=[label(text) for text in labels])
+    return replace(made, contrast="poly") if ordered else made
+
+
+def ordered(x: Any, levels: Any = None, labels: Any = None) -> Factor:
+    return factor(x, levels, labels, ordered=True)
+
+
+def with_contrast(
+    x: Any, contrast: Any = None, *, contrasts: Any = None, levels: Any = None
+) -> Factor:
+    return replace(factor(x, levels), contrast=contrasts if contrast is None else contrast)
+
+
+def relevel(x: Any, ref: Any) -> Factor:
+    return replace(factor(x), reference=label(ref))
+
+
+def cut(
+    scope: Scope,
+    x: Any,
+    breaks: Any,
+    labels: Any = None,
+    include_lowest: bool = False,
+    right: bool = True,
+    dig_lab: int = 3,
+) -> Any:
+    """As in R, a value outside the breaks is missing."""
+    x = as_vector(x)
+    if np.ndim(breaks) == 0:
+        low, high = scope.learn(Quantiles((0, 1)), x)
+        breaks = np.linspace(low, high, as_count(breaks, "breaks", MOST_BINS) + 1)
+        breaks[[0, -1]] += np.array([-1, 1]) * (high - low) / 1000
+    breaks = np.sort(np.asarray(breaks, float))
+    if len(breaks) < 2 or not (breaks[1:] > breaks[:-1]).all():
+        raise ValueError(f"its breaks {listing(breaks, 12)} must be two or more, and all differ")
+    codes = np.searchsorted(breaks, x, "left" if right else "right") - 1
+    codes[codes == len(breaks) - 1] = -1
+    if include_lowest:
+        codes[x == breaks[0 if right else -1]] = 0 if right else len(breaks) - 2
+    if labels is False:
+        return np.where(codes < 0, np.nan, codes + 1.0)
+    labels = _intervals(breaks, right, include_lowest, dig_lab) if labels is None else labels
+    if len(set(labels)) != len(breaks) - 1:
+        raise ValueError(f"it needs {len(breaks) - 1} different labels, one for each interval")
+    return Factor(codes.astype(code_type(len(labels))), list(map(label, labels)), "declared")
+
+
+def qcut(scope: Scope, x: Any, q: Any, labels: Any = None) -> Any:
+    """Bins of about equal counts. The outer two are open, so every new value has a bin."""
+    shares = np.linspace(0, 1, as_count(q, "q", MOST_BINS) + 1) if np.ndim(q) == 0 else q
+    inner = np.unique(scope.learn(Quantiles(tuple(shares[1:-1])), x))
+    return cut(scope, x, [-np.inf, *inner, np.inf], labels)
+
+
+def _intervals(breaks: Any, right: bool, include_lowest: bool, digits: int) -> list[str]:
+    while len(set(ends := [f"{end + 0:.{digits}g}".replace("inf", "Inf") for end in breaks])) < len(
+        breaks
+    ):
+        digits += 1
+    names = [f"({a},{b}]" if right else f"[{a},{b})" for a, b in pairwise(ends)]
+    if include_lowest and right:
+        names[0] = "[" + names[0][1:]
+    elif include_lowest:
+        names[-1] = names[-1][:-1] + "]"
+    return names

@@ -1,0 +1,207 @@
+"""The functions and constants that every formula knows."""
+
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from formulaic.transforms import contrasts
+from scipy import special
+
+from glmfit.formula.transforms import bases, factors
+from glmfit.formula.transforms.scope import Scope, as_count, as_numbers, as_vector
+from glmfit.formula.transforms.statistics import Moments, Quantiles
+from glmfit.tables.text import PLAIN_NUMBER
+from glmfit.tables.values import Basis, Factor, from_pandas, is_missing, logical, masked, to_pandas
+
+
+def _mean(scope: Scope, x: Any, na_rm: bool = True) -> float:
+    return scope.learn(Moments(), x)["centres"][0]
+
+
+def _sum(scope: Scope, x: Any, na_rm: bool = True) -> float:
+    moments = scope.learn(Moments(), x)
+    return moments["centres"][0] * moments["squares"][0]
+
+
+def _variance(scope: Scope, x: Any, na_rm: bool = True, ddof: int = 1) -> float:
+    count, squares = scope.learn(Moments(), x)["squares"]
+    return squares / (count - ddof)
+
+
+def _sd(scope: Scope, x: Any, na_rm: bool = True, ddof: int = 1) -> float:
+    return float(np.sqrt(_variance(scope, x, ddof=ddof)))
+
+
+def _quantile(
+    scope: Scope, x: Any, probs: Any = (0, 0.25, 0.5, 0.75, 1), na_rm: bool = True
+) -> Any:
+    shares = np.atleast_1d(np.asarray(probs, float))
+    if not ((shares >= 0) & (shares <= 1)).all():
+        raise ValueError("its probabilities must be between 0 and 1")
+    quantiles = scope.learn(Quantiles(tuple(shares)), x)
+    return quantiles if np.ndim(probs) else quantiles[0]
+
+
+def _quantile_at(share: float) -> Callable[..., Any]:
+    return lambda scope, x, na_rm=True: _quantile(scope, x, share)
+
+
+def _combine(*parts: Any) -> list[Any]:
+    return [item for part in parts for item in (part if isinstance(part, list) else [part])]
+
+
+def _seq(start: float, to: float, by: float = 1, length_out: Any = None) -> list[float]:
+    if length_out is not None:
+        return np.linspace(start, to, as_count(length_out, "length.out", 100_000)).tolist()
+    by = by if start <= to else -abs(by)
+    steps = as_count(int((to - start) / by + 1e-10) + 1, "its length", 100_000)
+    return [start + by * step for step in range(steps)]
+
+
+def _log(x: Any, base: float | None = None) -> Any:
+    return np.log(as_numbers(x)) / (1 if base is None else np.log(base))
+
+
+def _round(x: Any, digits: int = 0) -> Any:
+    return np.round(as_numbers(x), int(digits))
+
+
+def _extreme(choose: np.ufunc, *values: Any) -> Any:
+    return reduce(choose, map(as_numbers, values))
+
+
+def _clip(x: Any, lower: Any = None, upper: Any = None) -> Any:
+    return np.clip(as_numbers(x), lower, upper)
+
+
+def _ifelse(test: Any, yes: Any, no: Any) -> Any:
+    test = as_vector(test)
+    yes, no = (
+        np.asarray(to_pandas(v), object if _is_text(v) else float) for v in map(_plain, (yes, no))
+    )
+    return masked(from_pandas(pd.Series(np.where(test != 0, yes, no))), np.isnan(test))
+
+
+def _plain(value: Any) -> Any:
+    return as_numbers(value) if getattr(value, "origin", None) == "logical" else value
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str | Factor)
+
+
+def _as_numeric(x: Any) -> Any:
+    if isinstance(x, Factor) and x.origin != "logical":
+        if x.origin != "text" or not all(
+            PLAIN_NUMBER.fullmatch(str(text).strip()) for text in x.levels
+        ):
+            raise TypeError(
+                "labels have no one numeric value; give each its score with .map({...})"
+            )
+        return x.lookup([float(level) for level in x.levels], np.nan)
+    return as_numbers(x)
+
+
+def _cbind(*columns: Any) -> Basis:
+    return Basis.numbered(np.broadcast_arrays(*map(as_numbers, columns)))
+
+
+def _treatment(reference: Any = None, *, base: Any = None) -> Any:
+    chosen = base if reference is None else reference
+    return contrasts.TreatmentContrasts(*([] if chosen is None else [chosen]))
+
+
+# These take the scope first, and learn from the training data.
+LEARNING: dict[str, Callable[..., Any]] = {
+    "scale": bases.scale,
+    "center": bases.center,
+    "standardize": bases.standardize,
+    "poly": bases.poly,
+    "bs": bases.bs,
+    "ns": bases.ns,
+    "cut": factors.cut,
+    "qcut": factors.qcut,
+    "sd": _sd,
+    "std": _sd,
+    "var": _variance,
+    "mean": _mean,
+    "sum": _sum,
+    "quantile": _quantile,
+    "median": _quantile_at(0.5),
+    "min": _quantile_at(0),
+    "max": _quantile_at(1),
+}
+SUMMARY_METHODS = ("std", "var", "mean", "sum", "quantile", "median", "min", "max")
+LEARNING |= {
+    f"np.{nan}{name}": partial(LEARNING[name], ddof=0) if name in ("std", "var") else LEARNING[name]
+    for name in SUMMARY_METHODS
+    for nan in ("", "nan")
+}
+
+AS_IN_NUMPY = "exp expm1 log1p log2 log10 sqrt abs sign sin cos tan tanh floor trunc".split()
+ELEMENTWISE: dict[str, Callable[..., Any]] = {
+    **{name: getattr(np, name) for name in AS_IN_NUMPY},
+    **{f"np.{name}": value for name, value in vars(np).items() if isinstance(value, np.ufunc)},
+    "ceiling": np.ceil,
+    "atan": np.arctan,
+    "asin": np.arcsin,
+    "asinh": np.arcsinh,
+    "plogis": special.expit,
+    "qlogis": special.logit,
+    "pnorm": special.ndtr,
+    "qnorm": special.ndtri,
+    "log": _log,
+    "round": _round,
+    "np.round": _round,
+    "np.clip": _clip,
+    "pmin": partial(_extreme, np.minimum),
+    "pmax": partial(_extreme, np.maximum),
+    "ifelse": _ifelse,
+    "np.where": _ifelse,
+    "is.na": lambda x: logical(is_missing(x)),
+    "np.isnan": lambda x: logical(is_missing(x)),
+    "as.numeric": _as_numeric,
+    "as.integer": lambda x: np.trunc(_as_numeric(x)),
+    "I": lambda x: x,
+    "offset": as_numbers,
+    "cbind": _cbind,
+    "c": _combine,
+    "seq": _seq,
+    "factor": factors.factor,
+    "as.factor": factors.factor,
+    "ordered": factors.ordered,
+    "relevel": factors.relevel,
+    "C": factors.with_contrast,
+}
+
+CONTRASTS: dict[str, Callable[..., Any]] = {
+    "Treatment": _treatment,
+    "contr.treatment": _treatment,
+    "contr.SAS": contrasts.SASContrasts,
+    **dict.fromkeys(("Sum", "contr.sum"), contrasts.SumContrasts),
+    **dict.fromkeys(("Helmert", "contr.helmert"), contrasts.HelmertContrasts),
+    **dict.fromkeys(("Poly", "contr.poly"), contrasts.PolyContrasts),
+    **dict.fromkeys(("Diff", "contr.diff"), contrasts.DiffContrasts),
+}
+
+CONSTANTS: dict[str, Any] = {
+    "TRUE": True,
+    "FALSE": False,
+    "T": True,
+    "F": False,
+    "NULL": None,
+    "NA": np.nan,
+    "Inf": np.inf,
+    "pi": np.pi,
+    "np.inf": np.inf,
+    "np.pi": np.pi,
+    "np.e": np.e,
+    "np.nan": np.nan,
+    "float": float,
+    "int": int,
+    "str": str,
+    "bool": bool,
+}
+KNOWN: dict[str, Any] = {**LEARNING, **ELEMENTWISE, **CONTRASTS, **CONSTANTS}

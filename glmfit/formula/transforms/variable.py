@@ -1,0 +1,202 @@
+"""An expression bound to the names that it uses, and to what it has learned."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+from collections.abc import Iterator, Mapping
+from copy import deepcopy
+from dataclasses import dataclass, field
+from datetime import date, timedelta
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from formulaic.transforms.contrasts import Contrasts
+
+from glmfit.errors import DataError, FormulaError, GlmfitError, suggestion
+from glmfit.formula.parsing.syntax import Expression, dotted_name
+from glmfit.formula.parsing.terms import unknown_column
+from glmfit.formula.transforms.interpreter import Interpreter
+from glmfit.formula.transforms.library import CONSTANTS, CONTRASTS, KNOWN, LEARNING, SUMMARY_METHODS
+from glmfit.formula.transforms.scope import NotNumericError, Scope, UnlearnedError
+from glmfit.support.arrays import Array, spread
+from glmfit.tables.table import Table
+from glmfit.tables.text import check_text
+from glmfit.tables.values import COLUMN_TYPES, Basis, Column, Factor, Label, select, to_pandas
+
+MODULES = {"np": np, "numpy": np, "pd": pd}
+LONGEST_CONSTANT = 10_000
+
+
+@dataclass(eq=False)
+class Variable:
+    expression: Expression
+    borrowed: dict[str, Any] = field(default_factory=dict)  # the caller's functions and constants
+    learned: list[Any] = field(default_factory=list)
+    is_rowwise: bool = True  # false if a row's value depends on other rows, in a way not learned
+
+    @classmethod
+    def bind(
+        cls, expression: Expression, caller: Mapping[str, Any], names: tuple[str, ...]
+    ) -> Variable:
+        if expression.is_column:
+            return cls(expression)
+        called = {id(node.func) for node in ast.walk(expression.tree) if isinstance(node, ast.Call)}
+        borrowed = {}
+        for name, node in free_names(expression.tree):
+            value = _resolve(name, caller, id(node) in called, names)
+            if value is not KNOWN.get(name, node):
+                borrowed[name] = value
+        if not expression.columns:
+            for name in (name for name, value in borrowed.items() if not callable(value)):
+                raise unknown_column(name, names)
+            raise FormulaError(f"{expression.text!r} uses no column of the data. Remove it.")
+        return cls(expression, borrowed)
+
+    @property
+    def name(self) -> str:
+        return self.expression.text
+
+    @property
+    def may_learn(self) -> bool:
+        """Whether it may still have something to learn: each call learns at most one thing."""
+        return len(self.learned) < sum(map(self._learns, self._called()))
+
+    def _called(self) -> Iterator[ast.expr]:
+        return (node.func for node in ast.walk(self.expression.tree) if isinstance(node, ast.Call))
+
+    def _learns(self, function: ast.expr) -> bool:
+        name = dotted_name(function)
+        if name is None:
+            return getattr(function, "attr", "") in SUMMARY_METHODS
+        return name in LEARNING and name not in self.borrowed
+
+    @property
+    def calls_unknown(self) -> bool:
+        """Whether it calls a pandas method or the caller's function, which might do anything."""
+        return any(
+            not self._learns(function)
+            and (name is None or not isinstance(self.borrowed.get(name, np.add), np.ufunc))
+            for function in self._called()
+            for name in [dotted_name(function)]
+        )
+
+    def evaluate(self, table: Table, is_whole: bool = False, counts: Array | None = None) -> Column:
+        """`is_whole` says that the table is all the training data, so that it may be learned."""
+        if self.expression.is_column:
+            return table.columns[self.expression.columns[0]]
+        if not self.is_rowwise:
+            raise FormulaError(
+                f"In {self.name}, a row's value depends on the other rows, so it cannot be "
+                "computed for new data. Compute it as a column first, or use scale(), center(), "
+                "mean() and the like, which remember the training data."
+            )
+        interpreter = self._interpreter(table, Scope(self.learned, is_whole, counts))
+        value = self._run(interpreter, table)
+        if is_whole and self.calls_unknown:
+            self.is_rowwise = self.agrees_on_parts(table, value)
+        return value
+
+    def agrees_on_parts(self, table: Table, value: Column) -> bool:
+        """Whether a few rows by themselves get the values that they got among all."""
+        several = spread(table.count, min(60, table.count - 1))[::-1]
+        for rows in (several, *several[:: max(len(several) // 3, 1), None]):
+            part = table.select(rows)
+            try:
+                alone = self._run(self._interpreter(part, Scope(self.learned, False)), part)
+            except (GlmfitError, UnlearnedError):
+                return False
+            if len(rows) and not _same(alone, select(value, rows)):
+                return False
+        return True
+
+    def _interpreter(self, table: Table, scope: Scope) -> Interpreter:
+        columns = [table.columns[name] for name in self.expression.columns]
+        return Interpreter(columns, self.borrowed, scope)
+
+    def _run(self, interpreter: Interpreter, table: Table) -> Column:
+        try:
+            with np.errstate(all="ignore"):
+                value = interpreter.visit(self.expression.tree)
+        except UnlearnedError:
+            raise
+        except NotNumericError as error:
+            for name in self.expression.columns:
+                check_column(table, name)
+            raise DataError(f"Cannot compute {self.name}: {error}. Give it numbers.") from None
+        except Exception as error:
+            cause = str(error).rstrip(".") or type(error).__name__
+            raise FormulaError(f"Cannot compute {self.name}: {cause}.") from (
+                error if self.borrowed else None
+            )
+        if not isinstance(value, COLUMN_TYPES) or len(value) != table.count:
+            raise FormulaError(f"{self.name} must give one value for each row, and does not.")
+        return value
+
+
+def check_column(table: Table, name: str) -> None:
+    """Raise the error that explains a text column, if it holds numbers or the like."""
+    column = table.columns[name]
+    if isinstance(column, Factor) and column.origin == "text":
+        check_text(name, column.levels, lambda labels: first_cell(table, column, labels))
+
+
+def first_cell(table: Table, column: Factor, labels: set[Label]) -> str:
+    row = column.lookup([level in labels for level in column.levels], False).argmax()
+    return f"{column.levels[column.codes[row]]!r} in {table.row_name(row)}"
+
+
+def free_names(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
+    if isinstance(node, ast.expr) and (name := dotted_name(node)):
+        yield name, node
+    else:
+        for child in ast.iter_child_nodes(node):
+            yield from free_names(child)
+
+
+def _resolve(name: str, caller: Mapping[str, Any], is_called: bool, names: tuple[str, ...]) -> Any:
+    """What the caller wrote comes first, then the built-in names, then what the caller imported."""
+    root, *attributes = name.split(".")
+    own = caller.get(name)
+    if name in KNOWN:
+        is_own = getattr(own, "__module__", None) == caller.get("__name__", "") and callable(own)
+        is_number = isinstance(own, int | float | list | tuple | np.generic | np.ndarray)
+        if not (is_own if is_called else is_number):
+            if not is_called and name not in CONSTANTS and name not in CONTRASTS:
+                raise unknown_column(name, names)
+            return KNOWN[name]
+    try:
+        start = caller[root] if root in caller else MODULES.get(root) or getattr(builtins, root)
+        value = reduce(getattr, attributes, start)
+    except AttributeError:
+        if not is_called or (
+            attributes and root not in caller and root not in (*MODULES, "as", "is")
+        ):
+            raise unknown_column(root if is_called else name, names) from None
+        known = [other for other in KNOWN if "np." not in other or "np." in name]
+        raise FormulaError(f"There is no function {name!r}. {suggestion(name, known)}") from None
+    if callable(value) and (is_called or root in caller or attributes):
+        return value
+    return _constant(name, value, names)
+
+
+def _constant(name: str, value: Any, names: tuple[str, ...]) -> Any:
+    """A copy, so that the model does not change when the caller's variable does."""
+    if isinstance(value, np.ndarray | np.generic | tuple | range | set | list):
+        listed = value.tolist() if isinstance(value, np.ndarray | np.generic) else list(value)
+        if np.size(np.asarray(listed, object)) <= LONGEST_CONSTANT:
+            return listed
+    elif value is None or isinstance(value, str | int | float | date | timedelta):
+        return value
+    elif isinstance(value, dict | Contrasts):
+        return deepcopy(value)
+    raise unknown_column(name, names)
+
+
+def _same(first: Column, second: Column) -> bool:
+    a, b = (np.asarray(to_pandas(column)) for column in (first, second))
+    if isinstance(first, np.ndarray | Basis) and isinstance(second, np.ndarray | Basis):
+        return a.shape == b.shape and bool(np.allclose(a, b, rtol=1e-9, atol=0, equal_nan=True))
+    return bool((a.astype(str) == b.astype(str)).all())

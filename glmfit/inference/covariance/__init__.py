@@ -1,0 +1,1 @@
+"""The covariance of the estimates, and the ways to estimate it."""

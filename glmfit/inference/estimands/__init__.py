@@ -1,0 +1,1 @@
+"""Means of predictions and their contrasts, with errors by the delta method."""

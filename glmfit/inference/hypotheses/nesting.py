@@ -1,0 +1,76 @@
+"""Whether two fits can be compared by their likelihoods."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from glmfit.chunks import Memory
+from glmfit.data import Training
+from glmfit.data.training import InMemory, joined
+from glmfit.design import Rows
+from glmfit.errors import DataError, ModelError
+from glmfit.fitting import Estimate
+from glmfit.fitting.rank import least_squares
+from glmfit.inference.model import Model
+
+Fitted = tuple[Model, Training, Estimate]
+
+
+def check_nested(small: Fitted, large: Fitted) -> None:
+    (a, a_data, _), (b, b_data, _) = small, large
+    families = [
+        ("negative_binomial" if m.theta else repr(m.family.family), m.family.link.mean_expr)
+        for m in (a, b)
+    ]
+    if families[0] != families[1]:
+        raise ModelError(
+            "The fits differ in family or link, so they are not nested. Compare their AIC."
+        )
+    if not _same_rows(a_data, b_data):
+        raise DataError(
+            f"The fits do not use the same rows, responses and weights ({a.nobs:,} and {b.nobs:,} "
+            "rows). Drop the rows with missing values first, and fit both to what is left."
+        )
+    if a.rank == b.rank or not _spans(large, small):
+        raise ModelError(
+            f"{a.spec.formula.text!r} is not nested in {b.spec.formula.text!r} as a smaller model, "
+            "so a likelihood-ratio test does not apply. Compare their AIC."
+        )
+
+
+def _same_rows(a: Training, b: Training) -> bool:
+    if not (isinstance(a, InMemory) and isinstance(b, InMemory)):
+        return a.source.count == b.source.count and np.allclose(
+            a.source.totals[:4], b.source.totals[:4], rtol=1e-10, atol=0
+        )
+    first, second = a.source.rows, b.source.rows
+    return np.array_equal(first.t, second.t) and np.array_equal(first.weights, second.weights)
+
+
+def _spans(large: Fitted, small: Fitted) -> bool:
+    """Whether the large model can reproduce a random linear predictor of the small one."""
+    (a, a_data, a_fit), (b, b_data, b_fit) = small, large
+    if not (isinstance(a_data, InMemory) and isinstance(b_data, InMemory)):
+        return _terms(a) <= _terms(b) and _offsets(a) == _offsets(b)
+    own, design = a_fit.likelihood.columns, b_fit.likelihood.columns
+    z = own.spread(np.random.default_rng(0).uniform(1, 2, own.size))
+    eta = joined(a_data.source, lambda rows: {"": own.block(rows).times(z) + rows.offsets})[""]
+    rows = b_data.source.rows
+    source = Memory(replace(rows, y=eta - rows.offsets))
+    z = design.spread(least_squares(design, source, lambda rows: rows.y, lambda rows: rows.repeats))
+
+    def squares(rows: Rows) -> tuple[float, float]:
+        return rows.repeats @ (rows.y - design.block(rows).times(z)) ** 2, rows.repeats @ rows.y**2
+
+    left, total = source.total(squares)
+    return bool(left <= 1e-14 * total)
+
+
+def _terms(model: Model) -> set[frozenset[object]]:
+    formula = model.spec.formula
+    return {frozenset(formula.variables[v] for v in term) for term in formula.terms}
+
+
+def _offsets(model: Model) -> tuple[object, ...]:
+    roles = model.spec.recipe.roles
+    return set(model.spec.formula.offsets), roles.get("offset"), roles.get("exposure")

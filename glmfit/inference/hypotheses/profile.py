@@ -1,0 +1,214 @@
+"""Profile-likelihood intervals: exact roots, with no interpolation."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from glmfit.errors import ConvergenceError, DataError, ModelError
+from glmfit.fitting import Estimate, Likelihood, NotConvergedError, maximize
+from glmfit.fitting.firth import Firth
+from glmfit.fitting.refit import summit
+from glmfit.inference.goodness import deviance
+from glmfit.inference.hypotheses.wald import critical_value
+from glmfit.inference.model import Model
+from glmfit.solvers import Newton, Point
+from glmfit.support.arrays import Array
+from glmfit.support.caching import cached_property
+
+MOST_STEPS = 100
+UNBOUNDED = 1e6  # standard errors
+NOT_FOUND = "A profile interval could not be found. Use method='wald'."
+
+
+def profile_intervals(model: Model, estimate: Estimate, alpha: float) -> Array:
+    """Where the deviance has risen by the dispersion times a chi-square quantile."""
+    if model.cov_type != "classical":
+        raise ModelError(
+            f"A profile trusts the likelihood, which cov_type={model.cov_type!r} does not. "
+            "Use method='wald', or fit with classical errors."
+        )
+    rise = critical_value(alpha) * np.sqrt(model.scale)
+    if not rise > 0:  # an exact fit, or no residual degrees of freedom
+        return np.column_stack([model.estimates + rise] * 2)
+    ends = np.full((len(model.coefficients), 2), np.nan)
+    with np.errstate(all="ignore"):
+        profile = _Profile(model, estimate, rise)
+        for j in np.flatnonzero(~model.is_aliased).tolist():
+            ends[j] = [profile.end(j, side) for side in (-1, 1)]
+    return ends
+
+
+class _Profile:
+    def __init__(self, model: Model, estimate: Estimate, rise: float) -> None:
+        self.model, self.estimate, self.rise = model, estimate, rise
+        self.to_model = sparse.csr_array(estimate.likelihood.design.to_model)
+
+    @cached_property
+    def _limiting(self) -> _Peak:
+        return _Peak.of(self.estimate.likelihood, self.estimate)
+
+    @cached_property
+    def _whole(self) -> _Peak:
+        return _Peak.of(self.estimate.likelihood.replace(limit=None, fixed=None), self.estimate)
+
+    def end(self, j: int, side: int) -> float:
+        model, likelihood, sign = self.model, self.estimate.likelihood, self.model.signs[j]
+        if np.isnan(sign) or sign == side:
+            return side * np.inf
+        form = self.to_model[[j]].toarray()[0]
+        if not model.family.classes and (sign or model.family.is_bounded):
+            is_usual = not sign and not self.estimate.on_boundary
+            unit = (
+                model.std_errors[j]
+                if is_usual
+                else 0.1 * abs(form).max() * abs(likelihood.central_eta or 1)
+            )
+            return self._end_by_refits(j, side * unit, bool(sign))
+        form = form if sign or likelihood.fixed is None else form * ~likelihood.fixed
+        peak = self._whole if sign else self._limiting
+        try:
+            distance = _crossing(peak, side * form, self.rise, model.scale, bool(sign))
+        except ConvergenceError:
+            if model.family.classes or self.estimate.is_firth:
+                raise
+            return self._end_by_refits(j, side * model.std_errors[j], False)
+        return model.coefficients[j] + side * distance
+
+    def _end_by_refits(self, j: int, unit: float, is_infinite: bool) -> float:
+        """Slower, but each refit finds its own way along boundaries and through separation."""
+        from scipy.optimize import brentq
+
+        likelihood, raw = self.estimate.likelihood, self.model.design
+        others = likelihood.columns.keeping(
+            likelihood.columns.layout.kept & (np.arange(raw.size) != j)
+        )
+        column, least = (
+            raw.spread(1.0 * (raw.columns == j)),
+            deviance(likelihood, self.estimate.coefficients),
+        )
+
+        @cache
+        def excess(units: float) -> float:
+            if not units and not is_infinite:
+                return -self.rise
+            z = (self.model.coefficients[j] + units * unit) * column
+            data = likelihood.data.mapped(
+                lambda rows: replace(rows, offset=rows.offsets + raw.block(rows).times(z))
+            )
+            try:
+                held = maximize(Likelihood(data, others, likelihood.family), Newton(), pilot=False)
+            except DataError:  # the parameter space ends first
+                return self.rise
+            except NotConvergedError:
+                raise ConvergenceError(NOT_FOUND) from None
+            return float(
+                np.sqrt(max(deviance(held.likelihood, held.coefficients) - least, 0)) - self.rise
+            )
+
+        inside, outside = 0.0, 2.0
+        while excess(inside) > 0:
+            inside, outside = 2 * inside - 2, inside
+            if inside < -UNBOUNDED:
+                raise ConvergenceError(NOT_FOUND)
+        while excess(outside) < 0:
+            inside, outside = outside, 2 * outside + 2
+            if outside > UNBOUNDED:
+                return unit * np.inf
+        return self.model.coefficients[j] + unit * brentq(excess, inside, outside, xtol=1e-9)
+
+
+@dataclass(frozen=True)
+class _Peak:
+    objective: Any
+    point: Point
+    height: float
+    likelihood: Likelihood | None  # to measure falls by the deviance, where values have cancelled
+    deviance: float
+
+    @classmethod
+    def of(cls, likelihood: Likelihood, estimate: Estimate) -> _Peak:
+        b = estimate.coefficients
+        chosen: Any = Firth(likelihood) if estimate.is_firth else likelihood
+        point = chosen(b, "observed")
+        if not point.information.factorization.pivot > 0:
+            point = chosen(b, "expected")
+        cancels = point.magnitude > point.unit * max(1e7, 1e3 * likelihood.data.count)
+        if estimate.is_firth or (likelihood is estimate.likelihood and not cancels):
+            return cls(chosen, point, point.value, None, 0.0)
+        return cls(chosen, point, point.value, likelihood, deviance(estimate.likelihood, b))
+
+    def fall(self, point: Point, step: Array, decrement: float) -> float:
+        """Twice the log-likelihood lost."""
+        if self.likelihood is None:
+            return 2 * (self.height - point.value) - decrement
+        return deviance(self.likelihood, point.coefficients + step) - self.deviance
+
+
+class _Held:
+    """An objective, or its information, with one linear form of the coefficients held still."""
+
+    def __init__(self, inner: Any, form: Array, direction: Array) -> None:
+        self.inner, self.form, self.direction = inner, form, direction
+        self.slope = 0.0  # of the objective along the direction, at the last point evaluated
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.inner, name)
+
+    def __call__(self, coefficients: Array, information: str | None = None) -> Point:
+        point: Point = self.inner(coefficients, information)
+        self.slope = float(point.score @ self.direction)
+        point.score = point.score - self.slope * self.form
+        if point.information is not None:
+            point.information = _HeldInformation(point.information, self.form)
+        return point
+
+
+class _HeldInformation:
+    def __init__(self, information: Any, form: Array) -> None:
+        self.diag, self.factorization = information.diag, self
+        self._free, self._form = information.factorization, form
+        self.pivot = self._free.pivot
+        along = self._free.solve(form)
+        self.variance = float(form @ along)
+        self.direction = along / self.variance  # the cheapest way to raise the form by 1
+
+    def solve(self, score: Array) -> Array:
+        step = self._free.solve(score)
+        return step - (self._form @ step) * self.direction
+
+
+def _crossing(peak: _Peak, form: Array, rise: float, dispersion: float, is_infinite: bool) -> float:
+    """How much the form can grow before sqrt(fall) is `rise`. That root is nearly linear in it."""
+    guide = _HeldInformation(peak.point.information, form)
+    held = _Held(peak.objective, form, guide.direction)
+    error = float(abs(form).max()) if is_infinite else np.sqrt(guide.variance * dispersion)
+    b, here = peak.point.coefficients, 0.0
+    low, high = -np.inf if is_infinite else 0.0, np.inf
+    distance = 0.0 if is_infinite else rise * np.sqrt(guide.variance)
+    for _ in range(MOST_STEPS):
+        kind = "expected" if held.information_cost <= 1 else None
+        point = held(b + (distance - here) * guide.direction, kind)
+        if not point.is_feasible:
+            distance = (here + distance) / 2
+            continue
+        point, step, decrement, _ = summit(held, point, point.information or guide, dispersion)
+        b, here, guide = point.coefficients, distance, point.information or guide
+        root = np.sqrt(max(peak.fall(point, step, decrement), 0))
+        low, high = (here, high) if root < rise else (low, here)
+        move = (rise - root) * root / -held.slope if held.slope < 0 < root else np.inf
+        if abs(move) < 1e-4 * min(error, np.sqrt(guide.variance * dispersion)):
+            return float(here + move)
+        if high - low < 1e-9 * error:
+            return here
+        if here > UNBOUNDED * error:
+            return np.inf
+        furthest = 2 * max(error, abs(here))
+        distance = here + np.clip(move, -furthest, furthest)
+        if not low < distance < high:
+            distance = (low + high) / 2 if np.isfinite(low + high) else here - furthest
+    raise ConvergenceError(NOT_FOUND)

@@ -1,0 +1,1 @@
+"""The elastic net: one fit, a path of them, and the choice among them."""

@@ -1,0 +1,112 @@
+"""Learning from one batch at a time.
+
+Past batches are remembered by the quadratic approximation of their log-likelihood, which is exact
+for a linear model. Each new batch is fitted together with that.
+"""
+
+from __future__ import annotations
+
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from glmfit.chunks import Source
+from glmfit.design import Information, Rows
+from glmfit.fitting import Likelihood
+from glmfit.fitting.prior import WithPrior
+from glmfit.penalties.elastic_net.scaling import column_moments, strengths
+from glmfit.solvers import Point
+from glmfit.solvers.proximal import Proximal
+from glmfit.support.arrays import Array
+
+MOST_CORRELATED = 1000  # coefficients; of more, only the information's diagonal is kept
+MOST_STEPS = 20
+
+
+class Online:
+    def __init__(
+        self, likelihood: Likelihood, coefficients: Array | None = None, point: Point | None = None
+    ) -> None:
+        """The likelihood fixes the columns. Coefficients, if given, are its fit, to go on from."""
+        self._template = likelihood.replace(data=None)
+        size = likelihood.design.size
+        self._pull, self._precision = np.zeros(size), np.zeros(size)
+        self._origin = np.zeros(size) if coefficients is None else coefficients
+        self._moments: Any = 0.0
+        self._weight = self._rows = 0.0
+        self.coefficients = self._origin
+        if coefficients is not None:
+            self._count(likelihood)
+            if point is None or point.information is None or size > MOST_CORRELATED:
+                point = _Batch(likelihood)(coefficients, "expected")
+            self._remember(point, np.zeros(size))
+
+    @property
+    def model_coefficients(self) -> Array:
+        return self._template.design.to_model @ self.coefficients
+
+    def update(self, data: Source, alpha: float, l1_ratio: float) -> None:
+        likelihood = self._template.replace(data=data)
+        if not self._rows and not likelihood.family.classes:
+            self.coefficients = self._origin = likelihood.start()
+        self._count(likelihood)
+        factors = np.ones(likelihood.design.layout.size)
+        l1, l2 = strengths(likelihood, self._moments, self._weight, factors)
+        l1, l2 = np.where(np.isinf(l1), np.inf, alpha * l1_ratio * l1), alpha * (1 - l1_ratio) * l2
+        ridge = self._weak_ridge(likelihood)
+        batch = WithPrior(_Batch(likelihood), ridge * self._origin, ridge)
+        objective = WithPrior(batch, self._pull, self._precision)
+        start = objective(self.coefficients, "expected")
+        if not start.is_feasible:  # the batch has rows that the link cannot reach from here
+            start = objective(likelihood.start(), "expected")
+        iterates = Proximal(objective, start).iterate(l1, l2, 1e-8)
+        *_, last = islice(iterates, MOST_STEPS)
+        self.coefficients = last.point.coefficients + last.step * last.is_final
+        self._remember(last.point, ridge)
+
+    def _weak_ridge(self, likelihood: Likelihood) -> Array:
+        """Worth a fraction of one row, it keeps the first few batches from being separated."""
+        family, (mean, square) = likelihood.family, self._moments / self._weight
+        spread = np.where(
+            np.arange(len(mean)) == likelihood.design.layout.intercept, 1, abs(square - mean**2)
+        )
+        row = 0.25 if family.classes else family.weight_and_slope(likelihood.central_eta)
+        share = 0.4 if family.infinite_edges else 1e-6
+        return likelihood.design.per_coefficient(share * row * self._weight / self._rows * spread)
+
+    def _count(self, likelihood: Likelihood) -> None:
+        self._moments = self._moments + column_moments(likelihood)
+        self._weight += likelihood.data.totals.weight
+        self._rows += likelihood.data.totals.rows
+
+    def _remember(self, point: Point, ridge: Array) -> None:
+        """The quadratic about this point of all batches so far, without the weak ridge."""
+        self._precision = point.information.plus_diagonal(-ridge)
+        self._pull = point.pull - ridge * self._origin
+
+
+class _Batch:
+    """A batch's likelihood, with only the diagonal of its information if the columns are many."""
+
+    # So that every point has the expected information, which is what is remembered.
+    information_cost, is_canonical = 1.0, True
+
+    def __init__(self, likelihood: Likelihood) -> None:
+        self.likelihood = likelihood
+
+    def __call__(self, b: Array, information: str | None = None) -> Point:
+        likelihood, columns = self.likelihood, self.likelihood.columns
+        if len(b) <= MOST_CORRELATED or not information:
+            return likelihood(b, information)
+
+        def sums(rows: Rows) -> Array:
+            w: Any = likelihood.terms(rows, likelihood.eta(rows, b), "expected").information
+            if callable(w):
+                w = np.max([w(k, k) for k in range(likelihood.family.predictors)], axis=0)
+            return columns.block(rows).squares(w)
+
+        point = likelihood(b)
+        diagonal = columns.collect_squares(likelihood.data.total(sums))
+        point.information = Information.of_diagonal(likelihood.design.per_coefficient(diagonal))
+        return point

@@ -1,0 +1,208 @@
+"""Frames drawn with matplotlib. Nothing here knows a model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from glmfit.support.arrays import Array, spread
+from glmfit.support.optional import require
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+GUIDE: dict[str, Any] = {"color": "0.6", "linewidth": 0.8, "linestyle": "--", "zorder": 0}
+MOST_LABELLED_PATHS = 10
+
+
+def plain(text: object) -> str:
+    """Text that matplotlib takes neither for mathematics nor for a hidden legend entry."""
+    escaped = str(text).replace("$", r"\$")
+    return f" {escaped}" if escaped.startswith("_") else escaped
+
+
+def axes(ax: Axes | None, x: str, y: str, size: tuple[float, float] = (5.5, 3.8)) -> Axes:
+    if ax is None:
+        _, ax = require("matplotlib.pyplot", "Plotting").subplots(
+            figsize=size, layout="constrained"
+        )
+    assert ax is not None
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.set(xlabel=plain(x), ylabel=plain(y))
+    return ax
+
+
+def forest(ax: Axes | None, table: pd.DataFrame, label: str) -> Axes:
+    ax = axes(ax, label, "", (5.5, min(1.2 + 0.32 * len(table), 40)))
+    rows, estimate = np.arange(len(table)), table["estimate"].to_numpy()
+    finite = np.isfinite(estimate) & (estimate > 0)
+    (points,) = ax.plot(estimate[finite], rows[finite], "o", markersize=5)
+    ax.axvline(1, **GUIDE)
+    ax.set_xscale("log")
+    ax.margins(x=0.05 if finite.all() else 0.15)
+    if "conf_low" in table:
+        low, high = table["conf_low"].to_numpy(), table["conf_high"].to_numpy()
+        ax.hlines(rows[finite], low[finite], high[finite], color=points.get_color(), linewidth=1.4)
+    for row in rows[~finite]:
+        text = {0: "← 0", np.inf: "∞ →"}.get(estimate[row], "undetermined")
+        side = "left" if estimate[row] == 0 else "right"
+        ax.text(
+            0.01 if side == "left" else 0.99,
+            row,
+            text,
+            ha=side,
+            va="center",
+            backgroundcolor="white",
+            transform=ax.get_yaxis_transform(),
+        )
+    ticker = require("matplotlib.ticker", "Plotting")
+    decades = np.ptp(np.log10(ax.get_xlim()))
+    spaced = ticker.LogLocator(subs=(1, 2, 5) if decades < 3.5 else (1,))
+    ax.xaxis.set_major_locator(
+        spaced if decades > 1 else ticker.MaxNLocator(8, steps=[1, 2, 2.5, 5, 10])
+    )
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.xaxis.set_minor_locator(ticker.NullLocator())
+    ax.set_yticks(rows, list(map(plain, table.index)))
+    ax.set_ylim(len(table) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
+    ax.spines["left"].set_visible(False)
+    return ax
+
+
+def curves(
+    ax: Axes | None, frames: Mapping[Any, pd.DataFrame], x: str, y: str, by: str | None
+) -> Axes:
+    ax = axes(ax, x, y)
+    for k, (name, frame) in enumerate(frames.items()):
+        is_continuous, has_band = frame.index.dtype.kind == "f", "conf_low" in frame
+        at = (
+            frame.index.to_numpy()
+            if is_continuous
+            else np.arange(len(frame)) + (k - (len(frames) - 1) / 2) * 0.3 / len(frames)
+        )
+        (line,) = ax.plot(at, frame["estimate"], "-" if is_continuous else "o", label=plain(name))
+        if has_band and is_continuous:
+            ax.fill_between(
+                at,
+                frame["conf_low"],
+                frame["conf_high"],
+                color=line.get_color(),
+                alpha=0.18,
+                linewidth=0,
+            )
+        elif has_band:
+            ax.vlines(at, frame["conf_low"], frame["conf_high"], color=line.get_color())
+        if not is_continuous:
+            ax.set_xticks(range(len(frame)), list(map(plain, frame.index)))
+            ax.set_xlim(-0.5, len(frame) - 0.5)
+    if len(frames) > 1:
+        ax.legend(title=by and plain(by), frameon=False)
+    return ax
+
+
+def roc(ax: Axes | None, curve: pd.DataFrame, label: str) -> Axes:
+    ax = axes(ax, "False positive rate", "True positive rate", (4.2, 4.2))
+    curve = curve.iloc[np.r_[0, spread(len(curve), 5000), -1]]
+    ax.plot(curve["false_positive_rate"], curve["true_positive_rate"], label=plain(label))
+    ax.axline((0, 0), slope=1, **GUIDE)
+    ax.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), aspect="equal")
+    ax.legend(loc="lower right", frameon=False)
+    return ax
+
+
+def calibration(ax: Axes | None, table: pd.DataFrame, is_share: bool, label: str) -> Axes:
+    names = (
+        ("Predicted probability", "Observed share")
+        if is_share
+        else ("Predicted mean", "Observed mean")
+    )
+    ax = axes(ax, *names, (4.2, 4.2))
+    (line,) = ax.plot(
+        table["predicted"], table["observed"], "o-", markersize=4, linewidth=1, label=plain(label)
+    )
+    if is_share:  # Wilson's 95% intervals
+        n, share, z = table["weight"], table["observed"], 1.96
+        margin = z * np.sqrt(share * (1 - share) / n + z**2 / (4 * n**2))
+        ends = ((share + z**2 / (2 * n) + side * margin) / (1 + z**2 / n) for side in (-1, 1))
+        ax.vlines(table["predicted"], *ends, color=line.get_color(), alpha=0.4, linewidth=1)
+    ax.axline((table["predicted"].iloc[0],) * 2, slope=1, **GUIDE)
+    if label:
+        ax.legend(frameon=False)
+    return ax
+
+
+def _dots(ax: Axes, x: Array, y: Array, sizes: Any = 12) -> None:
+    ax.scatter(
+        x, y, s=sizes, alpha=0.6 if len(x) < 2000 else 0.25, linewidths=0, rasterized=len(x) > 2000
+    )
+
+
+def residuals(
+    ax: Axes | None, fitted: Array, values: Array, trend: pd.DataFrame, label: str
+) -> Axes:
+    ax = axes(ax, "Fitted mean", label)
+    _dots(ax, fitted, values)
+    ax.plot(trend["predicted"], trend["observed"], color="C3", linewidth=1.2, label="Binned mean")
+    ax.axhline(0, **GUIDE)
+    ax.legend(frameon=False)
+    return ax
+
+
+def quantiles(ax: Axes | None, normal: Array, values: Array, label: str) -> Axes:
+    ax = axes(ax, "Normal quantile", label, (4.2, 4.2))
+    _dots(ax, normal, values)
+    ax.axline((0, 0), slope=1, **GUIDE)
+    return ax
+
+
+def leverage(ax: Axes | None, hat: Array, values: Array, cooks: Array) -> Axes:
+    ax = axes(ax, "Leverage (area shows Cook's distance)", "Standardized Pearson residual")
+    _dots(ax, hat, values, 6 + 200 * np.nan_to_num(cooks / (np.nanmax(cooks) or 1)))
+    ax.axhline(0, **GUIDE)
+    return ax
+
+
+def convergence(ax: Axes | None, gaps: pd.Series[float], solver: str) -> Axes:
+    ax = axes(ax, "Iteration", "Log-likelihood still to gain")
+    gaps = gaps[gaps > 0]
+    ax.plot(gaps.index, gaps, "o-" if len(gaps) < 40 else "-", markersize=4, label=solver)
+    if len(gaps):
+        ax.set_yscale("log")
+    ax.locator_params(axis="x", integer=True)
+    ax.legend(frameon=False)
+    return ax
+
+
+def paths(ax: Axes | None, coefficients: pd.DataFrame) -> Axes:
+    """A line for each column, over the index of alphas. The largest are named."""
+    ax = axes(ax, "Penalty, alpha", "Standardized coefficient", (6.5, 3.8))
+    sizes = coefficients.abs().max()
+    named = sizes[sizes > 0].nlargest(MOST_LABELLED_PATHS).index
+    ax.plot(coefficients.loc[:, sizes > 0].drop(columns=named), color="0.8", linewidth=0.6)
+    for name in named:
+        ax.plot(coefficients[name], label=plain(name))
+    ax.axhline(0, **GUIDE)
+    ax.set_xscale("log")
+    ax.xaxis.set_inverted(True)
+    if len(named):
+        ax.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5), fontsize="small")
+    return ax
+
+
+def cross_validation(ax: Axes | None, table: pd.DataFrame, marks: Mapping[str, float]) -> Axes:
+    ax = axes(ax, "Penalty, alpha", "Held-out deviance per row")
+    mean, error = table["deviance"], table["std_error"]
+    (line,) = ax.plot(mean)
+    ax.fill_between(
+        table.index, mean - error, mean + error, color=line.get_color(), alpha=0.18, linewidth=0
+    )
+    for style, (name, alpha) in zip(("--", ":"), marks.items(), strict=True):
+        ax.axvline(alpha, color="0.3", linewidth=1, linestyle=style, label=name)
+    ax.set_xscale("log")
+    ax.xaxis.set_inverted(True)
+    ax.legend(frameon=False)
+    return ax

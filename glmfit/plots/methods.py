@@ -1,0 +1,143 @@
+"""`fit.plot`. Each plot draws on the Axes that it is given, or on a new one, and returns it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from glmfit.errors import ModelError, check_choice
+from glmfit.inference.diagnostics import residuals
+from glmfit.inference.diagnostics.quantile import quantile_residuals
+from glmfit.inference.estimands.curves import effect_curves
+from glmfit.metrics import binned_means
+from glmfit.plots import drawing
+from glmfit.support.arrays import spread
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from glmfit.api.fit import Fit
+
+MOST_POINTS = 10_000
+
+
+class Plots:
+    def __init__(self, fit: Fit) -> None:
+        self._fit = fit
+
+    def odds_ratios(
+        self, ax: Axes | None = None, alpha: float = 0.05, method: str = "wald"
+    ) -> Axes:
+        """A forest plot of the odds ratios, without the intercept."""
+        return self._forest(ax, self._fit.odds_ratios(alpha, method), "Odds ratio", alpha)
+
+    def rate_ratios(
+        self, ax: Axes | None = None, alpha: float = 0.05, method: str = "wald"
+    ) -> Axes:
+        """A forest plot of the rate ratios, without the intercept."""
+        return self._forest(ax, self._fit.rate_ratios(alpha, method), "Rate ratio", alpha)
+
+    def _forest(self, ax: Axes | None, table: pd.DataFrame, what: str, alpha: float) -> Axes:
+        model = self._fit._model
+        slopes = ~model.is_intercept
+        table = table[table.index.isin(model.names[slopes & ~model.is_aliased])]
+        level = f" ({100 * (1 - alpha):g}% interval)" * ("conf_low" in table)
+        return drawing.forest(ax, table, what + level)
+
+    def effect(
+        self, variable: str, by: str | None = None, ax: Axes | None = None, alpha: float = 0.05
+    ) -> Axes:
+        """The predicted mean along a variable, with a band, for each level of `by`.
+
+        Other numbers are held at their medians, and other factors at their commonest levels.
+        """
+        training, _ = self._fit._needs_data("plot.effect()")
+        curves = effect_curves(self._fit._predictor, training, variable, by, alpha)
+        response = self._fit._model.spec.response
+        label = f"Mean {response.name}"
+        if response.kind != "number":
+            event = (
+                f" = {response.labels[1]}" if response.kind == "binary" and response.labels else ""
+            )
+            label = f"Probability of {response.name}{event}"
+        return drawing.curves(ax, curves, variable, label, by)
+
+    def roc(self, data: Any = None, ax: Axes | None = None, label: str = "") -> Axes:
+        """The ROC curve, on the rows of the fit or on new ones."""
+        evaluation = self._fit.evaluate(data)
+        return drawing.roc(
+            ax,
+            evaluation.roc_curve(),
+            f"{label} (AUC {evaluation.auc:.3f})" if label else f"AUC {evaluation.auc:.3f}",
+        )
+
+    def calibration(
+        self, data: Any = None, ax: Axes | None = None, bins: int = 10, label: str = ""
+    ) -> Axes:
+        """Observed against predicted means, in bins of about equal weight."""
+        is_share = self._fit._model.spec.response.kind == "binary"
+        return drawing.calibration(ax, self._fit.evaluate(data).calibration(bins), is_share, label)
+
+    def residuals(self, kind: str = "fitted", ax: Axes | None = None) -> Axes:
+        """Residuals against "fitted" values or "leverage", or a normal "qq" plot of them.
+
+        They are quantile residuals where the family has a distribution function. Of large data, an
+        even sample and the most extreme rows are shown.
+        """
+        check_choice("kind", kind, ("fitted", "qq", "leverage"))
+        fit = self._fit
+        fit._model.require_one_predictor("plot.residuals()")
+        training, estimate = fit._needs_data("plot.residuals()")
+
+        def collect(function: Any) -> list[Any]:
+            parts = training.source.total(
+                lambda rows: [{k: v[rows.weights > 0] for k, v in function(rows).items()}]
+            )
+            return [np.concatenate([part[name] for part in parts]) for name in parts[0]]
+
+        def named(*names: str) -> list[Any]:
+            return collect(residuals.row_values(estimate, fit._predictor, names))
+
+        if kind == "leverage":
+            fit._model.require_covariance("Leverage")
+            hat, pearson, cooks = named("hat", "std_resid_pearson", "cooks_distance")
+            shown = _shown(np.nan_to_num(cooks))
+            return drawing.leverage(ax, hat[shown], pearson[shown], cooks[shown])
+        try:
+            label, (values,) = (
+                "Quantile residual",
+                collect(quantile_residuals(fit._model, estimate, 0)),
+            )
+        except ModelError:
+            label, values = (
+                "Scaled deviance residual",
+                named("resid_deviance")[0] / np.sqrt(fit.scale),
+            )
+        if kind == "qq":
+            values = np.sort(values)
+            normal = special.ndtri((np.arange(len(values)) + 0.5) / len(values))
+            shown = _shown(abs(normal))
+            return drawing.quantiles(ax, normal[shown], values[shown], label)
+        (fitted,), shown = named("fitted"), _shown(abs(values))
+        trend = binned_means(
+            fitted, values, np.ones(len(values)), int(np.clip(len(values) // 20, 2, 20))
+        )
+        return drawing.residuals(ax, fitted[shown], values[shown], trend, label)
+
+    def convergence(self, ax: Axes | None = None) -> Axes:
+        """How far the log-likelihood was from its last value at each iteration."""
+        deviance = self._fit.history["deviance"]
+        return drawing.convergence(
+            ax, abs(deviance - deviance.iloc[-1]) / 2, self._fit._model.solver
+        )
+
+
+def _shown(extremeness: Any) -> Any:
+    if len(extremeness) <= MOST_POINTS:
+        return slice(None)
+    return np.union1d(
+        spread(len(extremeness), MOST_POINTS), np.argpartition(extremeness, -200)[-200:]
+    )

@@ -1,0 +1,256 @@
+"""scikit-learn estimators on glmfit's families and engine."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import check_array, check_consistent_length, column_or_1d
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from glmfit.api.glm import caller_names
+from glmfit.api.procedure import linked_family
+from glmfit.errors import DataError, ModelError, check_choice, listing
+from glmfit.penalties import ElasticNet
+from glmfit.sklearn.learner import Learner, Matrices, needs_formula
+from glmfit.support.arrays import Array
+
+__all__ = ["GLMClassifier", "GLMRegressor"]
+
+
+class _GLM(BaseEstimator):  # type: ignore[misc]
+    alpha: float
+    l1_ratio: float
+    fit_intercept: bool
+    formula: str | None
+
+    def _learn(
+        self, X: Any, y: Array, weights: Array | None, family: Any, is_first: bool, is_partial: bool
+    ) -> Self:
+        penalty = ElasticNet(self.alpha, self.l1_ratio)
+        X = self._validated(X, reset=is_first)
+        check_consistent_length(X, y)
+        if is_first:
+            self._learner = Learner(
+                Matrices(X, self.formula, self.fit_intercept, caller_names()), family
+            )
+        (self._learner.update if is_partial else self._learner.fit)(X, y, weights, penalty)
+        intercepts, slopes = self._learner.intercepts_and_slopes()
+        is_regressor = isinstance(self, RegressorMixin)
+        self.intercept_ = float(intercepts[0]) if is_regressor else intercepts
+        self.coef_ = slopes[0] if is_regressor else slopes
+        self.coef_names_ = self._learner.matrices.slope_names(
+            getattr(self, "feature_names_in_", None)
+        )
+        return self
+
+    def _validated(self, X: Any, reset: bool) -> Any:
+        by_formula = needs_formula(X, self.formula) if reset else self._learner.matrices.spec
+        if by_formula:
+            if not isinstance(X, Mapping) and reset:
+                validate_data(self, X, reset=True, skip_check_array=True)
+            return X
+        return validate_data(
+            self, X, reset=reset, accept_sparse="csr", dtype=[np.float64, np.float32]
+        )
+
+    def _eta(self, X: Any) -> Array:
+        check_is_fitted(self, "coef_")
+        return self._learner.eta(self._validated(X, reset=False))
+
+    def _target(self, y: Any, dtype: Any) -> Array:
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        y = check_array(y, ensure_2d=False, dtype=dtype, input_name="y")
+        return y if y.ndim == 1 else column_or_1d(y, warn=True)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def _weights(sample_weight: Any, y: Array) -> Array | None:
+    if sample_weight is None:
+        return None
+    weights = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+    )
+    if weights.shape != y.shape or (weights < 0).any():
+        raise DataError("sample_weight must hold one weight for each row, and none negative.")
+    return weights
+
+
+class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
+    """A generalized linear model for a numeric target.
+
+    Args:
+        family: As for `glmfit.glm`, but a negative binomial needs its theta.
+        link: As for `glmfit.glm`.
+        alpha: The strength of the elastic net, as for `glmfit.ElasticNet`. 0 is no penalty.
+        l1_ratio: 1 for the lasso, 0 for ridge.
+        fit_intercept: Whether to add one.
+        formula: The right-hand side of a formula, for a data frame. Without one, each column is a
+            term, and text or category columns are factors.
+
+    Attributes:
+        coef_: The slopes, with 0 for an aliased one.
+        coef_names_: Their names.
+        intercept_: 0 if there is none.
+    """
+
+    def __init__(
+        self,
+        family: Any = "gaussian",
+        *,
+        link: Any = None,
+        alpha: float = 0.0,
+        l1_ratio: float = 1.0,
+        fit_intercept: bool = True,
+        formula: str | None = None,
+    ) -> None:
+        self.family, self.link, self.alpha, self.l1_ratio = family, link, alpha, l1_ratio
+        self.fit_intercept, self.formula = fit_intercept, formula
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        return self._fit(X, y, sample_weight, is_partial=False)
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from one more batch. The first fixes the levels of factors."""
+        return self._fit(X, y, sample_weight, is_partial=True)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, is_partial: bool) -> Self:
+        if self.family in ("negative_binomial", "multinomial", "ordinal"):
+            raise ModelError(
+                f"GLMRegressor does not take family={self.family!r}. Use "
+                "glmfit.NegativeBinomial(theta) for counts, or GLMClassifier for classes."
+            )
+        y, is_first = self._target(y, np.float64), not (is_partial and hasattr(self, "coef_"))
+        return self._learn(
+            X,
+            y,
+            _weights(sample_weight, y),
+            linked_family(self.family, self.link),
+            is_first,
+            is_partial,
+        )
+
+    def predict(self, X: Any) -> Array:
+        """The mean response."""
+        eta = self._eta(X)
+        return self._learner.family.mean(eta)
+
+
+class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
+    """Logistic regression for two classes, and multinomial for more.
+
+    If the classes are separable, it warns and adds a very small ridge, so that it still classifies.
+
+    Args:
+        link: For two classes, "logit", "probit", "cloglog" or "cauchit".
+        alpha: The strength of the elastic net, as for `glmfit.ElasticNet`. 0 is no penalty.
+        l1_ratio: 1 for the lasso, 0 for ridge.
+        fit_intercept: Whether to add one.
+        class_weight: "balanced", or a dict from class to weight.
+        formula: As for `GLMRegressor`.
+
+    Attributes:
+        classes_: The labels, sorted.
+        coef_: A row of slopes for two classes. For more, a row for each, and the first is zeros.
+        coef_names_: The names of its columns.
+        intercept_: One for each row of `coef_`.
+    """
+
+    classes_: Array
+
+    def __init__(
+        self,
+        *,
+        link: Any = "logit",
+        alpha: float = 0.0,
+        l1_ratio: float = 1.0,
+        fit_intercept: bool = True,
+        class_weight: Any = None,
+        formula: str | None = None,
+    ) -> None:
+        self.link, self.alpha, self.l1_ratio = link, alpha, l1_ratio
+        self.fit_intercept, self.class_weight, self.formula = fit_intercept, class_weight, formula
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        y = self._target(y, None)
+        return self._fit(X, y, sample_weight, y, is_partial=False)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from one more batch. The first call needs all the `classes`."""
+        if self.class_weight == "balanced":
+            raise ModelError(
+                "class_weight='balanced' needs all the rows at once. For partial_fit, pass a dict "
+                "from sklearn.utils.class_weight.compute_class_weight."
+            )
+        if not hasattr(self, "coef_"):
+            if classes is None:
+                raise ModelError("classes must be passed on the first call to partial_fit.")
+        elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
+            raise DataError(f"classes differs from the {listing(self.classes_)} of the first call.")
+        else:
+            classes = None
+        return self._fit(X, self._target(y, None), sample_weight, classes, is_partial=True)
+
+    def _fit(self, X: Any, y: Array, sample_weight: Any, classes: Any, is_partial: bool) -> Self:
+        """`classes` is None to go on learning."""
+        if classes is not None:  # later batches need only keep to the classes
+            check_classification_targets(y)
+        labels = self.classes_ if classes is None else np.unique(classes)
+        if len(labels) < 2:
+            raise DataError(f"y has only one class, {listing(labels)}, and two or more are needed.")
+        if strays := dict.fromkeys(y[~np.isin(y, labels)].tolist()):
+            raise DataError(f"y has labels that are not in classes: {listing(strays)}.")
+        codes = np.searchsorted(labels, y)
+        weights = _weights(sample_weight, y)
+        if self.class_weight is not None:
+            rows = (
+                {"y": y, "sample_weight": weights}
+                if self.class_weight == "balanced"
+                else {"y": labels}
+            )
+            with np.errstate(divide="ignore"):
+                by_class = compute_class_weight(self.class_weight, classes=labels, **rows)
+            if not (np.isfinite(by_class) & (by_class >= 0)).all():
+                raise DataError(
+                    f"The class weights come to {listing(by_class)}. None may be negative, and "
+                    "'balanced' needs some sample weight in every class."
+                )
+            weights = by_class[codes] * (1 if weights is None else weights)
+        if isinstance(self.link, str):
+            check_choice("link", self.link, ("logit", "probit", "cloglog", "cauchit"))
+        family = linked_family("binomial" if len(labels) == 2 else "multinomial", self.link)
+        family = family if len(labels) == 2 else family.with_classes(labels.tolist())
+        self._learn(X, codes.astype(float), weights, family, classes is not None, is_partial)
+        self.classes_ = labels
+        return self
+
+    def decision_function(self, X: Any) -> Array:
+        """The linear predictor; for more than two classes, a column for each."""
+        return self._eta(X).T
+
+    def predict_proba(self, X: Any) -> Array:
+        eta = self._eta(X)
+        family = self._learner.family
+        if family.classes:
+            return family.mean(eta).T
+        theta = family.natural(eta)  # the logit, whose negative keeps the digits of 1 - p
+        return np.column_stack([family.family.mean(-theta), family.family.mean(theta)])
+
+    def predict_log_proba(self, X: Any) -> Array:
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def predict(self, X: Any) -> Array:
+        most_likely = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[most_likely]

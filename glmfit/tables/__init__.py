@@ -1,0 +1,1 @@
+"""The caller's table as typed columns, whichever library it comes from."""

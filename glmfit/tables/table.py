@@ -1,0 +1,241 @@
+"""The caller's table, whichever library it comes from, read one column at a time."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+
+from glmfit.chunks import in_order
+from glmfit.errors import DataError
+from glmfit.support.arrays import Array
+from glmfit.tables import values
+from glmfit.tables.values import Column, Factor
+
+# Columns are copied when that costs next to nothing, or when nothing else keeps them from changing.
+CHEAP_TO_COPY = 500_000
+PANDAS_COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
+WORTH_THREADS = 100_000
+MANY_COLUMNS, SHORT = 100, 5000
+
+
+class Table:
+    """Named columns of one length. Once read, a column is safe from the caller's later edits."""
+
+    def __init__(
+        self,
+        columns: Mapping[str, Column],
+        count: int,
+        index: pd.Index[Any] | None = None,
+        first_row: int = 0,
+    ) -> None:
+        self.columns, self.count, self.index = dict(columns), count, index
+        self.names = tuple(columns)
+        self.first_row = first_row  # for messages, if this is one batch of many
+        self._reader: Callable[[str], tuple[Column, Any]] | None = None
+        self._frame: pd.DataFrame | None = None
+        self._guards: list[Any] = []  # while these live, an edit makes their library copy first
+
+    @classmethod
+    def of(cls, data: Any) -> Table:
+        if isinstance(data, Table):
+            return data
+        if isinstance(data, pd.DataFrame):
+            keys = data.columns.tolist()
+            table = cls({}, len(data), data.index.view())
+            table.names, table._frame = tuple(map(str, keys)), data
+            table._reader = partial(_read_pandas, data, dict(zip(table.names, keys, strict=True)))
+        elif isinstance(data, Mapping):
+            table = cls._of_mapping(data)
+        else:
+            frame = nw.from_native(data, eager_only=True, pass_through=True)
+            if not isinstance(frame, nw.DataFrame):
+                raise DataError(
+                    "data must be a pandas, Polars or Arrow table or a dict of columns, not "
+                    f"{type(data).__name__}. Read a file with your own library first, as in "
+                    "pandas.read_csv(path)."
+                )
+            table = cls({}, len(frame))
+            table.names = tuple(frame.columns)
+            table._reader = partial(_read_narwhals, frame)
+        return table
+
+    @classmethod
+    def _of_mapping(cls, data: Mapping[Any, Any]) -> Table:
+        columns = {str(name): column for name, column in data.items()}
+        indexes = [column.index for column in columns.values() if isinstance(column, pd.Series)]
+        lengths = [len(c) for c in columns.values() if _is_sequence(c)]
+        table = cls({}, lengths[0] if lengths else 1, indexes[0] if indexes else None)
+        table.names = tuple(columns)
+        table._reader = lambda name: (table._loose(columns[name], f"Column {name!r}"), None)
+        return table
+
+    def read(self, names: Iterable[str], keep: bool = True) -> Table:
+        """A table of just these columns. Unless it is to be kept, they need not be protected."""
+        names = list(dict.fromkeys(names))
+        unread = [name for name in names if name not in self.columns]
+        if len(set(self.names)) < len(self.names):
+            counts = Counter(self.names)
+            for name in (name for name in unread if counts[name] > 1):
+                raise DataError(f"{counts[name]} columns are named {name!r}. Rename or drop one.")
+        table = Table({}, self.count, self.index, self.first_row)
+        table.names, table._guards = tuple(names), self._guards.copy()
+        if self._frame is not None and len(unread) > MANY_COLUMNS and self.count < SHORT:
+            for columns, guard in _number_blocks(self._frame, self.names, set(unread)):
+                table.columns.update(columns)
+                table._guards.append(guard)
+            unread = [name for name in unread if name not in table.columns]
+        if unread and self._reader:
+            mapper = (
+                in_order if self.count >= WORTH_THREADS and len(unread) <= MANY_COLUMNS else map
+            )
+            cheap = self.count * len(unread) <= CHEAP_TO_COPY
+            for name, (column, guard) in zip(unread, mapper(self._reader, unread), strict=True):
+                shared = not keep or (guard is not None and not cheap)
+                table.columns[name] = column if shared else column.copy()  # type: ignore[union-attr]
+                table._guards += [guard] * shared
+        table.columns.update({name: self.columns[name] for name in names if name in self.columns})
+        return table
+
+    def attach(self, name: str, given: Any, what: str) -> None:
+        """Add a column from an argument that has one value per row."""
+        self.columns[name] = self._loose(given, what).copy()  # type: ignore[union-attr]
+        self.names += (name,)
+
+    def _loose(self, given: Any, what: str) -> Column:
+        if isinstance(given, pd.Series):
+            return values.from_pandas(self._aligned(given, what))
+        series = nw.from_native(given, series_only=True, pass_through=True)
+        if isinstance(series, nw.Series):
+            column = _from_narwhals(series, declared=False)
+        elif not _is_sequence(given):
+            column = values.from_pandas(pd.Series([given] * self.count))
+        elif getattr(given, "ndim", 1) != 1:
+            raise DataError(f"{what} has shape {given.shape}. Give one value per row.")
+        else:
+            column = values.from_pandas(pd.Series(given, copy=False))
+        if len(column) != self.count:
+            raise DataError(
+                f"{what} has {len(column):,} values, but the data have {self.count:,} rows. "
+                "Give one value per row, counting rows with missing values too."
+            )
+        return column
+
+    def _aligned(self, series: pd.Series[Any], what: str) -> pd.Series[Any]:
+        index = pd.RangeIndex(self.count) if self.index is None else self.index
+        if series.index.equals(index):
+            return series
+        if self.index is not None and series.index.is_unique and index.is_unique:
+            positions = series.index.get_indexer(index)
+            if (positions >= 0).all():
+                return series.iloc[positions]
+        raise DataError(
+            f"{what} is a Series whose index does not match the rows of the data. Make it a column "
+            "of the data, or pass .to_numpy() if its values are already in the rows' order."
+        )
+
+    def select(self, rows: Any) -> Table:
+        columns = {name: values.select(column, rows) for name, column in self.columns.items()}
+        return Table(columns, len(range(self.count)[rows] if isinstance(rows, slice) else rows))
+
+    def replacing(self, name: str, column: Column) -> Table:
+        return Table({**self.columns, name: column}, self.count)
+
+    def row_name(self, position: Any) -> str:
+        name = self.first_row + position if self.index is None else self.index[position]
+        return f"row {values.label(name)!r}"
+
+    def labels(self, positions: Array | None) -> pd.Index[Any]:
+        """The index for results on these rows."""
+        index = (
+            pd.RangeIndex(self.first_row, self.first_row + self.count)
+            if self.index is None
+            else self.index
+        )
+        return index.view() if positions is None else index[positions]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_guards": []}
+
+
+def _is_sequence(value: Any) -> bool:
+    return (
+        hasattr(value, "__len__") and not isinstance(value, str) and getattr(value, "ndim", 1) > 0
+    )
+
+
+def _read_pandas(frame: pd.DataFrame, keys: dict[str, Any], name: str) -> tuple[Column, Any]:
+    series = frame[keys[name]]
+    return values.from_pandas(series), series if PANDAS_COPIES_ON_WRITE else None
+
+
+def _number_blocks(
+    frame: pd.DataFrame, names: tuple[str, ...], wanted: set[str]
+) -> Iterator[tuple[dict[str, Column], Any]]:
+    """All of a type at once: for short columns, that is cheaper than a Series for each."""
+    by_type = defaultdict(list)
+    for j, dtype in enumerate(frame.dtypes.tolist()):
+        if isinstance(dtype, np.dtype) and dtype.kind in "fiu" and names[j] in wanted:
+            by_type[dtype].append(j)
+    for chosen in by_type.values():
+        part = frame.iloc[:, chosen]
+        block = part.to_numpy().T
+        shared = PANDAS_COPIES_ON_WRITE and block.flags.c_contiguous and block.size > CHEAP_TO_COPY
+        block = block if shared else np.array(block, order="C")
+        columns = {names[j]: column for j, column in zip(chosen, block, strict=True)}
+        yield columns, part if shared else None
+
+
+def _read_narwhals(frame: nw.DataFrame[Any], name: str) -> tuple[Column, Any]:
+    series = frame.get_column(name)
+    # An Arrow dictionary's order means something only if it came from pandas categories.
+    metadata = (
+        frame.to_native().schema.pandas_metadata if series.implementation.is_pyarrow() else {}
+    )
+    declared = any(
+        column["name"] == name and column["pandas_type"] == "categorical"
+        for column in (metadata or {}).get("columns", [])
+    )
+    return _from_narwhals(series, declared), series
+
+
+def _from_narwhals(series: nw.Series[Any], declared: bool) -> Column:
+    dtype, has_nulls = series.dtype, series.null_count() > 0
+    if dtype.is_numeric() or (has_nulls and series.null_count() == len(series)):
+        exact = (dtype.is_integer() and dtype != nw.Int128 and not has_nulls) or dtype.is_float()
+        if dtype.is_numeric():
+            return (series if exact else series.cast(nw.Float64)).to_numpy()
+        return np.full(len(series), np.nan)
+    if dtype == nw.Boolean:
+        missing = series.is_null().to_numpy() if has_nulls else None
+        return values.logical(series.fill_null(False).to_numpy(), missing)
+    if dtype not in (nw.String, nw.Categorical, nw.Enum):
+        return values.from_pandas(
+            pd.Series(series.to_numpy().tolist() if dtype.is_nested() else series.to_numpy())
+        )
+
+    native: Any = series.to_native()
+    if series.implementation.is_polars():
+        if dtype != nw.Enum:
+            enum = nw.get_native_namespace(series).Enum
+            native = native.cast(enum(native.unique().drop_nulls().cast(str)))
+        levels, codes, declared = (
+            native.dtype.categories.to_list(),
+            native.to_physical(),
+            dtype == nw.Enum,
+        )
+        codes = codes.cast(int).fill_null(-1) if has_nulls else codes
+    else:
+        encoded = native.dictionary_encode().unify_dictionaries().combine_chunks()
+        levels, codes = list(map(values.label, encoded.dictionary.to_pylist())), encoded.indices
+        codes = codes.cast("int32").fill_null(-1) if has_nulls else codes
+        declared = declared or encoded.type.ordered
+    narrow = codes.to_numpy().astype(values.code_type(len(levels)))
+    return Factor(
+        narrow, levels, "declared" if declared else "text" if dtype == nw.String else "sorted"
+    )
