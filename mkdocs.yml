@@ -38,6 +38,7 @@ nav:
       - vignettes/8_large_data.md
   - Manual:
       - formulas.md
+      - columns.md
       - families.md
       - fitting.md
       - inference.md
