@@ -64,7 +64,7 @@ def table(
     def coefficients(fit: Fit) -> pd.DataFrame:
         if not ratios:
             return fit.tidy(alpha)
-        return fit.rate_ratios(alpha) if fit.link.name == "log" else fit.odds_ratios(alpha)
+        return fit.rate_ratios(alpha) if fit.link.known_as == "log" else fit.odds_ratios(alpha)
 
     columns = {str(heading): (coefficients(fit), fit._glance()) for heading, fit in named.items()}
     below = f"{100 * (1 - alpha):g}% intervals" if intervals else "standard errors"

@@ -426,11 +426,11 @@ class Fit:
         }
 
     def _ratios(self, what: str, link: str, alpha: float, method: str) -> pd.DataFrame:
-        if self.link.name != link:
+        if self.link.known_as != link:
             other = {"log": "rate_ratios()", "logit": "odds_ratios()"}
             raise ModelError(
                 f"{what} need a {link} link, and this fit has the {self.link.name} link. "
-                f"Use {other.get(self.link.name, 'params or marginal_effects()')}."
+                f"Use {other.get(self.link.known_as, 'params or marginal_effects()')}."
             )
         table = wald.exponentiated(self.tidy(alpha, method))
         is_ordinal = self._model.spec.response.kind == "ordered"

@@ -116,7 +116,7 @@ class Procedure:
         roles = {role: value for role, value in roles.items() if value is not None}
         if ("groups" in roles) != (self.cov_type == "cluster"):
             raise ModelError("groups= and cov_type='cluster' go together. Pass both, or neither.")
-        if "exposure" in roles and self.family.link.name not in ("log", "cloglog"):
+        if "exposure" in roles and self.family.link.known_as not in ("log", "cloglog"):
             raise ModelError(
                 "exposure= multiplies the mean, which takes a log link, not "
                 f"{self.family.link.name}. Pass link='log', or use offset=."

@@ -20,7 +20,7 @@ from glmfit.calculus import (
 )
 from glmfit.errors import ModelError, check_choice
 from glmfit.families.derivation import Derivation
-from glmfit.families.links import REALS
+from glmfit.families.links import REALS, Link
 from glmfit.support.arrays import Array
 from glmfit.support.caching import cached_property
 
@@ -163,6 +163,10 @@ class ExponentialFamily:
     @cached_property
     def link_expr(self) -> Expr:
         return invert(self.mean_expr, self.natural_domain)
+
+    @cached_property
+    def canonical_link(self) -> Link:
+        return Link.from_mean("canonical", self.mean_expr, self.natural_domain)
 
     @cached_property
     def mean_range(self) -> tuple[float, float]:

@@ -33,9 +33,9 @@ class LinkedFamily:
 
     def __init__(self, family: ExponentialFamily, link: Link | None) -> None:
         self.family, self.given_link = family, link
-        self.link = link or _canonical_link(family)
+        self.link = link or LINKS.get(family.canonical_link.known_as or "", family.canonical_link)
         mean = self.link.mean_expr
-        canonical = mean == family.mean_expr
+        canonical = link is None or family.canonical_link.agrees_with(link)
         self.natural_expr = X if canonical else compose(family.link_expr, mean)
         slope = derivative(self.natural_expr)
         self.weight_expr = compose(derivative(mean) * slope, X)
@@ -183,7 +183,10 @@ class LinkedFamily:
         score = residual if type(slope) is float and slope == 1 else residual * slope
         pearson = 0.0
         if self.family.estimates_dispersion:
-            squares = score * score / np.maximum(information, np.finfo(float).tiny)
+            squares = score * score / information
+            if (lost := np.flatnonzero(information < 1e-100)).size:  # both parts may underflow
+                variance = np.fmax(self.family.variance_at(theta[lost]), np.finfo(float).tiny)
+                squares[lost] = residual[lost] ** 2 / variance
             pearson = squares.sum() if weight is None else squares @ weight
         if kind is None:
             information = None
@@ -204,9 +207,3 @@ class LinkedFamily:
 @lru_cache(maxsize=64)
 def _linked(family: ExponentialFamily, link: Link | None) -> LinkedFamily:
     return LinkedFamily(family, link)
-
-
-def _canonical_link(family: ExponentialFamily) -> Link:
-    """The derived link, which may turn out to be one that has a name."""
-    known = (link for link in LINKS.values() if link.mean_expr == family.mean_expr)
-    return next(known, None) or Link.from_mean("canonical", family.mean_expr, family.natural_domain)

@@ -83,6 +83,29 @@ class Link:
         return low, high
 
     @cached_property
+    def known_as(self) -> str | None:
+        """The name of the built-in link that this one equals, however it is named or spelled.
+
+        >>> Link("mine", lambda p: -np.log(1 / p - 1)).known_as
+        'logit'
+        """
+        if LINKS.get(self.name) is self:
+            return self.name
+        return next((name for name, link in LINKS.items() if self.agrees_with(link)), None)
+
+    def agrees_with(self, other: "Link") -> bool:
+        """Whether the other link does the same as this one, wherever this one is defined."""
+        if self._is_inverse and self._declared == other.mean_expr and other._domain == REALS:
+            return True
+        x = interior_points(self._domain, np.linspace(-9.03, 8.97, 37))
+        ours = Program(self._declared)(x)
+        eta, theirs = (x, other.inverse(x)) if self._is_inverse else (ours, other(x))
+        low, high = other.predictor_domain
+        return bool(
+            low <= eta.min() <= eta.max() <= high and np.allclose(ours, theirs, 1e-9, 1e-14)
+        )
+
+    @cached_property
     def _programs(self) -> tuple[Program, Program]:
         return Program(self.link_expr), Program(self.mean_expr)
 

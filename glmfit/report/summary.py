@@ -25,10 +25,9 @@ TITLES = {
 def summarize(
     model: Model, table: pd.DataFrame, glance: dict[str, float], mean_response: float, alpha: float
 ) -> Document:
-    family, link = model.family.family.name, model.family.link.name
-    title = (
-        f"{TITLES.get((family, link), 'Generalized linear model')} ({family} family, {link} link)"
-    )
+    family, link = model.family.family.name, model.family.link
+    kind = TITLES.get((family, link.known_as), "Generalized linear model")
+    title = f"{kind} ({family} family, {link.name} link)"
     headers, rows = _coefficients(model, table, alpha)
     above = _description(model, mean_response)
     return Document(title, headers, rows, above, _measures(model, glance), troubles(model))

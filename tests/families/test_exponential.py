@@ -174,6 +174,31 @@ def test_derivation_is_closed_form():
 )
 def test_own_link_from_one_function(births, link, name):
     assert_same_fit(*(glmfit.logit("low ~ age + lwt", births, link=each) for each in (link, name)))
+    assert link.known_as == name
+
+
+def test_a_link_is_known_by_what_it_does_and_not_by_its_name(births):
+    logit, log = Link("mine", lambda p: -np.log(1 / p - 1)), Link("mine", np.log)
+    assert_close(
+        glmfit.logit("low ~ lwt", births, link=logit).odds_ratios(),
+        glmfit.logit("low ~ lwt", births).odds_ratios(),
+    )
+    ours, theirs = (
+        glmfit.glm("ftv ~ age", births, "poisson", link=link, exposure="lwt")
+        for link in (log, "log")
+    )
+    assert_close(ours.rate_ratios(), theirs.rate_ratios())
+    with pytest.raises(ModelError, match="need a logit link"):
+        glmfit.logit("low ~ lwt", births, link=Link("logit", special.ndtri)).odds_ratios()
+    for other in (Link("log", np.log2), Link("sqrt", inverse=np.square, domain=NEGATIVE)):
+        assert other.known_as is None
+
+
+def test_means_that_underflow_count_in_the_dispersion():
+    time = np.r_[np.linspace(0, 5, 30), np.linspace(300, 900, 10)]
+    y = 8 * np.exp(-time) + np.random.default_rng(3).normal(0, 0.2, 40)
+    fit = glmfit.glm("y ~ time", {"time": time, "y": y}, link="log")
+    assert_close(fit.scale, np.sum((y - fit.fittedvalues) ** 2) / 38)
 
 
 def test_own_link_with_no_closed_inverse(data):
