@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from glmfit.chunks.threads import in_order, serial_blas
+from glmfit.chunks.blas import serial_blas
+from glmfit.chunks.threads import in_order
 from glmfit.design import Extents, Rows
 from glmfit.errors import DataError
 from glmfit.support.arrays import Array, spread
@@ -83,6 +84,7 @@ class Totals(NamedTuple):
 class Source(ABC):
     count: int
     in_memory = False
+    may_vanish = False  # whether the rows can be lost for good while a result is still in use
 
     @abstractmethod
     def total(self, function: Callable[[Rows], T], table: int = 0) -> T:
@@ -102,6 +104,10 @@ class Source(ABC):
     @abstractmethod
     def mapped(self, function: Callable[[Rows], Rows]) -> Source:
         """The same source, with each whole batch of rows put through a function."""
+
+    def in_fixed_order(self) -> Source:
+        """The same source, for a function of a row's position. A pass in another order raises."""
+        return self
 
     def expect_many_passes(self) -> None:  # noqa: B027
         """A chance to trade memory for speed."""

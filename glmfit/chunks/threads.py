@@ -1,17 +1,15 @@
 """The worker threads, and how many there are."""
 
 import os
-import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from threadpoolctl import ThreadpoolController
-
+from glmfit.chunks.blas import keep_thread_serial
 from glmfit.errors import ModelError
 
 T = TypeVar("T")
@@ -41,7 +39,7 @@ def thread_count() -> int:
 
 @cache
 def _pool(threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads, "glmfit")
+    return ThreadPoolExecutor(threads, "glmfit", keep_thread_serial)
 
 
 def in_order(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
@@ -81,38 +79,5 @@ def in_order(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
         unclaimed.clear()
 
 
-class _SerialBlas:
-    """Holds BLAS to one thread while any fit needs the cores, and then restores it."""
-
-    def __init__(self) -> None:
-        self._lock, self._users = threading.Lock(), 0
-        self._limiter: Any = None
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._users:
-                self._limiter = _blas().limit(limits=1)
-            self._users += 1
-
-    def __exit__(self, *error: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if not self._users:
-                self._limiter.restore_original_limits()
-
-    def after_fork(self) -> None:
-        if self._users:
-            self._limiter.restore_original_limits()
-        self._lock, self._users = threading.Lock(), 0
-
-
-@cache
-def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
-
-
-serial_blas = _SerialBlas()
-
 if hasattr(os, "register_at_fork"):  # a forked child has the pool, but none of its threads
     os.register_at_fork(after_in_child=_pool.cache_clear)
-    os.register_at_fork(after_in_child=serial_blas.after_fork)

@@ -7,9 +7,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import TYPE_CHECKING
 
 from glmfit.errors import ModelError
+from glmfit.support.forks import no_fork
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 QUIET_SECONDS = 2.0
 
@@ -27,34 +31,48 @@ def progress_bar(setting: bool | str) -> Iterator[Callable[..., None]]:
         yield bar.advance
     finally:
         _current.reset(token)
-        if bar.shown is not None:
-            bar.shown.close()
+        bar.close()
 
 
 def report_rows(count: int) -> None:
     """How far a pass over the disk has come."""
-    if (bar := _current.get()) and bar.is_open():
-        bar.shown.set_postfix_str(f"{count:,} rows into this pass")
+    if bar := _current.get():
+        bar.draw(lambda shown: shown.set_postfix_str(f"{count:,} rows into this pass"))
 
 
 class _Bar:
     def __init__(self, setting: bool | str) -> None:
         self.setting, self.done = setting, 0
         self.due = time.monotonic() + QUIET_SECONDS * (setting == "auto")
-        self.shown: Any = None
+        self.shown: tqdm | None = None
 
-    def is_open(self) -> bool:
-        if self.shown is None and self.setting and time.monotonic() >= self.due:
-            from tqdm.auto import tqdm  # slow to import, and most fits are over by now
+    def draw(self, change: Callable[[tqdm], object]) -> None:
+        if not self.setting or time.monotonic() < self.due:
+            return
+        with no_fork:  # tqdm has a lock
+            if self.shown is None and self._has_viewer():
+                from tqdm.auto import tqdm  # slow to import, and most fits are over by now
 
-            always = self.setting is True or "ipykernel" in sys.modules
-            self.shown = tqdm(
-                desc="Fitting", initial=self.done, leave=False, disable=False if always else None
-            )
-        return self.shown is not None
+                self.shown = tqdm(desc="Fitting", initial=self.done, leave=False)
+            if self.shown is not None:
+                change(self.shown)
+
+    def _has_viewer(self) -> bool:
+        stream = sys.stderr  # None under pythonw and in some services
+        if stream is None or getattr(stream, "closed", False):
+            return False
+        is_terminal = hasattr(stream, "isatty") and stream.isatty()
+        return self.setting is True or is_terminal or "ipykernel" in sys.modules
 
     def advance(self, total: int | None = None) -> None:
-        if self.is_open():
-            self.shown.total = total
-            self.shown.update()
+        def step(shown: tqdm) -> None:
+            shown.total = total
+            shown.update()
+
+        self.draw(step)
         self.done += 1
+
+    def close(self) -> None:
+        if self.shown is not None:
+            with no_fork:
+                self.shown.close()

@@ -2,13 +2,15 @@ import multiprocessing
 import os
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import glmfit
-from glmfit.chunks import in_order
+from glmfit.chunks import blas, in_order, serial_blas
 from tests.support import simulated
 
 DATA = simulated(150_000)
@@ -42,6 +44,73 @@ def test_a_forked_child_can_fit():
     child.start()
     child.join(120)
     assert child.exitcode == 0
+
+
+def blas_threads():
+    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+
+def overlap(limits):
+    """The limits in two threads of which the first to begin is the first to end, and afterwards."""
+    with ThreadPoolExecutor(1) as other:
+        with serial_blas:
+            other.submit(serial_blas.__enter__).result()
+            first = limits()
+        second = other.submit(limits).result()
+        other.submit(serial_blas.__exit__).result()
+        return first, second, limits(), other.submit(limits).result()
+
+
+def test_the_last_thread_to_end_restores_blas():
+    with threadpool_limits(2):
+        assert overlap(blas_threads) == ({1}, {1}, {2}, {2})
+
+
+def test_each_thread_restores_a_limit_of_its_own(monkeypatch):
+    class PerThread(threading.local):
+        num_threads = 4
+
+        def set_num_threads(self, count):
+            self.num_threads = count
+
+    library = PerThread()
+    monkeypatch.setattr(blas, "_libraries", lambda: ([], [library]))
+    assert overlap(lambda: library.num_threads) == (1, 1, 4, 4)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_fork_while_another_thread_fits_and_compiles():
+    import numba
+    from numba.core.compiler_lock import global_compiler_lock
+
+    compiling, forked = threading.Event(), threading.Event()
+
+    def fit():
+        with serial_blas:
+            with global_compiler_lock:
+                compiling.set()
+                time.sleep(0.2)
+            forked.wait(60)
+
+    def in_child():
+        os._exit(numba.njit(lambda: 1)() != 1 or blas_threads() != {2})
+
+    with threadpool_limits(2), ThreadPoolExecutor(1) as other:
+        other.submit(fit)
+        compiling.wait()
+        child = multiprocessing.get_context("fork").Process(target=in_child, daemon=True)
+        child.start()
+        forked.set()
+        child.join(60)
+    assert child.exitcode == 0
+
+
+@pytest.mark.parametrize("progress", [True, "auto"])
+def test_a_long_fit_needs_no_standard_error_stream(monkeypatch, data, progress):
+    monkeypatch.setattr("glmfit.support.progress.QUIET_SECONDS", 0)
+    monkeypatch.setattr(sys, "stderr", None)
+    assert glmfit.logit("y ~ x", data, progress=progress).nobs == len(data)
 
 
 def test_an_interrupt_stops_the_remaining_work():
