@@ -12,6 +12,7 @@ from glmfit.design.layout import Layout
 from glmfit.design.rows import Rows
 from glmfit.support.arrays import Array, Matrix, rounded_up, to_dense
 from glmfit.support.caching import cached_property
+from glmfit.support.forks import no_fork
 
 # A chunk with up to this many cells in all fits the cache, and is simply written out.
 SMALL_CELLS = 250_000
@@ -34,8 +35,8 @@ class Cells:
         elif not rows.is_large and rows.count * self.layout.cells <= SMALL_CELLS:
             block = MatrixBlock(self, self.dense(rows))
         else:
-            from glmfit.design.compiled import CompiledBlock  # small fits never import numba
-
+            with no_fork:
+                from glmfit.design.compiled import CompiledBlock  # small fits never import numba
             block = CompiledBlock(self, rows)
             if block.copies:
                 return block

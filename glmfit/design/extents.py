@@ -8,6 +8,7 @@ import numpy as np
 
 from glmfit.design.rows import Rows
 from glmfit.support.arrays import Array, to_dense
+from glmfit.support.forks import no_fork
 
 
 @dataclass
@@ -29,8 +30,8 @@ class Extents:
             return cls(low, high, rows.sparse.sum(axis=0) * (low * high > 0), rows.count)
         width = len(rows.numbers)
         if rows.is_large:
-            from glmfit.design import kernels
-
+            with no_fork:
+                from glmfit.design import kernels
             addresses, _alive = rows.numbers.floats(np.arange(width))
             ends, total = np.empty((2, width)), np.empty(width)
             kernels.extents(addresses, rows.count, ends.view(np.int64), total)

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from glmfit.support.arrays import Array, Matrix
 from glmfit.support.caching import cached_property
+from glmfit.support.forks import no_fork
 
 TOLERANCE = 1e-8
 MOST_PRUNED = 2000
@@ -111,8 +112,8 @@ def _coupled_groups(constraints: Matrix) -> list[Array]:
     several = abs(constraints[np.diff(constraints.indptr) > 1])
     if not several.nnz:
         return []
-    from scipy.sparse.csgraph import connected_components
-
+    with no_fork:
+        from scipy.sparse.csgraph import connected_components
     _, group = connected_components(several.T @ several)
     return [np.flatnonzero(group == label) for label in np.unique(group[several.indices])]
 
@@ -134,8 +135,8 @@ def contains(generators: Array, vectors: Array) -> Array:
     Each one solved settles many: a success by the generators it used, a failure by its residual,
     which is a direction that separates it from the cone.
     """
-    from scipy.optimize import nnls
-
+    with no_fork:
+        from scipy.optimize import nnls
     vectors = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
     inside, open_ = np.zeros(len(vectors), dtype=bool), np.arange(len(vectors))
     while open_.size:

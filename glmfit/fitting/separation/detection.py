@@ -18,6 +18,7 @@ from glmfit.fitting.rank import echelon, model_directions
 from glmfit.fitting.separation.cone import TOLERANCE, Cone, cleaned, distinct
 from glmfit.solvers import Iterate
 from glmfit.support.arrays import Array, Matrix
+from glmfit.support.forks import no_fork
 
 Nomination = Callable[[Rows], Array]
 
@@ -116,8 +117,8 @@ def _best_direction(
     likelihood: Likelihood, nominated: Nomination, basis: Matrix, constraints: Matrix
 ) -> Array | None:
     """The c that gives most rows a positive margin and none a negative one."""
-    from scipy.optimize import linprog
-
+    with no_fork:
+        from scipy.optimize import linprog
     for _ in range(MOST_ROUNDS):
         count, size = constraints.shape
         solution = linprog(

@@ -7,6 +7,7 @@ import numpy as np
 from glmfit.formula.transforms.scope import Scope, as_count, as_vector
 from glmfit.formula.transforms.statistics import Moments, Quantiles
 from glmfit.support.arrays import Array
+from glmfit.support.forks import no_fork
 from glmfit.tables.values import Basis
 
 MOST_DEGREE = 25
@@ -100,8 +101,8 @@ def ns(
 
 
 def _spline(knots: Array, coefficients: Array, degree: int) -> Any:
-    from scipy.interpolate import BSpline  # slow to import
-
+    with no_fork:
+        from scipy.interpolate import BSpline  # slow to import
     return BSpline(knots, coefficients, degree)
 
 

@@ -19,6 +19,7 @@ from glmfit.inference.model import Model
 from glmfit.solvers import Newton, Point
 from glmfit.support.arrays import Array
 from glmfit.support.caching import cached_property
+from glmfit.support.forks import no_fork
 
 MOST_STEPS = 100
 UNBOUNDED = 1e6  # standard errors
@@ -81,8 +82,8 @@ class _Profile:
 
     def _end_by_refits(self, j: int, unit: float, is_infinite: bool) -> float:
         """Slower, but each refit finds its own way along boundaries and through separation."""
-        from scipy.optimize import brentq
-
+        with no_fork:
+            from scipy.optimize import brentq
         likelihood, raw = self.estimate.likelihood, self.model.design
         others = likelihood.columns.keeping(
             likelihood.columns.layout.kept & (np.arange(raw.size) != j)
