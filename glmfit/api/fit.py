@@ -31,7 +31,6 @@ from glmfit.plots.methods import Plots
 from glmfit.report.document import Document
 from glmfit.report.evaluation import Evaluation, collector
 from glmfit.report.summary import summarize
-from glmfit.storage import to_document, write_document
 from glmfit.support.arrays import Array
 from glmfit.support.caching import cached_property
 
@@ -385,8 +384,10 @@ class Fit:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, without its training rows, as JSON that `glmfit.load` reads."""
+        from glmfit.storage import file, writing  # they import msgspec
+
         validation = self.cross_validation and self.cross_validation.table
-        write_document(path, to_document(self._model, self._measures(), validation))
+        file.write(path, writing.described(self._model, self._measures(), validation))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Rows in memory come along. A fit to lazy data is pickled as it would be saved."""

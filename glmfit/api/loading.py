@@ -8,7 +8,6 @@ from glmfit.api.fit import Fit
 from glmfit.errors import LoadError
 from glmfit.inference.goodness import Goodness
 from glmfit.penalties import CrossValidation
-from glmfit.storage import from_document, read_document
 
 
 def load(path: str | os.PathLike[str], own: Mapping[str, Any] | None = None, **named: Any) -> Fit:
@@ -25,13 +24,18 @@ def load(path: str | os.PathLike[str], own: Mapping[str, Any] | None = None, **n
     Raises:
         LoadError: The file is damaged, is newer than this release, or needs something in `own`.
     """
-    saved = read_document(path)
+    from glmfit.storage import file, reading  # they import msgspec
+
+    path = os.fspath(path)
     try:
-        model, measures, validation = from_document(saved, {**(own or {}), **named})
+        model, measures, validation = reading.restored(file.read(path), {**(own or {}), **named})
     except LoadError:
         raise
     except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
-        raise LoadError(f"{path} is not a valid model: {error}. Save the model again.") from error
+        raise LoadError(
+            f"{path} is not a valid model: {str(error).rstrip('.')}. Save the model again, or "
+            "upgrade glmfit if a later release wrote it."
+        ) from error
     return Fit(
         model,
         Goodness(None, **measures),

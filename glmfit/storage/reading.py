@@ -1,12 +1,14 @@
-"""A model from plain lists and dicts. Nothing in them is run, imported or looked up by name,
-other than among the formula's built-in functions and what the caller hands over.
+"""A model from its records. Nothing in them is run, imported or looked up by name, other than
+among the formula's built-in functions and what the caller hands over.
 """
 
 from collections.abc import Mapping
+from math import prod
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from msgspec.structs import asdict
 from scipy import sparse
 
 from glmfit.errors import LoadError
@@ -14,112 +16,110 @@ from glmfit.families import FAMILIES, LINKS, LinkedFamily, NegativeBinomial, Twe
 from glmfit.families.multiclass import MULTICLASS
 from glmfit.fitting.separation.cone import Cone
 from glmfit.formula import Recipe, Response, Spec
+from glmfit.formula.encoding.columns import Encoding
 from glmfit.formula.encoding.levels import Contrast, Levels
 from glmfit.formula.parsing.syntax import Expression
 from glmfit.formula.parsing.terms import Formula
 from glmfit.formula.transforms.library import KNOWN
 from glmfit.formula.transforms.variable import Variable, free_names
 from glmfit.inference.covariance.matrix import Covariance
-from glmfit.inference.goodness import MEASURES
 from glmfit.inference.model import Model
-from glmfit.storage.writing import PLAIN_FIELDS
-from glmfit.support.arrays import Array, Matrix
+from glmfit.storage import schema
+from glmfit.storage.schema import require
+from glmfit.support.arrays import Matrix
+
+Own = Mapping[str, Any]  # the caller's functions, constants, family and link
 
 
-def from_document(
-    saved: dict[str, Any], own: Mapping[str, Any]
+def restored(
+    saved: schema.SavedModel, own: Own
 ) -> tuple[Model, dict[str, float], pd.DataFrame | None]:
     """The model, its measures of fit, and its cross-validation table."""
     spec = _spec(saved, own)
-    family = _family(saved["family"], spec.response.labels, own)
-    names = family.coefficient_names(spec.names)
-    if names != saved["names"]:
-        raise ValueError("its coefficients are not those of its formula")
-    size, stored, cone = len(names), saved["covariance"], saved["separation"]
-    covariance = None
-    if stored:
-        left = _floats(stored["left"], size, -1)
-        right = left if stored["right"] is None else _floats(stored["right"], *left.shape)
-        covariance = Covariance(_floats(stored["diagonal"], size), left, right)
+    family = _family(saved.family, saved.response, own)
+    require(family.family.response_kind == spec.response.kind, "its family has another response")
+    require(family.coefficient_names(spec.names) == saved.names, "its formula gives other names")
     model = Model(
         spec=spec,
         family=family,
-        coefficients=_floats(saved["coefficients"], size),
-        is_aliased=np.isin(np.arange(size), saved["aliased"]),
-        covariance=covariance,
-        dependencies=saved["dependencies"] and _sparse(saved["dependencies"], size),
-        cone=cone and Cone(_sparse(cone["basis"], size), _sparse(cone["constraints"], size)),
-        notes=tuple(saved["notes"]),
-        **{name: saved["statistics"][name] for name in PLAIN_FIELDS},
+        coefficients=np.array(saved.coefficients),
+        is_aliased=np.isin(np.arange(len(saved.names)), saved.aliased),
+        covariance=_covariance(saved.covariance) if saved.covariance else None,
+        dependencies=_sparse(saved.dependencies) if saved.dependencies else None,
+        cone=_cone(saved.separation) if saved.separation else None,
+        notes=saved.notes,
+        **asdict(saved.statistics),
     )
-    validation = saved["cross_validation"] and pd.DataFrame(saved["cross_validation"]).set_index(
-        "alpha"
-    )
-    return model, {name: float(saved["measures"][name]) for name in MEASURES}, validation
+    table = saved.cross_validation
+    return model, asdict(saved.measures), table and pd.DataFrame(asdict(table)).set_index("alpha")
 
 
-def _spec(saved: dict[str, Any], own: Mapping[str, Any]) -> Spec:
-    response = _variable(saved["response"], own)
-    variables, offsets = (
-        [_variable(v, own) for v in saved[key]] for key in ("variables", "offsets")
-    )
+def _spec(saved: schema.SavedModel, own: Own) -> Spec:
+    widths = [variable.least_width for variable in saved.variables]
+    # Before they are expanded, which could take far more memory than the file does.
+    least = sum(prod(widths[v] for v in term) for term in saved.terms if term)
+    require(least <= len(saved.names), "its terms have more columns than it has coefficients")
+    response = _variable(saved.response, own)
+    variables = [_variable(variable, own) for variable in saved.variables]
+    offsets = [_variable(variable, own) for variable in saved.offsets]
     formula = Formula(
-        saved["formula"],
+        saved.formula,
         response.expression,
         tuple(variable.expression for variable in variables),
-        tuple(tuple(range(len(variables))[v] for v in term) for term in saved["terms"]),
+        saved.terms,
         tuple(variable.expression for variable in offsets),
     )
-    encodings = [
-        tuple(v["basis"])
-        if "basis" in v
-        else Levels(
-            v["levels"],
-            v["reference"],
-            v["contrast"] and Contrast(**v["contrast"]),
-            v["is_logical"],
-        )
-        for v in saved["variables"]
-    ]
-    recipe = Recipe(formula, response, variables, offsets, saved["roles"], saved["drops_missing"])
     return Spec(
-        recipe,
-        encodings,
-        Response(response.name, saved["response"]["kind"], saved["response"]["labels"]),
+        Recipe(formula, response, variables, offsets, saved.roles, saved.drops_missing),
+        list(map(_encoding, saved.variables)),
+        Response(response.name, saved.response.kind, saved.response.labels),
     )
 
 
-def _variable(saved: dict[str, Any], own: Mapping[str, Any]) -> Variable:
-    if saved["is_column"]:
-        return Variable(Expression.column(*saved["columns"]))
-    expression = Expression.read(saved["text"], saved["columns"])  # checks the syntax and methods
+def _variable(saved: schema.Variable, own: Own) -> Variable:
+    if saved.is_column:
+        return Variable(Expression.column(*saved.columns))
+    expression = Expression.read(saved.text, saved.columns)  # checks the syntax and methods
+    require(expression.columns, f"{saved.text} uses no column")
+    if not saved.is_rowwise:  # it is never computed again
+        return Variable(expression, is_rowwise=False)
     borrowed = {
-        name: dict(constant["pairs"]) if "pairs" in constant else constant["value"]
-        for name, constant in saved["constants"].items()
+        name: constant.value if constant.pairs is None else dict(constant.pairs)
+        for name, constant in saved.constants.items()
     }
     for name, _ in free_names(expression.tree):
-        if name not in borrowed and (name in saved["handed"] or name not in KNOWN):
+        if name not in borrowed and (name in saved.handed or name not in KNOWN):
             borrowed[name] = _handed(name, f"its formula uses {name}", own)
-    return Variable(expression, borrowed, saved["learned"], saved["is_rowwise"])
+    return Variable(expression, borrowed, saved.learned)
 
 
-def _family(saved: dict[str, Any], classes: Any, own: Mapping[str, Any]) -> Any:
-    name, link = saved["name"], saved["link"]
-    if saved["own"]:
+def _encoding(saved: schema.Predictor) -> Encoding:
+    if saved.levels is None:
+        return saved.basis
+    contrast = Contrast(**asdict(saved.contrast)) if saved.contrast else None
+    return Levels(saved.levels, saved.reference, contrast, saved.is_logical)
+
+
+def _family(saved: schema.Family, response: schema.Response, own: Own) -> Any:
+    name, link, probe = saved.name, saved.link, saved.probe
+    if saved.own:
         family = _handed(name, f"its family is {name}", own)
     elif name in MULTICLASS:
-        return MULTICLASS[name](link).with_classes(classes)
-    elif name in FAMILIES:
-        family = FAMILIES[name]
+        return MULTICLASS[name](link).with_classes(response.labels or [])
+    elif saved.power is not None:
+        family = Tweedie(saved.power)
     else:
-        family = Tweedie(saved["power"]) if name == "tweedie" else NegativeBinomial(saved["theta"])
-    if saved["link_origin"] == "own":
+        family = FAMILIES[name] if saved.theta is None else NegativeBinomial(saved.theta)
+    if saved.link_origin == "own":
         linked = LinkedFamily(family, _handed(link, f"its link is {link}", own))
     else:
-        linked = LinkedFamily(family, LINKS[link] if saved["link_origin"] == "built-in" else None)
-    probe = saved["probe"]
-    found = linked.mean(probe["eta"]), linked.natural(probe["eta"])
-    if not np.allclose(found, (probe["mean"], probe["natural"]), rtol=1e-8, equal_nan=True):
+        linked = LinkedFamily(family, LINKS[link] if saved.link_origin == "built-in" else None)
+    if not probe or not np.allclose(
+        (linked.mean(probe.eta), linked.natural(probe.eta)),
+        (probe.mean, probe.natural),
+        rtol=1e-8,
+        equal_nan=True,
+    ):
         raise LoadError(
             f"The family {name!r} and link {link!r} are not the ones that the model was fitted "
             "with: they give other means. Pass the originals."
@@ -127,7 +127,7 @@ def _family(saved: dict[str, Any], classes: Any, own: Mapping[str, Any]) -> Any:
     return linked
 
 
-def _handed(name: str, why: str, own: Mapping[str, Any]) -> Any:
+def _handed(name: str, why: str, own: Own) -> Any:
     if name not in own:
         raise LoadError(
             f"The model cannot be loaded by itself: {why}, which is not built in, and a file never "
@@ -136,12 +136,16 @@ def _handed(name: str, why: str, own: Mapping[str, Any]) -> Any:
     return own[name]
 
 
-def _floats(values: Any, *shape: int) -> Array:
-    return np.array(values, float).reshape(shape)
+def _covariance(saved: schema.Covariance) -> Covariance:
+    left = np.array(saved.left)
+    right = left if saved.right is None else np.array(saved.right)
+    return Covariance(np.array(saved.diagonal), left, right)
 
 
-def _sparse(saved: dict[str, Any], size: int) -> Matrix:
-    if saved["shape"][1] > size or saved["shape"][0] > max(size, len(saved["values"])):
-        raise ValueError("a matrix in it is too large")
-    entries = np.array(saved["values"], float), (saved["rows"], saved["columns"])
-    return sparse.csr_array(entries, shape=tuple(saved["shape"]))
+def _cone(saved: schema.Separation) -> Cone:
+    signs = None if saved.signs is None else np.array(saved.signs, float)
+    return Cone(_sparse(saved.basis), _sparse(saved.constraints), signs)
+
+
+def _sparse(saved: schema.Sparse) -> Matrix:
+    return sparse.csr_array((saved.values, (saved.rows, saved.columns)), saved.shape, float)

@@ -1,5 +1,6 @@
-"""A model as plain lists and dicts."""
+"""A model as records, none of which holds a training row."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -7,127 +8,127 @@ import pandas as pd
 from scipy import sparse
 
 from glmfit.calculus import interior_points
+from glmfit.errors import ModelError
 from glmfit.families import FAMILIES, LINKS, NegativeBinomial, Tweedie
+from glmfit.fitting.separation.cone import Cone
+from glmfit.formula.encoding.columns import Encoding
 from glmfit.formula.encoding.levels import Levels
 from glmfit.formula.transforms.variable import Variable
+from glmfit.inference.covariance.matrix import Covariance
 from glmfit.inference.model import Model
+from glmfit.storage import schema
 from glmfit.support.arrays import Matrix
 
-PLAIN_FIELDS = (
-    "rank", "scale", "nobs", "dropped", "n_iter", "solver", "cov_type", "clusters", "penalty",
-    "alpha", "theta", "boundary",
-)  # fmt: skip
+SHORT = 100  # so many values are a summary, however few the rows
 
 
-def to_document(
-    model: Model, measures: dict[str, float], validation: pd.DataFrame | None
-) -> dict[str, Any]:
-    spec, covariance = model.spec, model.covariance
-    cone = model.cone and model.cone.without_redundancy()
-    return {
-        "formula": spec.formula.text,
-        "family": _family(model.family),
-        "response": {
-            **_variable(spec.recipe.response),
-            "kind": spec.response.kind,
-            "labels": spec.response.labels,
-        },
-        "variables": [
-            {**_variable(variable), **_encoding(encoding)}
-            for variable, encoding in zip(spec.recipe.variables, spec.encodings, strict=True)
+def described(
+    model: Model, measures: Mapping[str, float], validation: pd.DataFrame | None
+) -> schema.SavedModel:
+    spec, recipe, most = model.spec, model.spec.recipe, max(SHORT, model.nobs // 2)
+    statistics = {name: getattr(model, name) for name in schema.Statistics.__struct_fields__}
+    return schema.SavedModel(
+        formula=spec.formula.text,
+        family=_family(model.family),
+        response=schema.Response(
+            **_variable(recipe.response, most), kind=spec.response.kind, labels=spec.response.labels
+        ),
+        variables=[
+            schema.Predictor(**_variable(variable, most), **_encoding(encoding))
+            for variable, encoding in zip(recipe.variables, spec.encodings, strict=True)
         ],
-        "terms": spec.formula.terms,
-        "offsets": [_variable(variable) for variable in spec.recipe.offsets],
-        "roles": spec.recipe.roles,
-        "drops_missing": spec.recipe.drops_missing,
-        "names": model.names.tolist(),
-        "coefficients": model.coefficients.tolist(),
-        "aliased": np.flatnonzero(model.is_aliased).tolist(),
-        "covariance": covariance
-        and {
-            "diagonal": covariance.diagonal.tolist(),
-            "left": covariance.left.tolist(),
-            "right": None if covariance.right is covariance.left else covariance.right.tolist(),
-        },
-        "dependencies": None if model.dependencies is None else _sparse(model.dependencies),
-        "separation": cone
-        and {"basis": _sparse(cone.basis), "constraints": _sparse(cone.constraints)},
-        "statistics": {name: getattr(model, name) for name in PLAIN_FIELDS},
-        "measures": measures,
-        "notes": model.notes,
-        "cross_validation": None
+        terms=spec.formula.terms,
+        offsets=[schema.Variable(**_variable(variable, most)) for variable in recipe.offsets],
+        roles=recipe.roles,
+        drops_missing=recipe.drops_missing,
+        names=model.names.tolist(),
+        coefficients=model.coefficients.tolist(),
+        aliased=np.flatnonzero(model.is_aliased).tolist(),
+        covariance=_covariance(model.covariance) if model.covariance else None,
+        dependencies=None if model.dependencies is None else _sparse(model.dependencies),
+        separation=_separation(model.cone.without_redundancy()) if model.cone else None,
+        statistics=schema.Statistics(**statistics),
+        measures=schema.Measures(**measures),
+        notes=model.notes,
+        cross_validation=None
         if validation is None
-        else validation.reset_index().to_dict("list"),
-    }
+        else schema.Validation(**validation.reset_index().to_dict("list")),
+    )
 
 
-def _family(linked: Any) -> dict[str, Any]:
+def _family(linked: Any) -> schema.Family:
     family, link = linked.family, linked.link
-    described: dict[str, Any] = {"name": family.name, "own": False, "link": link.name}
-    if type(family) is NegativeBinomial:
-        described["theta"] = family.theta
-    elif type(family) is Tweedie:
-        described["power"] = family.power
-    elif not linked.classes and family is not FAMILIES.get(family.name):
-        described["own"] = True
+    saved = schema.Family(family.name, link.name)
     if linked.classes:
-        return described
-    # So that loading can tell whether it was handed the same family and link.
+        return saved
+    if type(family) is NegativeBinomial:
+        saved.theta = family.theta
+    elif type(family) is Tweedie:
+        saved.power = family.power
+    else:
+        saved.own = family is not FAMILIES.get(family.name)
+    if linked.given_link is None:
+        saved.link_origin = "derived"
+    elif link is not LINKS.get(link.name):
+        saved.link_origin = "own"
     eta = interior_points(linked.domain, [-1.0, 0.3, 2.0])
-    probes = {"mean": linked.mean(eta).tolist(), "natural": linked.natural(eta).tolist()}
-    origin = (
-        "derived"
-        if linked.given_link is None
-        else "built-in"
-        if link is LINKS.get(link.name)
-        else "own"
-    )
-    return {**described, "link_origin": origin, "probe": {"eta": eta.tolist(), **probes}}
+    saved.probe = schema.Probe(*(x.tolist() for x in (eta, linked.mean(eta), linked.natural(eta))))
+    return saved
 
 
-def _variable(variable: Variable) -> dict[str, Any]:
-    constants = {name: _constant(value) for name, value in variable.borrowed.items()}
-    return {
-        "text": variable.name,
-        "columns": variable.expression.columns,
-        "is_column": variable.expression.is_column,
-        "learned": variable.learned,
-        "is_rowwise": variable.is_rowwise,
-        "constants": {name: value for name, value in constants.items() if value is not None},
-        "handed": [name for name, value in constants.items() if value is None],
+def _variable(variable: Variable, most: int) -> dict[str, schema.Plain]:
+    """More than `most` values are taken for a column of the data, and are not written."""
+    expression = variable.expression
+    fields: dict[str, schema.Plain] = {"text": variable.name, "columns": expression.columns}
+    fields |= {"is_column": expression.is_column, "is_rowwise": variable.is_rowwise}
+    if not variable.is_rowwise:
+        return fields
+    if any(_size(learned) > most for learned in variable.learned):
+        raise ModelError(
+            f"{variable.name} remembers more of the training data than a saved model may hold: "
+            f"at most {most:,} numbers or labels at a time. Compute it as a column first."
+        )
+    constants = {
+        name: schema.Constant(pairs=[*value.items()])
+        if isinstance(value, dict)
+        else schema.Constant(value)
+        for name, value in variable.borrowed.items()
+        if (_size([*value.items()]) / 2 if isinstance(value, dict) else _size(value)) <= most
     }
+    handed = [name for name in variable.borrowed if name not in constants]
+    return fields | {"learned": variable.learned, "constants": constants, "handed": handed}
 
 
-def _constant(value: Any) -> dict[str, Any] | None:
-    """None for what must be handed to `load`."""
-    plain = list(map(list, value.items())) if isinstance(value, dict) else value
-    return {"pairs" if isinstance(value, dict) else "value": plain} if _is_plain(plain) else None
+def _size(value: object) -> float:
+    """How many values JSON would hold, or infinity if it cannot hold this."""
+    if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        return sum(map(_size, value))
+    return 1 if isinstance(value, str | int | float | np.number | None) else np.inf
 
 
-def _is_plain(value: Any) -> bool:
-    return (
-        all(map(_is_plain, value))
-        if isinstance(value, list)
-        else isinstance(value, str | int | float | None)
-    )
-
-
-def _encoding(encoding: Levels | tuple[str, ...]) -> dict[str, Any]:
+def _encoding(encoding: Encoding) -> dict[str, schema.Plain]:
     if not isinstance(encoding, Levels):
         return {"basis": encoding}
     return {
         "levels": encoding.labels,
         "reference": encoding.reference,
-        "contrast": encoding.contrast and encoding.contrast._asdict(),
+        "contrast": encoding.contrast and schema.Contrast(*encoding.contrast),
         "is_logical": encoding.is_logical,
     }
 
 
-def _sparse(matrix: Matrix) -> dict[str, Any]:
+def _covariance(covariance: Covariance) -> schema.Covariance:
+    right = None if covariance.right is covariance.left else covariance.right.tolist()
+    return schema.Covariance(covariance.diagonal.tolist(), covariance.left.tolist(), right)
+
+
+def _separation(cone: Cone) -> schema.Separation:
+    signs: schema.Plain = [None if np.isnan(s) else int(s) for s in cone.coefficient_signs]
+    return schema.Separation(_sparse(cone.basis), _sparse(cone.constraints), signs)
+
+
+def _sparse(matrix: Matrix) -> schema.Sparse:
     entries = sparse.coo_array(matrix)
-    return {
-        "shape": list(map(int, entries.shape)),
-        "rows": entries.row.tolist(),
-        "columns": entries.col.tolist(),
-        "values": entries.data.tolist(),
-    }
+    return schema.Sparse(entries.shape, *(x.tolist() for x in (*entries.coords, entries.data)))

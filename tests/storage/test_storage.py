@@ -168,7 +168,7 @@ def test_loading_runs_no_code_even_with_a_valid_checksum(tmp_path, text):
         (lambda text: "", "cut short"),
         (lambda text: "[1]", "not a model"),
         (lambda text: text.replace('"nobs":600', '"nobs":601'), "edited"),
-        (lambda text: text.replace('"version":1', '"version":2'), "Upgrade"),
+        (lambda text: text.replace('"version":1', '"version":99'), "Upgrade"),
     ],
 )
 def test_damage_is_explained(tmp_path, damage, message):

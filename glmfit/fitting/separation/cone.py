@@ -19,6 +19,7 @@ class Cone:
 
     basis: Matrix  # columns of model coefficients
     constraints: Matrix
+    exact_signs: Array | None = None  # of the coefficients, if this only encloses the true cone
 
     @classmethod
     def of(cls, basis: Matrix, constraints: Matrix) -> "Cone":
@@ -64,7 +65,7 @@ class Cone:
 
     @cached_property
     def coefficient_signs(self) -> Array:
-        return self.signs(self.basis, exact=True)
+        return self.signs(self.basis, exact=True) if self.exact_signs is None else self.exact_signs
 
     def signs(self, forms: Matrix, exact: bool = False) -> Array:
         """For linear forms in c: +1 or -1 where the cone fixes the sign, 0 for a zero, else NaN."""

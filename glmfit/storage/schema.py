@@ -1,0 +1,222 @@
+"""The records of a saved model, for writing and for reading. Each checks what it alone can.
+
+A new kind of model adds a field with a default, so that files without it still open.
+"""
+
+import sys
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from glmfit.formula.encoding.levels import MOST_LEVELS
+from glmfit.formula.encoding.response import MOST_CLASSES, Kind
+from glmfit.tables.values import Label
+
+MOST = 2**62  # so that sums of counts fit in 64 bits
+Count = Annotated[int, Meta(ge=0, le=MOST)]
+Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
+Positive = Annotated[float, Meta(gt=0)]
+ROLES = {"weights", "freq_weights", "offset", "exposure", "groups"}
+Plain = Any  # whatever JSON can hold
+
+
+def require(condition: object, complaint: str) -> None:
+    if not condition:
+        raise ValueError(complaint)
+
+
+def _differ(items: list[Any] | tuple[Any, ...]) -> bool:
+    return len(set(items)) == len(items)
+
+
+def _has_shape(matrix: list[list[float]], height: int, width: int) -> bool:
+    return len(matrix) == height and all(len(row) == width for row in matrix)
+
+
+class Record(Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """An unknown field is refused, since a model that lacks a part would predict wrongly."""
+
+
+class Probe(Record):
+    """Values by which to tell whether `load` was handed the same family and link."""
+
+    eta: list[float]
+    mean: list[float]
+    natural: list[float]
+
+
+class Family(Record):
+    name: str
+    link: str
+    own: bool = False
+    link_origin: Literal["derived", "built-in", "own"] = "built-in"
+    theta: Positive | None = None
+    power: Finite | None = None
+    probe: Probe | None = None
+
+
+class Constant(Record):
+    value: Plain = None
+    pairs: list[tuple[Label | None, Plain]] | None = None  # of a dict
+
+
+class Variable(Record):
+    text: str
+    columns: Annotated[list[str], Meta(min_length=1)]
+    is_column: bool
+    is_rowwise: bool = True
+    learned: list[Plain] = []
+    constants: dict[str, Constant] = {}
+    handed: list[str] = []
+
+
+class Response(Variable, kw_only=True):
+    kind: Kind
+    labels: Annotated[list[Label], Meta(max_length=MOST_CLASSES)] | None = None
+
+    def __post_init__(self) -> None:
+        count = len(self.labels or ())
+        fits = {"number": self.labels is None, "binary": self.labels is None or count == 2}
+        require(fits.get(self.kind, count > 1), "the labels do not suit the kind of response")
+        require(_differ(self.labels or ()), "a label is repeated")
+
+
+class Contrast(Record):
+    matrix: list[list[Finite]]
+    suffixes: Annotated[list[str], Meta(min_length=1)]
+
+
+class Predictor(Variable):
+    """A factor if it has levels. Otherwise numbers: the columns of a basis, or just one."""
+
+    basis: tuple[str, ...] = ()
+    levels: Annotated[list[Label], Meta(min_length=2, max_length=MOST_LEVELS)] | None = None
+    reference: Count = 0
+    contrast: Contrast | None = None
+    is_logical: bool = False
+
+    def __post_init__(self) -> None:
+        if self.levels is None:
+            return
+        require(_differ(self.levels), "a level is repeated")
+        require(self.reference < len(self.levels), "the reference is not a level")
+        require(not self.is_logical or self.levels == [False, True], "the levels are not logical")
+        if self.contrast:
+            shape = len(self.levels), len(self.contrast.suffixes)
+            require(_has_shape(self.contrast.matrix, *shape), "the contrast has the wrong shape")
+
+    @property
+    def least_width(self) -> int:
+        if self.levels is None:
+            return len(self.basis) or 1
+        return min(len(self.levels) - 1, len(self.contrast.suffixes) if self.contrast else MOST)
+
+
+class Sparse(Record):
+    shape: tuple[Count, Count]
+    rows: list[Count]
+    columns: list[Count]
+    values: list[Finite]
+
+    def __post_init__(self) -> None:
+        require(len(self.rows) == len(self.columns) == len(self.values), "entries are missing")
+        for indices, size in zip((self.rows, self.columns), self.shape, strict=True):
+            require(max(indices, default=-1) < size, "an entry lies outside the matrix")
+
+    def holds_directions(self, size: int) -> bool:
+        return self.shape[0] == size and 0 < self.shape[1] <= max(size, len(self.values))
+
+
+class Covariance(Record):
+    """diag(diagonal) + left right', where no `right` means `left`."""
+
+    diagonal: Annotated[list[float], Meta(min_length=1)]
+    left: list[list[float]]
+    right: list[list[float]] | None = None
+
+    def __post_init__(self) -> None:
+        shape = len(self.diagonal), max(map(len, self.left), default=0)
+        for factor in (self.left, self.left if self.right is None else self.right):
+            require(_has_shape(factor, *shape), "the covariance has the wrong shape")
+
+
+class Separation(Record):
+    basis: Sparse
+    constraints: Sparse
+    # Of the coefficients. None where the constraints are the cone's own faces, which imply them.
+    signs: list[Literal[-1, 0, 1] | None] | None
+
+    def __post_init__(self) -> None:
+        count, width = self.constraints.shape
+        fits = width == self.basis.shape[1] and count <= len(self.constraints.values)
+        require(fits, "the constraints have the wrong shape")
+        require(self.signs is None or len(self.signs) == self.basis.shape[0], "signs are missing")
+
+
+class Statistics(Record):
+    """Each is the field of a `Model` that has its name."""
+
+    rank: Count
+    scale: float
+    nobs: Annotated[int, Meta(ge=1, le=MOST)]
+    dropped: Count
+    n_iter: Count
+    solver: str
+    cov_type: str
+    clusters: Annotated[int, Meta(ge=2, le=MOST)] | None = None
+    penalty: str | None = None
+    alpha: Finite | None = None
+    theta: Positive | None = None
+    boundary: str | None = None
+
+
+class Measures(Record):
+    deviance: float
+    null_deviance: float
+    llf: float
+    llnull: float
+    mean_response: float
+
+
+class Validation(Record):
+    alpha: Annotated[list[Finite], Meta(min_length=1)]
+    deviance: list[float]
+    std_error: list[float]
+
+    def __post_init__(self) -> None:
+        require(len(self.alpha) == len(self.deviance) == len(self.std_error), "rows are missing")
+
+
+class SavedModel(Record):
+    formula: str
+    family: Family
+    response: Response
+    variables: list[Predictor]
+    terms: tuple[tuple[Count, ...], ...]
+    drops_missing: bool
+    names: list[str]
+    coefficients: list[Finite]
+    statistics: Statistics
+    measures: Measures
+    offsets: list[Variable] = []
+    roles: dict[str, str] = {}
+    aliased: list[Count] = []
+    covariance: Covariance | None = None
+    dependencies: Sparse | None = None
+    separation: Separation | None = None
+    notes: tuple[str, ...] = ()
+    cross_validation: Validation | None = None
+
+    def __post_init__(self) -> None:
+        size, used = len(self.names), [v for term in self.terms for v in term]
+        require(max(used, default=-1) < len(self.variables), "a term has an unknown variable")
+        require(all(map(_differ, self.terms)), "a term repeats a variable")
+        require(_differ(list(map(frozenset, self.terms))), "a term is repeated")
+        require(len(self.coefficients) == size, "the coefficients do not match their names")
+        require(max(self.aliased, default=-1) < size, "an aliased coefficient does not exist")
+        require(self.statistics.rank <= size, "the rank exceeds the number of coefficients")
+        require(self.roles.keys() <= ROLES, "a role is unknown")
+        if self.covariance:
+            require(len(self.covariance.diagonal) == size, "the covariance has the wrong size")
+        for matrix in (self.dependencies, self.separation and self.separation.basis):
+            require(not matrix or matrix.holds_directions(size), "a matrix has the wrong shape")
