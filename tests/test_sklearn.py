@@ -1,12 +1,15 @@
 import pickle
 import tracemalloc
+import weakref
 
 import numpy as np
 import pytest
 from scipy import sparse
-from sklearn.model_selection import GridSearchCV
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import glmfit
@@ -17,7 +20,16 @@ NUMBERS = ["x", "z", "k"]
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@parametrize_with_checks([GLMClassifier(), GLMRegressor(), GLMClassifier(alpha=0.01, l1_ratio=0.5)])
+@parametrize_with_checks(
+    [
+        GLMClassifier(),
+        GLMClassifier(alpha=0.01, l1_ratio=0.5),
+        GLMClassifier(link="probit"),
+        GLMRegressor(),
+        GLMRegressor("poisson"),
+        GLMRegressor("gamma"),
+    ]
+)
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 
@@ -150,3 +162,74 @@ def test_a_later_batch_must_keep_to_the_classes(data, stray):
     y[3] = stray
     with pytest.raises(glmfit.DataError, match="not in classes"):
         model.partial_fit(x, y)
+
+
+@pytest.mark.parametrize(
+    ("family", "is_positive"),
+    [("gaussian", False), ("inverse_gaussian", True), (glmfit.Tweedie(1.5), True), ("no", False)],
+)
+def test_the_tag_for_positive_targets(family, is_positive):
+    assert get_tags(GLMRegressor(family)).target_tags.positive_only is is_positive
+
+
+def step_model():
+    """Its names are gone by the time that it is fitted. T is also R's TRUE."""
+    T, numeric = 3, np  # noqa: F841, N806
+    return make_pipeline(GLMRegressor(formula="I(z > T) + numeric.cbrt(x)"))
+
+
+def pickled(model):
+    return pickle.loads(pickle.dumps(model))
+
+
+@pytest.mark.parametrize(
+    "route", [lambda m: m, clone, pickled, lambda m: clone(pickled(pickled(m)))]
+)
+def test_a_formula_keeps_the_names_of_its_writer(data, route):
+    T = 2  # noqa: F841, N806
+    y = 1.0 * (data.z > 3) + np.cbrt(data.x)
+    assert_close(route(step_model()).fit(data, y).predict(data), y, atol=1e-9)
+
+
+def test_a_formula_keeps_its_names_in_other_processes(data):
+    y = 1.0 * (data.z > 3) + np.cbrt(data.x)
+    assert_close(cross_val_score(step_model(), data, y, cv=2, n_jobs=2), [1, 1])
+
+
+def test_a_formula_reads_its_names_when_it_is_fitted(data):
+    model = make_pipeline(GLMRegressor(formula="I(z > cutoff)"))
+    for cutoff in (2, 4):
+        assert_close(model.fit(data, data.z > cutoff).score(data, data.z > cutoff), 1)
+    grid = {"formula": ["x", "I(z > cutoff)"]}
+    assert_close(GridSearchCV(GLMRegressor(), grid).fit(data, data.z > cutoff).best_score_, 1)
+
+
+def test_an_estimator_takes_along_only_what_its_formula_needs(data):
+    secret, x = "not for a pickle", "nor is this"
+    saved = pickle.dumps(GLMRegressor(formula="exp(x)").fit(data, data.value))
+    assert secret.encode() not in saved
+    assert x.encode() not in saved
+
+    def build():
+        large = np.zeros(3)
+        return GLMRegressor(formula="x + z"), weakref.ref(large)
+
+    _model, large = build()
+    assert large() is None
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_a_column_of_ones_serves_as_the_intercept(data, method):
+    x = data[NUMBERS].assign(one=1.0)
+    own = getattr(GLMRegressor(alpha=0.05, fit_intercept=False), method)(x, data.value + 5)
+    usual = GLMRegressor(alpha=0.05).fit(data[NUMBERS], data.value + 5)
+    assert_close(own.coef_, [*usual.coef_, usual.intercept_], atol=1e-6)
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_unstandardized_equals_the_elastic_net_of_scikit_learn(data, method):
+    from sklearn.linear_model import ElasticNet
+
+    model = GLMRegressor(alpha=0.05, l1_ratio=0.6, standardize=False)
+    other = ElasticNet(0.05, l1_ratio=0.6, tol=1e-12).fit(data[NUMBERS], data.value)
+    assert_close(getattr(model, method)(data[NUMBERS], data.value).coef_, other.coef_, atol=1e-6)

@@ -59,7 +59,7 @@ def glm(
         start: Starting coefficients, in the order of `params`. No model needs them.
         penalty: "firth", an `ElasticNet` or an `ElasticNetCV`.
         cov_type: "classical", "HC0", "HC1", "HC2", "HC3", or "cluster".
-        groups: The clusters, for `cov_type="cluster"`.
+        groups: The clusters, for `cov_type="cluster"`, or to keep whole in `ElasticNetCV`'s folds.
         progress: Show a progress bar. "auto" shows one for long fits in terminals and notebooks.
 
     Raises:

@@ -15,8 +15,8 @@ from glmfit.data import read
 from glmfit.errors import ModelError
 from glmfit.fitting import Likelihood
 from glmfit.inference.goodness import deviances
-from glmfit.penalties import ElasticNet, Net
-from glmfit.penalties.elastic_net.settings import checked_alphas, column_factors
+from glmfit.penalties import ElasticNet, PathSolver, PenaltyShape
+from glmfit.penalties.elastic_net.settings import checked_alphas
 from glmfit.plots import drawing
 from glmfit.solvers.objective import require_positive
 from glmfit.support.arrays import Array
@@ -68,6 +68,7 @@ def path(
     l1_ratio: float = 1.0,
     *,
     factors: Mapping[str, float] | None = None,
+    standardize: bool = True,
     tol: float | None = None,
     link: Any = None,
     weights: Any = None,
@@ -78,17 +79,18 @@ def path(
     missing: str = "drop",
     progress: bool | str = "auto",
 ) -> Path:
-    """Fit `ElasticNet(alpha, l1_ratio, factors=factors)` for many alphas, each from the last.
+    """Fit an `ElasticNet` for many alphas, each with the last as its warm start.
 
     By default there are 100, evenly spaced in their logarithm. They fall from the least that makes
     every slope zero to 1e-4 of it, or to 1e-2 if there are no more rows than columns. `tol` bounds
     the Newton decrement per row before a last step: by default 1e-8, or 1e-6 for such wide data,
     where it also shrinks with any alpha below the default range. Problems of up to 200,000 rows
-    times coefficients are solved exactly regardless. The other arguments are those of `glm`.
+    times coefficients are solved exactly regardless. The other arguments are those of `ElasticNet`
+    and `glm`.
     """
     if tol is not None:
         require_positive("tol", tol)
-    penalty = ElasticNet(1.0, l1_ratio, factors=factors)
+    penalty = ElasticNet(1.0, l1_ratio, factors=factors, standardize=standardize)
     procedure = Procedure.of(family, link, penalty=penalty)
     if procedure.estimates_theta:
         raise ModelError(
@@ -109,17 +111,22 @@ def path(
         training = read(data, request)
         likelihood = procedure.likelihood(training)
         names += likelihood.family.coefficient_names(training.spec.names)
-        net = Net(likelihood, l1_ratio, column_factors(training.spec, factors))
-        values = net.default_alphas() if alphas is None else checked_alphas(alphas)
-        working = np.zeros((len(values), net.likelihood.design.size))
-        for position, b in net.path(values, tol):
+        solver = PathSolver(likelihood, PenaltyShape.of(penalty, training.spec))
+        values = solver.default_alphas() if alphas is None else checked_alphas(alphas)
+        working = np.zeros((len(values), solver.likelihood.design.size))
+        for position, b in solver.path(values, tol):
             working[position] = b
             advance(len(values))
 
-    columns, (first, second) = net.likelihood.columns, net.moments / training.source.totals.weight
+    columns, (first, second) = (
+        solver.likelihood.columns,
+        solver.moments / training.source.totals.weight,
+    )
     spreads = np.sqrt(abs(second - first**2))[columns.position] / columns.column_scale
     spreads[np.arange(len(spreads)) == columns.layout.intercept] = 0
     params = pd.DataFrame(
-        (net.likelihood.design.to_model @ working.T).T + 0.0, pd.Index(values, name="alpha"), names
+        (solver.likelihood.design.to_model @ working.T).T + 0.0,
+        pd.Index(values, name="alpha"),
+        names,
     )
-    return Path(params, net.likelihood, working, likelihood.family.per_coefficient(spreads, 0.0))
+    return Path(params, solver.likelihood, working, likelihood.family.per_coefficient(spreads, 0.0))

@@ -27,8 +27,15 @@ from glmfit.inference.conclusion import conclude
 from glmfit.inference.covariance.matrix import check_size
 from glmfit.inference.covariance.sandwich import COV_TYPES
 from glmfit.inference.goodness import Goodness, history_frame
-from glmfit.penalties import CrossValidation, ElasticNet, ElasticNetCV, Net, cross_validate
-from glmfit.penalties.elastic_net.settings import checked_alphas, column_factors
+from glmfit.penalties import (
+    CrossValidation,
+    ElasticNet,
+    ElasticNetCV,
+    PathSolver,
+    PenaltyShape,
+    cross_validate,
+)
+from glmfit.penalties.elastic_net.settings import checked_alphas
 from glmfit.solvers import SOLVERS, GradientAscent, Solver
 from glmfit.support.arrays import Array
 
@@ -114,8 +121,12 @@ class Procedure:
         self, formula: str, caller: Mapping[str, Any], missing: str, event: Any, **roles: Any
     ) -> Request:
         roles = {role: value for role, value in roles.items() if value is not None}
-        if ("groups" in roles) != (self.cov_type == "cluster"):
-            raise ModelError("groups= and cov_type='cluster' go together. Pass both, or neither.")
+        has_folds = isinstance(self.penalty, ElasticNetCV)
+        if ("groups" in roles) != (self.cov_type == "cluster") and not has_folds:
+            raise ModelError(
+                "groups= and cov_type='cluster' go together. Pass both, or neither. Alone, groups= "
+                "serves only the folds of an ElasticNetCV."
+            )
         if "exposure" in roles and self.family.link.known_as not in ("log", "cloglog"):
             raise ModelError(
                 "exposure= multiplies the mean, which takes a log link, not "
@@ -168,29 +179,27 @@ class Procedure:
         self, likelihood: Likelihood, training: Training, history: History
     ) -> tuple[Estimate, float, CrossValidation | None]:
         settings, validation = self.penalty, None
-        factors = column_factors(training.spec, settings.factors)
+        shape = PenaltyShape.of(settings, training.spec)
 
-        def fit_at(alpha: float, net: Net) -> Estimate:
+        def fit_at(alpha: float, net: PathSolver) -> Estimate:
             def refit(_: Estimate, family: Any) -> Estimate:
-                return Net(likelihood.replace(family=family), settings.l1_ratio, factors).fit(
-                    alpha, history
-                )
+                return PathSolver(likelihood.replace(family=family), shape).fit(alpha, history)
 
             estimate = net.fit(alpha, history)
             return estimate_theta(estimate, refit) if self.estimates_theta else estimate
 
-        net = Net(likelihood, settings.l1_ratio, factors)
+        net = PathSolver(likelihood, shape)
         if isinstance(settings, ElasticNet):
             return fit_at(settings.alpha, net), settings.alpha, None
         chooser = net
         if self.estimates_theta:  # alphas are compared at the theta of a lightly penalized fit
             family = fit_at(net.largest_alpha / 100, net).likelihood.family
-            chooser = Net(likelihood.replace(family=family), settings.l1_ratio, factors)
+            chooser = PathSolver(likelihood.replace(family=family), shape)
         alphas = (
             chooser.default_alphas() if settings.alphas is None else checked_alphas(settings.alphas)
         )
         trial = likelihood.replace(family=chooser.likelihood.family)
-        validation = cross_validate(trial, settings, factors, alphas, history.on_iteration)
+        validation = cross_validate(trial, settings, shape, alphas, history.on_iteration)
         alpha = validation.alpha_min if settings.choice == "min" else validation.alpha_1se
         return fit_at(alpha, net), alpha, validation
 

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import check_array, check_consistent_length, column_or_1d
+from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from glmfit.api.glm import caller_names
 from glmfit.api.procedure import linked_family
 from glmfit.errors import DataError, ModelError, check_choice, listing
+from glmfit.families import LinkedFamily
 from glmfit.penalties import ElasticNet
+from glmfit.sklearn.environment import Environment
 from glmfit.sklearn.learner import Learner, Matrices, needs_formula
 from glmfit.support.arrays import Array
 
@@ -26,17 +28,34 @@ class _GLM(BaseEstimator):  # type: ignore[misc]
     alpha: float
     l1_ratio: float
     fit_intercept: bool
+    standardize: bool
     formula: str | None
+    _environment = Environment()
+
+    def set_params(self, **params: object) -> Self:
+        if "formula" in params:
+            self._environment = self._environment.writing(params["formula"])
+        super().set_params(**params)
+        return self
+
+    def __sklearn_clone__(self) -> Self:
+        twin: Self = super().__sklearn_clone__()
+        twin._environment = self._environment
+        return twin
+
+    def __getstate__(self) -> dict[str, object]:
+        packed = self._environment.packed(self.formula, set(getattr(self, "feature_names_in_", ())))
+        return {**super().__getstate__(), "_environment": packed}
 
     def _learn(
         self, X: Any, y: Array, weights: Array | None, family: Any, is_first: bool, is_partial: bool
     ) -> Self:
-        penalty = ElasticNet(self.alpha, self.l1_ratio)
+        penalty = ElasticNet(self.alpha, self.l1_ratio, standardize=self.standardize)
         X = self._validated(X, reset=is_first)
         check_consistent_length(X, y)
         if is_first:
             self._learner = Learner(
-                Matrices(X, self.formula, self.fit_intercept, caller_names()), family
+                Matrices(X, self.formula, self.fit_intercept, self._environment.names()), family
             )
         (self._learner.update if is_partial else self._learner.fit)(X, y, weights, penalty)
         intercepts, slopes = self._learner.intercepts_and_slopes()
@@ -70,7 +89,7 @@ class _GLM(BaseEstimator):  # type: ignore[misc]
         y = check_array(y, ensure_2d=False, dtype=dtype, input_name="y")
         return y if y.ndim == 1 else column_or_1d(y, warn=True)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
@@ -95,6 +114,7 @@ class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
         link: As for `glmfit.glm`.
         alpha: The strength of the elastic net, as for `glmfit.ElasticNet`. 0 is no penalty.
         l1_ratio: 1 for the lasso, 0 for ridge.
+        standardize: False penalizes the slopes in their columns' own units, as scikit-learn does.
         fit_intercept: Whether to add one.
         formula: The right-hand side of a formula, for a data frame. Without one, each column is a
             term, and text or category columns are factors.
@@ -114,9 +134,11 @@ class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
         l1_ratio: float = 1.0,
         fit_intercept: bool = True,
         formula: str | None = None,
+        standardize: bool = True,
     ) -> None:
         self.family, self.link, self.alpha, self.l1_ratio = family, link, alpha, l1_ratio
         self.fit_intercept, self.formula = fit_intercept, formula
+        self.standardize, self._environment = standardize, Environment().writing(formula)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         return self._fit(X, y, sample_weight, is_partial=False)
@@ -125,26 +147,31 @@ class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
         """Learn from one more batch. The first fixes the levels of factors."""
         return self._fit(X, y, sample_weight, is_partial=True)
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, is_partial: bool) -> Self:
+    def _linked_family(self) -> LinkedFamily:
         if self.family in ("negative_binomial", "multinomial", "ordinal"):
             raise ModelError(
                 f"GLMRegressor does not take family={self.family!r}. Use "
                 "glmfit.NegativeBinomial(theta) for counts, or GLMClassifier for classes."
             )
+        return linked_family(self.family, self.link)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, is_partial: bool) -> Self:
+        family = self._linked_family()
         y, is_first = self._target(y, np.float64), not (is_partial and hasattr(self, "coef_"))
-        return self._learn(
-            X,
-            y,
-            _weights(sample_weight, y),
-            linked_family(self.family, self.link),
-            is_first,
-            is_partial,
-        )
+        return self._learn(X, y, _weights(sample_weight, y), family, is_first, is_partial)
 
     def predict(self, X: Any) -> Array:
         """The mean response."""
         eta = self._eta(X)
         return self._learner.family.mean(eta)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        with suppress(ModelError):  # a bad family is for `fit` to report
+            linked = self._linked_family()
+            has_negative_means = linked.family.mean_range[0] < 0 and linked.can_reach(-1.0)
+            tags.target_tags.positive_only = not has_negative_means
+        return tags
 
 
 class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
@@ -156,6 +183,7 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
         link: For two classes, "logit", "probit", "cloglog" or "cauchit".
         alpha: The strength of the elastic net, as for `glmfit.ElasticNet`. 0 is no penalty.
         l1_ratio: 1 for the lasso, 0 for ridge.
+        standardize: False penalizes the slopes in their columns' own units, as scikit-learn does.
         fit_intercept: Whether to add one.
         class_weight: "balanced", or a dict from class to weight.
         formula: As for `GLMRegressor`.
@@ -178,9 +206,11 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
         fit_intercept: bool = True,
         class_weight: Any = None,
         formula: str | None = None,
+        standardize: bool = True,
     ) -> None:
         self.link, self.alpha, self.l1_ratio = link, alpha, l1_ratio
         self.fit_intercept, self.class_weight, self.formula = fit_intercept, class_weight, formula
+        self.standardize, self._environment = standardize, Environment().writing(formula)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         y = self._target(y, None)
@@ -229,6 +259,11 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
             weights = by_class[codes] * (1 if weights is None else weights)
         if isinstance(self.link, str):
             check_choice("link", self.link, ("logit", "probit", "cloglog", "cauchit"))
+        if len(labels) > 2 and not self.__sklearn_tags__().classifier_tags.multi_class:
+            raise ModelError(
+                f"Only binary classification is supported. y has {len(labels)} classes, which "
+                "take link='logit'."
+            )
         family = linked_family("binomial" if len(labels) == 2 else "multinomial", self.link)
         family = family if len(labels) == 2 else family.with_classes(labels.tolist())
         self._learn(X, codes.astype(float), weights, family, classes is not None, is_partial)
@@ -254,3 +289,8 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
     def predict(self, X: Any) -> Array:
         most_likely = self.predict_proba(X).argmax(axis=1)
         return self.classes_[most_likely]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = getattr(self.link, "name", self.link) in ("logit", None)
+        return tags

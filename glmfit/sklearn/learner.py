@@ -19,7 +19,7 @@ from glmfit.fitting import Estimate, History, Likelihood, maximize
 from glmfit.fitting.multiclass import likelihood_for
 from glmfit.fitting.start import given
 from glmfit.formula import Frame, Recipe, Spec, Table
-from glmfit.penalties import ElasticNet, Net
+from glmfit.penalties import ElasticNet, PathSolver, PenaltyShape
 from glmfit.penalties.elastic_net.online import Online
 from glmfit.penalties.elastic_net.scaling import penalized_likelihood
 from glmfit.solvers import IRLS
@@ -128,8 +128,12 @@ class Learner:
                 SeparationWarning,
             )
             penalty = ElasticNet(SEPARABLE_ALPHA, 0)
-        net = Net(likelihood, penalty.l1_ratio, np.ones(self.matrices.layout.size))
-        return net.fit(penalty.alpha, History())
+        return PathSolver(likelihood, self._shape(penalty)).fit(penalty.alpha, History())
+
+    def _shape(self, penalty: ElasticNet) -> PenaltyShape:
+        return PenaltyShape(
+            penalty.l1_ratio, np.ones(self.matrices.layout.size), penalty.standardize
+        )
 
     def update(self, X: Any, y: Array, weights: Array | None, penalty: ElasticNet) -> None:
         if self._online and weights is not None and not weights.any():
@@ -138,7 +142,7 @@ class Learner:
             source = self._source(X, y, weights)
             if self._online is None:
                 self._online = Online(penalized_likelihood(self._likelihood(source, names)))
-            self._online.update(source, penalty.alpha, penalty.l1_ratio)
+            self._online.update(source, penalty.alpha, self._shape(penalty))
             self.coefficients = self._online.model_coefficients + 0.0
 
     def _source(self, X: Any, y: Array, weights: Array | None) -> Memory:

@@ -1,4 +1,7 @@
-"""Coordinate descent on a quadratic with an elastic-net penalty."""
+"""Coordinate descent on a quadratic with an elastic-net penalty, by soft thresholding.
+
+These are the "covariance updates" of Friedman, Hastie and Tibshirani (2010).
+"""
 
 from glmfit.support.arrays import Array
 from glmfit.support.jit import kernel

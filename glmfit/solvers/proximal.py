@@ -1,16 +1,22 @@
-"""Newton's method under an elastic-net penalty, sum(l1 |b| + l2 b² / 2)."""
+"""The proximal Newton method, under an elastic-net penalty sum(l1 |b| + l2 b² / 2).
+
+See Lee, Sun and Saunders 2014, "Proximal Newton-type methods for minimizing composite functions".
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from glmfit.solvers.objective import Iterate, Objective, Point, StalledError
 from glmfit.solvers.steps import EPSILON, rounding
 from glmfit.support.arrays import Array
+
+if TYPE_CHECKING:
+    from glmfit.design import Information
 
 MOST_ITERATIONS = 300
 SLOW_PROGRESS = 0.1  # a decrement over the last, above which the information is computed again
@@ -19,7 +25,7 @@ CHEAP_TO_FACTOR = 150  # coefficients
 MOST_SOLVES = 40  # for one step
 
 
-class Guess(NamedTuple):
+class WarmStart(NamedTuple):
     """Along a path, each solve moves and errs much as the last did: `repeats` times as much."""
 
     coefficients: Array
@@ -41,7 +47,7 @@ class Proximal:
         self.drift = np.zeros(len(start.score))
 
     def iterate(
-        self, l1: Array, l2: Array, tolerance: float, guess: Guess | None = None
+        self, l1: Array, l2: Array, tolerance: float, warm_start: WarmStart | None = None
     ) -> Iterator[Iterate]:
         """Until the decrement is below `tolerance` units."""
         last, least, stale, crawls = np.inf, np.inf, 0, self.is_stiff
@@ -49,15 +55,15 @@ class Proximal:
             point, b = self.point, self.point.coefficients
             goal = max(tolerance * point.unit, EPSILON * rounding(point))
             score, start, pushed = point.score, b, np.zeros(len(b))  # pushed is guide @ step
-            if guess:
-                start, pushed = guess.coefficients, self.guide @ (guess.coefficients - b)
-                score = score + guess.repeats * self.drift - pushed
+            if warm_start:
+                start, pushed = warm_start.coefficients, self.guide @ (warm_start.coefficients - b)
+                score = score + warm_start.repeats * self.drift - pushed
             peak, left = penalized_peak(self.guide, score, start, l1, l2, goal, crawls)
             step, pushed = peak - b, pushed + (score - left)
             decrement = float(step @ pushed + l2 @ step**2)
             least, stale = min(least, decrement), 0 if decrement < 0.9 * least else stale + 1
             settled = decrement <= goal or (decrement <= rounding(point) and stale > 3)
-            if settled and not guess:
+            if settled and not warm_start:
                 yield Iterate(point, step, decrement, is_final=True)
                 return
             yield Iterate(point, step, decrement)
@@ -66,10 +72,10 @@ class Proximal:
             if is_slow and not self.objective.is_canonical:
                 self.kind = "concave"
             refresh = is_slow or (self.objective.information_cost <= 1 and self.kind == "expected")
-            self._advance(step, l1, l2, refresh, patient=not guess)
+            self._advance(step, l1, l2, refresh, patient=not warm_start)
             if not iteration:
                 self.drift = self.point.score - point.score + pushed
-            last, guess = decrement, None
+            last, warm_start = decrement, None
         raise StalledError(
             f"it reached its limit of {MOST_ITERATIONS} iterations. Raise alpha, or choose a link "
             "that keeps the mean in range."
@@ -98,11 +104,17 @@ def penalty(b: Array, l1: Array, l2: Array) -> float:
 
 
 def penalized_peak(
-    information: Any, score: Array, start: Array, l1: Array, l2: Array, goal: float, crawls: bool
+    information: Information,
+    score: Array,
+    start: Array,
+    l1: Array,
+    l2: Array,
+    goal: float,
+    crawls: bool,
 ) -> tuple[Array, Array]:
     """The peak of the penalized quadratic that has this score at the start, and its score there.
 
-    Coordinate descent finds which coefficients are zero. Where it then crawls, or where that is
+    Coordinate descent finds the active set. Where it then crawls, or where that is
     cheap anyway, one linear solve finishes the others.
     """
     from glmfit.solvers.descent import descend
@@ -128,8 +140,8 @@ def penalized_peak(
     return b, score
 
 
-def _solve_active(information: Any, score: Array, b: Array, l1: Array, l2: Array) -> bool:
-    """Move b toward the peak for its present signs. False if it stopped where one would change."""
+def _solve_active(information: Information, score: Array, b: Array, l1: Array, l2: Array) -> bool:
+    """An active-set step, toward the peak for the signs of b. False if a zero blocked it."""
     active = b != 0
     own, signs = b[active], np.sign(b[active])
     slope = score[active] - l1[active] * signs - l2[active] * own

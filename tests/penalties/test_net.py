@@ -274,3 +274,44 @@ def test_an_optimum_on_the_boundary(family, link, columns):
     path = glmfit.path("y ~ .", data, family, np.geomspace(0.2, alpha, 6), link=link)
     assert np.isfinite(path.deviance).all()
     assert_close(path.params.iloc[-1], b, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("response", "family", "want"),
+    [
+        (
+            "low",
+            "binomial",
+            [1.353920915, -0.0330421807, -0.0129584855, 0.3999461932, 0.6437381804, 0.3697350791],
+        ),
+        (
+            "ftv",
+            "poisson",
+            [-1.8581545684, 0.04315266057, 0.00461760469, 0.0, -0.27844903952, -0.01764942025],
+        ),
+    ],
+)
+def test_unstandardized_matches_glmnet(response, family, want):
+    """glmnet(alpha=0.6, lambda=0.02, standardize=FALSE, penalty.factor=c(2, 1, 1, 1, 1))."""
+    births, formula = glmfit.datasets.load("birthwt"), f"{response} ~ age + lwt + smoke + ht + ui"
+    options = {"factors": {"age": 2}, "standardize": False}
+    fit = glmfit.glm(formula, births, family, penalty=ElasticNet(0.02, 0.6, **options))
+    assert_close(fit.params, want)
+    assert_close(glmfit.path(formula, births, family, [0.02], 0.6, **options).params.iloc[0], want)
+
+
+@pytest.mark.parametrize(
+    ("response", "family"), [("y", "binomial"), ("cost", "gamma"), ("grade", "multinomial")]
+)
+def test_a_constant_column_stands_in_for_a_missing_intercept(data, response, family):
+    data, penalty = data.assign(zero=0.0, two=2.0, three=3.0), ElasticNet(0.02, 0.7)
+    own = glmfit.glm(f"{response} ~ 0 + zero + x + two + three + z", data, family, penalty=penalty)
+    usual = glmfit.glm(f"{response} ~ x + z", data, family, penalty=penalty)
+    assert_close(own.fittedvalues, usual.fittedvalues)
+
+
+@pytest.mark.parametrize("standardize", [True, False])
+def test_a_free_constant_column_is_left_alone(data, standardize):
+    penalty = ElasticNet(100, factors={"one": 0}, standardize=standardize)
+    fit = glmfit.glm("count ~ 0 + x + one", data.assign(one=1.0), "poisson", penalty=penalty)
+    assert_close(fit.params, [0, np.log(data["count"].mean())])

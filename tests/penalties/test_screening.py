@@ -8,8 +8,8 @@ from scipy.special import expit
 
 import glmfit
 from glmfit.fitting import NotConvergedError
-from glmfit.penalties.elastic_net.path import Net
-from glmfit.penalties.elastic_net.screening import Trail
+from glmfit.penalties.elastic_net.path import PathSolver
+from glmfit.penalties.elastic_net.screening import Forecast
 from tests.penalties.test_net import assert_optimal
 from tests.support import assert_close
 
@@ -35,7 +35,9 @@ def matrix(data):
 @pytest.mark.parametrize("seed", range(6))
 def test_every_alpha_is_optimal(seed, is_misled, monkeypatch):
     if is_misled:  # no score is expected to grow
-        monkeypatch.setattr(Trail, "score_after", lambda trail, steps: 0 * trail.last.score)
+        monkeypatch.setattr(
+            Forecast, "score_after", lambda forecast, steps: 0 * forecast.last.score
+        )
     family, ratio = list(MEANS)[seed % 3], [1, 0.6][seed % 2]
     data = wide(family, seed=seed)
     x, weights = matrix(data), np.random.default_rng(seed).uniform(0.5, 2, len(data))
@@ -87,13 +89,13 @@ def test_every_holder_gives_the_same_path(holder):
 
 
 def test_cross_validation_keeps_every_alpha_before_one_that_fails(monkeypatch):
-    alphas, solve = np.geomspace(0.12, 0.06, 12), Net._solve
+    alphas, solve = np.geomspace(0.12, 0.06, 12), PathSolver._solve
 
-    def failing(net, trail, alpha, tol):
+    def failing(solver, forecast, alpha, tol):
         if alpha < alphas[8]:
-            raise NotConvergedError("No.", net.history)
-        return solve(net, trail, alpha, tol)
+            raise NotConvergedError("No.", solver.history)
+        return solve(solver, forecast, alpha, tol)
 
-    monkeypatch.setattr(Net, "_solve", failing)
+    monkeypatch.setattr(PathSolver, "_solve", failing)
     fit = glmfit.logit("y ~ .", wide(), penalty=glmfit.ElasticNetCV(alphas=alphas))
     assert np.isfinite(fit.cross_validation.table["deviance"]).tolist() == [True] * 9 + [False] * 3

@@ -7,7 +7,6 @@ for a linear model. Each new batch is fitted together with that.
 from __future__ import annotations
 
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from glmfit.design import Information, Rows
 from glmfit.fitting import Likelihood
 from glmfit.fitting.prior import WithPrior
 from glmfit.penalties.elastic_net.scaling import column_moments, strengths
+from glmfit.penalties.elastic_net.settings import PenaltyShape
 from glmfit.solvers import Point
 from glmfit.solvers.proximal import Proximal
 from glmfit.support.arrays import Array
@@ -33,7 +33,7 @@ class Online:
         size = likelihood.design.size
         self._pull, self._precision = np.zeros(size), np.zeros(size)
         self._origin = np.zeros(size) if coefficients is None else coefficients
-        self._moments: Any = 0.0
+        self._moments = np.zeros((2, likelihood.columns.size))
         self._weight = self._rows = 0.0
         self.coefficients = self._origin
         if coefficients is not None:
@@ -46,13 +46,13 @@ class Online:
     def model_coefficients(self) -> Array:
         return self._template.design.to_model @ self.coefficients
 
-    def update(self, data: Source, alpha: float, l1_ratio: float) -> None:
+    def update(self, data: Source, alpha: float, shape: PenaltyShape) -> None:
         likelihood = self._template.replace(data=data)
         if not self._rows and not likelihood.family.classes:
             self.coefficients = self._origin = likelihood.start()
         self._count(likelihood)
-        factors = np.ones(likelihood.design.layout.size)
-        l1, l2 = strengths(likelihood, self._moments, self._weight, factors)
+        l1_ratio = shape.l1_ratio
+        l1, l2 = strengths(likelihood, self._moments, self._weight, shape)
         l1, l2 = np.where(np.isinf(l1), np.inf, alpha * l1_ratio * l1), alpha * (1 - l1_ratio) * l2
         ridge = self._weak_ridge(likelihood)
         batch = WithPrior(_Batch(likelihood), ridge * self._origin, ridge)
@@ -68,9 +68,8 @@ class Online:
     def _weak_ridge(self, likelihood: Likelihood) -> Array:
         """Worth a fraction of one row, it keeps the first few batches from being separated."""
         family, (mean, square) = likelihood.family, self._moments / self._weight
-        spread = np.where(
-            np.arange(len(mean)) == likelihood.design.layout.intercept, 1, abs(square - mean**2)
-        )
+        variance = square - mean**2
+        spread = np.where(variance > 1e-13 * square, variance, square)  # a constant has its size
         row = 0.25 if family.classes else family.weight_and_slope(likelihood.central_eta)
         share = 0.4 if family.infinite_edges else 1e-6
         return likelihood.design.per_coefficient(share * row * self._weight / self._rows * spread)
@@ -101,7 +100,7 @@ class _Batch:
             return likelihood(b, information)
 
         def sums(rows: Rows) -> Array:
-            w: Any = likelihood.terms(rows, likelihood.eta(rows, b), "expected").information
+            w = likelihood.terms(rows, likelihood.eta(rows, b), "expected").information
             if callable(w):
                 w = np.max([w(k, k) for k in range(likelihood.family.predictors)], axis=0)
             return columns.block(rows).squares(w)

@@ -1,9 +1,12 @@
-"""Elastic-net fits along a falling sequence of alphas, on the columns that matter at each."""
+"""Elastic-net fits along a falling sequence of alphas, on the columns that matter at each.
+
+The scheme is glmnet's: warm starts, a working set and a KKT check (Friedman, Hastie and Tibshirani
+2010, "Regularization paths for generalized linear models via coordinate descent").
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -12,11 +15,13 @@ from glmfit.errors import DataError
 from glmfit.fitting import Estimate, History, Likelihood, NotConvergedError, maximize
 from glmfit.fitting.boundary import NEAR, clearance
 from glmfit.fitting.prior import WithPrior
+from glmfit.fitting.refit import positions
 from glmfit.penalties.elastic_net.scaling import column_moments, penalized_likelihood, strengths
-from glmfit.penalties.elastic_net.screening import Screen, Stop, Trail
+from glmfit.penalties.elastic_net.screening import Forecast, Solution, StrongRules
+from glmfit.penalties.elastic_net.settings import PenaltyShape
 from glmfit.penalties.elastic_net.working_set import WorkingSet
 from glmfit.solvers import IRLS, GradientAscent, StalledError
-from glmfit.solvers.proximal import Guess
+from glmfit.solvers.proximal import WarmStart
 from glmfit.support.arrays import Array
 
 # Decrements per row. Wide problems converge slowly, and their estimates are far less certain.
@@ -28,16 +33,17 @@ FEW_COEFFICIENTS = 150  # too few to be worth screening
 MOST_FACTORED = 2000  # beyond which a ridge is solved by gradients
 
 
-class Net:
-    """Holds the solution at the last alpha, from which the next one starts."""
+class PathSolver:
+    """Holds the solution at the last alpha, as the warm start for the next."""
 
-    def __init__(self, likelihood: Likelihood, l1_ratio: float, factors: Array) -> None:
+    def __init__(self, likelihood: Likelihood, shape: PenaltyShape) -> None:
+        l1_ratio = shape.l1_ratio
         likelihood.data.expect_many_passes()
         self.likelihood = full = penalized_likelihood(likelihood)
         self.moments = column_moments(full)
-        l1, l2 = strengths(full, self.moments, full.data.totals.weight, factors)
+        l1, l2 = strengths(full, self.moments, full.data.totals.weight, shape)
         self._pinned, self._free = np.isinf(l1), l1 == 0
-        self._screen = Screen(np.where(self._pinned, 0, l1) * l1_ratio, self._pinned)
+        self._rules = StrongRules(np.where(self._pinned, 0, l1) * l1_ratio, self._pinned)
         self._l2 = l2 * (1 - l1_ratio)
         self._column = full.design.ids % full.design.layout.size
         self._is_tall = full.data.totals.rows > full.columns.size
@@ -45,7 +51,7 @@ class Net:
         self._check_unpenalized(likelihood)
 
         self.history = History()
-        self._inside = full.start() * self._free
+        self._inside = self._unpenalized_start()
         self._set = WorkingSet(full, self._columns_of(self._free), self._inside, self._inside)
         only_free = np.where(self._free, 0, np.inf)
         start = self._set.solve(only_free, np.zeros(len(l1)), self._tolerance(EXACT), self.history)
@@ -54,8 +60,8 @@ class Net:
         largest = (abs(score[penalized]) / l1[penalized]).max(initial=0.0)
         # Just above where the first slope leaves zero. glmnet treats ridge as an l1_ratio of 0.001.
         self.largest_alpha = (float(largest) or 1.0) / max(l1_ratio, 1e-3) * (1 + 1e-9)
-        first = Stop(self.largest_alpha, start, score)
-        self._trail = Trail(first, first)
+        first = Solution(self.largest_alpha, start, score)
+        self._forecast = Forecast(first, first)
 
     def default_alphas(self) -> Array:
         return self.largest_alpha * np.geomspace(1, 1e-4 if self._is_tall else 1e-2, PATH_LENGTH)
@@ -81,68 +87,69 @@ class Net:
             yield from (self._ridge_by_gradients(alpha, tol) for alpha in alphas)
             return
         while len(alphas):
-            here = self._trail.last.alpha
+            here = self._forecast.last.alpha
             if self._set.members.all():
-                self._trail = self._trail.then(self._solve(self._trail, alphas[0], tol))
-                solutions = [self._trail.last.b]
+                self._forecast = self._forecast.then(self._solve(self._forecast, alphas[0], tol))
+                solutions = [self._forecast.last.b]
             elif alphas[0] < here / 3 and here > 1e-5 * self.largest_alpha and not self._is_ridge:
-                self._leg(np.array([here / 2]), ROUGH)  # so that few columns are in play at once
+                # A warm start on the way keeps the working set small.
+                self._solve_segment(np.array([here / 2]), ROUGH)
                 solutions = []
             else:
-                solutions = self._leg(alphas, tol)
+                solutions = self._solve_segment(alphas, tol)
             alphas = alphas[len(solutions) :]
             yield from solutions
 
-    def _leg(self, alphas: Array, tol: float) -> list[Array]:
+    def _solve_segment(self, alphas: Array, tol: float) -> list[Array]:
         """The solutions at one or more of the first alphas."""
-        kept = self._free | (self._trail.last.b != 0)
+        kept = self._free | (self._forecast.last.b != 0)
         while True:
-            leg = self._screen.leg(self._trail, alphas)
-            wanted = kept | self._screen.newcomers(self._trail, leg, kept)
+            segment = self._rules.segment(self._forecast, alphas)
+            wanted = kept | self._rules.newcomers(self._forecast, segment, kept)
             if (wanted & ~self._set.members).any():
                 self._work_on(wanted)
-            solutions = self._checked(self._stops(leg, tol))
-            self._screen.learn(len(solutions) / len(leg))
+            solutions = self._kkt_checked(self._solve_each(segment, tol))
+            self._rules.learn(len(solutions) / len(segment))
             if solutions:
                 return solutions
             kept = self._set.members.copy()  # it only grows from here, so this loop ends
 
-    def _stops(self, leg: Array, tol: float) -> list[Stop]:
-        trail, stops = self._trail, []
+    def _solve_each(self, segment: Array, tol: float) -> list[Solution]:
+        forecast, solved = self._forecast, []
         try:
-            for alpha in leg:
-                stops.append(self._solve(trail, alpha, tol))
-                trail = trail.then(stops[-1])
+            for alpha in segment:
+                solved.append(self._solve(forecast, alpha, tol))
+                forecast = forecast.then(solved[-1])
         except NotConvergedError:
-            if not stops:  # else it comes again, once these have been handed on
+            if not solved:  # else it comes again, once these have been handed on
                 raise
-        return stops
+        return solved
 
-    def _checked(self, stops: list[Stop]) -> list[Array]:
-        """The coefficients up to the first stop that needs one outside the working set."""
-        scores, solutions = self._set.scores([stop.b for stop in stops]), []
-        for stop, score in zip(stops, scores, strict=True):
-            self._trail = self._trail.then(stop._replace(score=score))
-            if (~self._set.members & (abs(score) > self._screen.bounds(stop.alpha))).any():
+    def _kkt_checked(self, solved: list[Solution]) -> list[Array]:
+        """The coefficients, until one outside the working set violates the KKT conditions."""
+        scores, solutions = self._set.scores([solution.b for solution in solved]), []
+        for solution, score in zip(solved, scores, strict=True):
+            self._forecast = self._forecast.then(solution._replace(score=score))
+            if (~self._set.members & (abs(score) > self._rules.bounds(solution.alpha))).any():
                 break
-            solutions.append(stop.b)
+            solutions.append(solution.b)
         return solutions
 
-    def _solve(self, trail: Trail, alpha: float, tol: float) -> Stop:
+    def _solve(self, forecast: Forecast, alpha: float, tol: float) -> Solution:
         """On the working set. The score is left as it was."""
         if not self._is_tall:  # near a perfect fit, the whole objective shrinks with alpha
             tol = max(tol * min(100 * alpha / self.largest_alpha, 1), EXACT)
-        steps = trail.steps_to(alpha)
-        guess = Guess(trail.b_after(steps), steps) if 0 < steps < 1.5 else None
-        l1, l2 = self._screen.bounds(alpha), alpha * self._l2
-        b = self._set.solve(l1, l2, self._tolerance(tol), self.history, guess)
-        return Stop(min(alpha, self.largest_alpha), b, trail.last.score)
+        steps = forecast.steps_to(alpha)
+        warm_start = WarmStart(forecast.b_after(steps), steps) if 0 < steps < 1.5 else None
+        l1, l2 = self._rules.bounds(alpha), alpha * self._l2
+        b = self._set.solve(l1, l2, self._tolerance(tol), self.history, warm_start)
+        return Solution(min(alpha, self.largest_alpha), b, forecast.last.score)
 
     def _work_on(self, wanted: Array) -> None:
         columns = self._columns_of(wanted)
         is_most = columns.mean() > 0.7 and len(wanted) <= MOST_FACTORED
         columns |= is_most or len(wanted) <= FEW_COEFFICIENTS
-        self._set = WorkingSet(self.likelihood, columns, self._trail.last.b, self._inside)
+        self._set = WorkingSet(self.likelihood, columns, self._forecast.last.b, self._inside)
 
     def _columns_of(self, coefficients: Array) -> Array:
         columns = np.zeros(self.likelihood.design.layout.size, dtype=bool)
@@ -163,17 +170,29 @@ class Net:
         solver = GradientAscent(tol=self._tolerance(tol) / 100)
         self.history.steps.clear()
         try:
-            for point, *_ in solver.iterate(objective, objective(self._trail.last.b), guide):
+            for point, *_ in solver.iterate(objective, objective(self._forecast.last.b), guide):
                 self.history.record(full, point.coefficients, point.value + point.penalty)
                 del self.history.steps[:-100]  # each is as long as the columns are many
         except StalledError as error:
             raise NotConvergedError(
                 f"The ridge fit did not converge: {error}", self.history
             ) from None
-        self._trail = self._trail.then(Stop(alpha, point.coefficients.copy(), point.score))
-        return self._trail.last.b
+        self._forecast = self._forecast.then(
+            Solution(alpha, point.coefficients.copy(), point.score)
+        )
+        return self._forecast.last.b
 
-    def _check_unpenalized(self, likelihood: Any) -> None:
+    def _unpenalized_start(self) -> Array:
+        """About the mean response in every row, with all penalized coefficients at zero."""
+        full, b = self.likelihood, np.zeros(len(self._free))
+        if full.design.layout.intercept is not None:
+            b = full.start()
+        elif self._free.any():
+            part = full.with_columns(full.columns.keeping(self._columns_of(self._free)))
+            b[positions(full.design.ids, part.design.ids)] = part.start()
+        return b * self._free
+
+    def _check_unpenalized(self, likelihood: Likelihood) -> None:
         family, totals = likelihood.family, likelihood.data.totals
         mean = totals.statistic / totals.weight
         if not family.classes and np.isclose(mean, list(family.infinite_edges), 1e-14, 0).any():

@@ -1,10 +1,11 @@
-"""A penalty on standardized slopes, as one on the working coefficients."""
+"""A penalty on the slopes, standardized or not, as one on the working coefficients."""
 
 import numpy as np
 
 from glmfit.design import Design, Rows
 from glmfit.fitting import Likelihood
 from glmfit.fitting.multiclass import likelihood_for
+from glmfit.penalties.elastic_net.settings import PenaltyShape
 from glmfit.support.arrays import Array
 
 
@@ -27,21 +28,35 @@ def column_moments(likelihood: Likelihood) -> Array:
 
 
 def strengths(
-    likelihood: Likelihood, moments: Array, weight: float, factors: Array
+    likelihood: Likelihood, moments: Array, weight: float, shape: PenaltyShape
 ) -> tuple[Array, Array]:
-    """The multipliers of |b| and b² / 2 in the log-likelihood, for an alpha of 1."""
+    """The multipliers of |b| and b² / 2 in the log-likelihood, for an alpha of 1.
+
+    An infinite multiplier of |b| pins a redundant coefficient to zero.
+    """
     columns, design = likelihood.columns, likelihood.design
-    slopes = np.arange(len(factors)) != columns.layout.intercept
-    factors = factors * slopes
+    slopes = np.arange(columns.layout.size) != columns.layout.intercept
+    factors = shape.factors * slopes
     factors = (factors * slopes.sum() / (factors.sum() or 1))[columns.columns]
     mean, square = moments / weight
     variance = square - mean**2
-    constant = (
-        variance <= 1e-13 * square + (1e-11 * columns.column_centre[columns.columns]) ** 2
-    ) & slopes[columns.columns]
-    l1 = design.per_coefficient(
-        np.where(constant, np.inf, weight * factors * np.sqrt(abs(variance)))
-    )
+    constant = variance <= 1e-13 * square + (1e-11 * columns.column_centre[columns.columns]) ** 2
+    spread = np.sqrt(np.where(constant, 0, variance))
+    unit = spread if shape.standardize else columns.column_scale[columns.columns]
+    l1 = weight * factors * unit
+    redundant = _redundant(columns, constant, square == 0, is_free=l1 == 0)
+    l1 = design.per_coefficient(np.where(redundant, np.inf, l1))
     if getattr(likelihood, "symmetric", False):  # without a penalty, the first class is redundant
         l1[(l1 == 0) & (design.ids < columns.layout.size)] = np.inf
-    return l1, design.per_coefficient(weight * factors * abs(variance))
+    return l1, design.per_coefficient(weight * factors * unit**2)
+
+
+def _redundant(columns: Design, constant: Array, empty: Array, is_free: Array) -> Array:
+    """The constant columns that add nothing, since unpenalized ones already give a constant."""
+    stand_ins = np.flatnonzero(constant & is_free & ~empty)[:1]  # for a missing intercept
+    own = columns.layout.constant
+    if own is not None and is_free[columns.position[own]].all():
+        stand_ins = columns.position[own]
+    redundant = constant & bool(stand_ins.size)
+    redundant[stand_ins] = False
+    return redundant | empty

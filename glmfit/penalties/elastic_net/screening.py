@@ -1,7 +1,9 @@
-"""Which coefficients the next stretch of a path will need.
+"""Screening: which coefficients the next few alphas of a path will need.
 
-A path is followed in legs. A leg is solved on a working set of columns, which is forecast from the
-path so far, and one pass over all columns then checks every alpha in it. So a poor forecast costs
+The sequential strong rules (Tibshirani et al. 2012, "Strong rules for discarding predictors in
+lasso-type problems") bound how fast a score can grow as alpha falls. Here its growth is
+extrapolated instead, which keeps fewer columns. A segment of the path is solved on that working
+set, and one pass over all columns is the KKT check for every alpha in it. So a poor forecast costs
 time, and never accuracy.
 """
 
@@ -13,26 +15,26 @@ import numpy as np
 
 from glmfit.support.arrays import Array
 
-LONGEST_LEG = 32  # alphas
-STEEPEST_LEG = 4.5  # the alpha before a leg, over its last
-NEWCOMERS = 150  # that a leg may always take on
+LONGEST_SEGMENT = 32  # alphas
+STEEPEST_SEGMENT = 4.5  # the alpha before a segment, over its last
+NEWCOMERS = 150  # that a segment may always take on
 FIRST_MARGIN, WIDEST_MARGIN = 0.06, 0.3
 
 
-class Stop(NamedTuple):
+class Solution(NamedTuple):
     alpha: float
     b: Array
     score: Array
 
 
-class Trail(NamedTuple):
-    """The last two stops. A path is nearly straight, so they say where it goes next."""
+class Forecast(NamedTuple):
+    """Linear extrapolation from the last two solutions, since a path is nearly straight."""
 
-    before: Stop
-    last: Stop
+    before: Solution
+    last: Solution
 
-    def then(self, stop: Stop) -> Trail:
-        return Trail(self.last if stop.alpha < self.last.alpha else self.before, stop)
+    def then(self, solution: Solution) -> Forecast:
+        return Forecast(self.last if solution.alpha < self.last.alpha else self.before, solution)
 
     def steps_to(self, alpha: float) -> float:
         """The way down to alpha, in lengths of the last step."""
@@ -47,8 +49,8 @@ class Trail(NamedTuple):
         return self.last.score + steps * (self.last.score - self.before.score)
 
 
-class Screen:
-    """A coefficient stays at zero while its score is within alpha times its l1."""
+class StrongRules:
+    """By the KKT conditions, a coefficient is zero while its score is within alpha times l1."""
 
     def __init__(self, l1: Array, pinned: Array) -> None:
         self._l1, self._pinned = l1, np.where(pinned, np.inf, 0.0)
@@ -57,32 +59,36 @@ class Screen:
     def bounds(self, alpha: float) -> Array:
         return alpha * self._l1 + self._pinned
 
-    def leg(self, trail: Trail, alphas: Array) -> Array:
+    def segment(self, forecast: Forecast, alphas: Array) -> Array:
         """As many of the alphas as bring in few new coefficients."""
-        near = alphas[:LONGEST_LEG] >= trail.last.alpha / STEEPEST_LEG
-        length, zero = max(int(near.sum()), 1), trail.last.b == 0
+        near = alphas[:LONGEST_SEGMENT] >= forecast.last.alpha / STEEPEST_SEGMENT
+        length, zero = max(int(near.sum()), 1), forecast.last.b == 0
         room = max(NEWCOMERS, int(np.count_nonzero(~zero)) // 4)
-        while length > 1 and np.count_nonzero(self._likely(trail, alphas[:length]) & zero) > room:
+        while (
+            length > 1 and np.count_nonzero(self._likely(forecast, alphas[:length]) & zero) > room
+        ):
             length = length * 3 // 4
         return alphas[:length]
 
-    def newcomers(self, trail: Trail, leg: Array, kept: Array) -> Array:
-        """Those that the leg is likely to need besides. If they are many, the most urgent."""
-        new = self._likely(trail, leg) & ~kept
-        room = max(NEWCOMERS, int(np.count_nonzero(trail.last.b)))
+    def newcomers(self, forecast: Forecast, segment: Array, kept: Array) -> Array:
+        """Those that the segment is likely to need besides. If they are many, the most urgent."""
+        new = self._likely(forecast, segment) & ~kept
+        room = max(NEWCOMERS, int(np.count_nonzero(forecast.last.b)))
         if np.count_nonzero(new) <= room:
             return new
-        urgency = np.where(new, abs(trail.last.score) / self._l1, 0.0)  # infinite for a ridge
+        urgency = np.where(new, abs(forecast.last.score) / self._l1, 0.0)  # infinite for a ridge
         return new & (urgency >= np.sort(urgency)[-room])
 
     def learn(self, share: float) -> None:
-        """From the share of a leg for which its working set held."""
+        """From the share of a segment for which its working set held."""
         if share == 1:
             self._margin *= 0.7
         elif share < 0.7:
             self._margin = min(max(2 * self._margin, FIRST_MARGIN / 2), WIDEST_MARGIN)
 
-    def _likely(self, trail: Trail, leg: Array) -> Array:
-        slack = self._margin * max(trail.last.alpha - leg[-1], 0)
-        at_end = abs(trail.score_after(trail.steps_to(leg[-1]))) > self.bounds(leg[-1] - slack)
-        return at_end | (abs(trail.last.score) > self.bounds(leg[0]))
+    def _likely(self, forecast: Forecast, segment: Array) -> Array:
+        slack = self._margin * max(forecast.last.alpha - segment[-1], 0)
+        at_end = abs(forecast.score_after(forecast.steps_to(segment[-1]))) > self.bounds(
+            segment[-1] - slack
+        )
+        return at_end | (abs(forecast.last.score) > self.bounds(segment[0]))

@@ -14,7 +14,7 @@ from glmfit.fitting.boundary import BEFORE_BARRIER, NEAR, STRENGTHS, Barrier, ba
 from glmfit.fitting.refit import positions
 from glmfit.solvers import StalledError
 from glmfit.solvers.objective import Iterate
-from glmfit.solvers.proximal import Guess, Proximal
+from glmfit.solvers.proximal import Proximal, WarmStart
 from glmfit.support.arrays import Array
 
 MOST_ACTIVE = 10_000
@@ -50,11 +50,18 @@ class WorkingSet:
         return full.scores(self._part, [b[self._at] for b in points])
 
     def solve(
-        self, l1: Array, l2: Array, tolerance: float, history: History, guess: Guess | None = None
+        self,
+        l1: Array,
+        l2: Array,
+        tolerance: float,
+        history: History,
+        warm_start: WarmStart | None = None,
     ) -> Array:
         l1, l2 = l1[self._at], l2[self._at]
-        guess = guess and guess._replace(coefficients=guess.coefficients[self._at])
-        iterates = self.proximal.iterate(l1, l2, tolerance, guess)
+        warm_start = warm_start and warm_start._replace(
+            coefficients=warm_start.coefficients[self._at]
+        )
+        iterates = self.proximal.iterate(l1, l2, tolerance, warm_start)
         history.steps.clear()
         try:
             if not self._part.family.is_bounded:

@@ -1,0 +1,87 @@
+"""Stratified folds for cross-validation: of rows, or of whole groups if the rows have them."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from glmfit.design import Rows
+from glmfit.errors import DataError
+from glmfit.families import LinkedFamily
+from glmfit.fitting import Likelihood
+from glmfit.support.arrays import Array
+
+STRATA = 256  # more than there can be classes
+
+
+def split(likelihood: Likelihood, folds: int, seed: int) -> Callable[[Rows, int], Array]:
+    """A function that gives the share of each row's weight that lies in a fold."""
+    family = likelihood.family
+
+    def survey(rows: Rows) -> tuple[Array, list[pd.DataFrame]]:
+        strata = _strata(rows, family)
+        counts = np.bincount(strata, rows.repeats, STRATA)
+        if rows.group is None:
+            return counts, []
+        pairs = pd.DataFrame({"group": rows.group, "stratum": strata})
+        return counts, [pairs[strata > 0].drop_duplicates()]
+
+    counts, parts = likelihood.data.total(survey)
+    if not parts:
+        _check(family, counts[1:], counts[1:].sum(), folds, "row")
+        return partial(_share_by_row, family, folds, seed)
+    pairs = pd.concat(parts).drop_duplicates()
+    counts = np.bincount(pairs["stratum"], minlength=STRATA)
+    # A group goes by its rarest stratum, so that the few which hold a rare class are dealt evenly.
+    rarity = counts.argsort(kind="stable").argsort()[pairs["stratum"]]
+    rarest = pairs.assign(rarity=rarity).groupby("group")["rarity"].min()
+    _check(family, counts[1:], len(rarest), folds, "group")
+    fold_of = _deal(rarest.to_numpy(), folds, np.random.default_rng(seed))
+    return partial(_share_by_group, rarest.index.to_numpy(), fold_of)
+
+
+def _strata(rows: Rows, family: LinkedFamily) -> Array:
+    """Classes; or for other families, the extreme responses and the rest. Weightless rows are 0."""
+    strata = rows.t if family.classes else (family.sides(rows.t) + 1).astype(np.intp)
+    return np.where(rows.weights > 0, strata + 1, 0)
+
+
+def _deal(strata: Array, folds: int, random: np.random.Generator) -> Array:
+    """The fold of each item, dealt like cards: shuffled, and one stratum after another."""
+    order = random.permutation(len(strata))
+    order = order[np.argsort(strata[order].astype(np.uint8), kind="stable")]
+    fold_of = np.empty(len(strata), np.intp)
+    fold_of[order] = np.arange(len(strata)) % folds
+    return fold_of
+
+
+def _share_by_row(family: LinkedFamily, folds: int, seed: int, rows: Rows, fold: int) -> Array:
+    random = np.random.default_rng(seed)
+    share = 1.0 * (_deal(_strata(rows, family), folds, random) == fold)
+    if rows.frequency is not None:  # the repeats of a row go their own ways
+        many = np.flatnonzero(rows.frequency > 1)
+        counts = rows.frequency[many].astype(np.int64)
+        share[many] = random.multinomial(counts, np.full(folds, 1 / folds))[:, fold] / counts
+    return share
+
+
+def _share_by_group(keys: Array, fold_of: Array, rows: Rows, fold: int) -> Array:
+    """`keys` are sorted. A weightless row's may be absent, and then any fold will do."""
+    assert rows.group is not None
+    return 1.0 * (fold_of.take(keys.searchsorted(rows.group), mode="clip") == fold)
+
+
+def _check(family: LinkedFamily, counts: Array, total: float, folds: int, unit: str) -> None:
+    """`counts` are of the units, rows or groups, that hold each stratum."""
+    if total < folds:
+        raise DataError(f"{total:.0f} {unit}s cannot make {folds} folds. Lower folds.")
+    if family.classes:
+        is_lone = (counts == 1).any()
+    else:
+        is_lone = bool(family.infinite_edges) and counts.sum() - max(counts[0], counts[2]) < 2
+    if is_lone:
+        raise DataError(
+            f"One class of the response has a single {unit}, so some fold would have to train "
+            f"without it. Get more such {unit}s, or fix alpha with ElasticNet(alpha)."
+        )
