@@ -53,6 +53,9 @@ class Firth:
         point.information = design.information(gram) if small else point.information
         return point
 
+    def safe_share(self, coefficients: Array, step: Array) -> float:
+        return self.likelihood.safe_share(coefficients, step)
+
     def support(self, information: Any) -> float:
         return max(self.likelihood.support(information), 1.0)
 

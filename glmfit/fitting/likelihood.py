@@ -18,6 +18,8 @@ from glmfit.solvers import Point
 from glmfit.support.arrays import Array, Matrix
 from glmfit.support.caching import cached_property
 
+LONGEST_MOVE = 5.0  # of η in one step: a row's weight can change 150-fold over it
+
 
 class Limit(NamedTuple):
     """A fit followed to infinity along a direction, where the rows that it moves drop out."""
@@ -117,6 +119,53 @@ class Likelihood:
     def weight(self, rows: Rows) -> Array | None:
         """The prior weights, with zeros where the limit has removed a row."""
         return rows.weights * ~self.escaped(rows) if self.limit else rows.weight
+
+    def safe_share(self, coefficients: Array, step: Array) -> float:
+        """A trust region on the scale of η. It costs a pass only if the step is a long one."""
+        # Working columns lie within [-1, 1], so a step's entries are on that scale already.
+        is_short = abs(step).max(initial=0.0) <= LONGEST_MOVE
+        if (
+            is_short
+            or self.family.is_bounded
+            or (self.is_canonical and self.has_constant_information)
+        ):
+            return 1.0
+        z, change = self.design.spread(coefficients), self.design.spread(step)
+
+        def longest(rows: Rows) -> list[float]:
+            block = self.design.block(rows)
+            move, distance = self.moves(rows, self.predictor(block, rows, z), block.times(change))
+            counted = (rows.weights > 0) & ~(self.escaped(rows) if self.limit else np.False_)
+            # A row that is far out may come all the way back, or go as far again.
+            return [(counted * move / np.maximum(distance, LONGEST_MOVE)).max(initial=1.0)]
+
+        return float(1 / max(self.data.total(longest)))
+
+    def moves(self, rows: Rows, eta: Array, change: Array) -> tuple[Array, Array]:
+        """How far each row moves, unless it can only gain, and how far it is from the centre."""
+        return abs(change) * (self.margins(rows, change) <= 0), abs(eta - self.central_eta)
+
+    def initial_eta(self, rows: Rows, eta: Array) -> Array:
+        """The link of each row's own response, like that of R's `mustart`, or else this η.
+
+        A count is shrunk towards the mean at this η, by a conjugate prior worth one event.
+        """
+        family, own = self.family, rows.t
+        if not self.estimates_dispersion:
+            mean = family.mean(eta)
+            shrunk = own + (mean - own) / (1 + rows.weights * family.family.variance(mean))
+            own = np.where(own == np.rint(own), shrunk, own)
+        initial, (low, high) = family.link(own), family.domain
+        return np.where((low < initial) & (initial < high), initial, eta)
+
+    @cached_property
+    def rows_tell_their_means(self) -> bool:
+        """Whether the responses are a better start than their mean. Single trials are not."""
+        family, totals = self.family.family, self.data.totals
+        if self.is_canonical and self.has_constant_information:
+            return False  # one step is exact from anywhere
+        is_proportion = np.isfinite(family.mean_range).all()
+        return bool(not is_proportion or totals.weight > 4 * totals.rows)
 
     def assemble(self, gram: Array) -> Information:
         information = self.design.information(gram)

@@ -50,6 +50,8 @@ def independent(
             kept = design.layout.kept.copy()
             kept[design.columns[aliased]] = False
             repaired = design.keeping(kept)
+        if repaired is design:  # it is the weights that are uneven
+            break
         likelihood = likelihood.with_columns(repaired)
         point, guide = begin(likelihood, start, pilot)
         if not basis.shape[1]:

@@ -47,6 +47,7 @@ def _stacked(columns: Design, family: Any, symmetric: bool) -> Any:
 class MulticlassLikelihood(Likelihood):
     design: Any
     symmetric: bool = False
+    rows_tell_their_means = False
 
     @property
     def columns(self) -> Design:
@@ -77,6 +78,9 @@ class MulticlassLikelihood(Likelihood):
 
     def fitted_eta(self, rows: Rows, coefficients: Array) -> Array:
         return self.family.at_limit(rows.t, self.eta(rows, coefficients), self._escaped(rows))
+
+    def moves(self, rows: Rows, eta: Array, change: Array) -> tuple[Array, Array]:
+        return -self.margins(rows, change), abs(self.margins(rows, eta))
 
     def outer(self, score: Array, divisor: Any) -> Any:
         return lambda a, b: score[a] * score[b] / divisor

@@ -19,6 +19,7 @@ from glmfit.support.arrays import Array
 PILOT_SHARE = 16
 LEAST_PILOT_ROWS = 2000
 TRUSTED_ROWS = 40  # of the sample, behind each coefficient, for its information to be a guide
+WIDEST_LEVELS = 5.0  # in η. Levels further apart cannot stand in for those that a sample misses
 
 
 def begin(
@@ -31,7 +32,13 @@ def begin(
             return point, point.information
     elif pilot and (begun := _from_sample(likelihood)):
         return begun
-    point = likelihood(likelihood.start(), "expected")
+    constant = likelihood.start()
+    if likelihood.rows_tell_their_means:
+        b, value_of_constant = from_responses(likelihood, constant)
+        point = likelihood(b, "expected")
+        if point.is_feasible and not point.value < value_of_constant:
+            return point, point.information
+    point = likelihood(constant, "expected")
     if not point.is_feasible:
         point = likelihood(_pushed_inside(likelihood, point.coefficients), "expected")
     if not point.is_feasible:
@@ -46,6 +53,26 @@ def begin(
 def given(design: Any, coefficients: Array) -> Predictor:
     z = design.spread(coefficients)
     return lambda rows: design.block(rows).times(z)
+
+
+def from_responses(likelihood: Likelihood, constant: Array) -> tuple[Array, float]:
+    """One step of IRLS from the responses themselves, and the value at the constant to beat."""
+    design, z = likelihood.design, likelihood.design.spread(constant)
+
+    def sums(rows: Rows) -> tuple[Array, Array, float]:
+        block = design.block(rows)
+        eta = likelihood.predictor(block, rows, z)
+        initial = likelihood.initial_eta(rows, eta)
+        terms = likelihood.terms(rows, initial, "expected")
+        pull = terms.score + terms.information * (initial - eta)
+        return (
+            block.gram(terms.information),
+            block.transposed(pull),
+            likelihood.terms(rows, eta, None).value,
+        )
+
+    gram, pull, value = likelihood.data.total(sums, design.layout.table)
+    return constant + design.information(gram).factorization.solve(design.collect(pull)), value
 
 
 def _pushed_inside(likelihood: Likelihood, coefficients: Array) -> Array:
@@ -104,6 +131,12 @@ def _fit_sample(likelihood: Likelihood, rows: Memory) -> tuple[Any, ...] | None:
     sample = likelihood.replace(data=rows)
     try:
         point, guide = begin(sample, None, pilot=True)
+        if (
+            abs(point.coefficients[sample.design.is_indicator]).max(initial=0.0) > WIDEST_LEVELS
+            and not sample.family.is_bounded
+            and sample.rows_tell_their_means
+        ):
+            return None
         # A ridge keeps rare levels finite.
         ridge = (
             guide.diag().max() / rows.totals.rows * np.where(sample.design.is_indicator, 10, 1e-3)

@@ -72,6 +72,8 @@ class IRLS(Solver):
             point, length = line_search(
                 objective, point, step, self.information if refresh else None
             )
+            if length < 1 and point.information is None:  # the guide has proved poor
+                point = objective(point.coefficients, self.information)
             point = self._definite(objective, point)
             # Far from the optimum the curvature changes too much to learn from.
             if decrement < point.unit * stopping.support or not refresh:

@@ -54,6 +54,9 @@ class Objective(Protocol):
     def support(self, information: Any) -> float:
         """How many rows stand behind the coefficient that has fewest."""
 
+    def safe_share(self, coefficients: Array, step: Array) -> float:
+        """How much of a step, up to all of it, the curvature here can speak for."""
+
 
 class Iterate(NamedTuple):
     point: Point

@@ -48,7 +48,7 @@ def line_search(
     objective: Objective, point: Point, step: Array, information: str | None
 ) -> tuple[Point, float]:
     """The first point along the step that gains enough, and the share of the step that it took."""
-    slope, length = float(point.score @ step), 1.0
+    slope, length = float(point.score @ step), objective.safe_share(point.coefficients, step)
     for attempt in range(MOST_HALVINGS):
         # Once a step has failed, more may: do not pay for information that goes unused.
         kind = information if not attempt or objective.information_cost < 2 else None
