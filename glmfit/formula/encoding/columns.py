@@ -9,7 +9,7 @@ import numpy as np
 from glmfit.design import CONSTANT, Coding, Layout, Part
 from glmfit.errors import FormulaError
 from glmfit.formula.encoding.levels import MOST_LEVELS, Levels
-from glmfit.formula.parsing.expansion import Scope, structure
+from glmfit.formula.parsing.marginality import Subterm, subterms
 from glmfit.formula.parsing.terms import Formula
 from glmfit.support.arrays import Array
 from glmfit.support.caching import cached_property
@@ -40,18 +40,18 @@ class ModelColumns:
                 self.own_numbers += len(encoding) or 1
         self._plain: dict[int, int] = {}
         self._slots: list[Part] = []
-        self._bases: dict[Scope, Array] = {}
+        self._bases: dict[tuple[tuple[int, bool], ...], Array] = {}
         self._term_starts = [0]
 
         factors = frozenset(range(len(encodings))).difference(self._first_number)
-        scopes = structure(formula.terms, factors)
+        added = subterms(formula.terms, factors)
         for term in formula.terms:
             if len(term) == 1 and encodings[term[0]] == ():  # a wide formula has thousands
                 self._plain[len(self.names)] = self._first_number[term[0]]
                 self.names.append(formula.variables[term[0]].text)
             else:
-                for scope in scopes.get(term, [tuple((v, False) for v in term)]):
-                    self._add(term, scope)
+                for subterm in added.get(term, [frozenset((v, False) for v in term)]):
+                    self._add(term, subterm)
             self._term_starts.append(len(self.names))
         self.layout = Layout(self._plain, self._slots, len(self.names))
 
@@ -61,14 +61,14 @@ class ModelColumns:
         ends = zip(self._formula.terms, pairwise(self._term_starts), strict=True)
         return {term: slice(start, stop) for term, (start, stop) in ends}
 
-    def _add(self, term: tuple[int, ...], scope: Scope) -> None:
+    def _add(self, term: tuple[int, ...], subterm: Subterm) -> None:
         start, variables = len(self.names), self._formula.variables
-        if not scope:
+        if not subterm:
             self._plain[start] = CONSTANT
             self.names.append("Intercept")
             return
 
-        ordered = sorted(scope)
+        ordered = sorted(subterm)
         factors = tuple((v, reduced) for v, reduced in ordered if v not in self._first_number)
         self._check_size(term, ordered)
         self.reduced |= {v for v, reduced in factors if reduced}
@@ -114,8 +114,8 @@ class ModelColumns:
                 number = self.products.setdefault(numbers, self.own_numbers + len(self.products))
             place(number, np.ravel(columns[choice], "F"))
 
-    def _check_size(self, term: tuple[int, ...], scope: list[tuple[int, bool]]) -> None:
-        encodings = [self._encodings[v] for v, _ in scope]
+    def _check_size(self, term: tuple[int, ...], subterm: list[tuple[int, bool]]) -> None:
+        encodings = [self._encodings[v] for v, _ in subterm]
         levels = prod(len(e.labels) for e in encodings if isinstance(e, Levels))
         cells = levels * prod(len(e) or 1 for e in encodings if not isinstance(e, Levels))
         if levels > MOST_LEVELS or len(self.names) + cells > MOST_COLUMNS:

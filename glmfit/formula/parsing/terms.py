@@ -1,24 +1,14 @@
-"""A formula's text becomes its response, variables and terms.
-
-Each variable is first replaced by a placeholder. So formulaic does the term algebra without ever
-seeing code, and names stay as the user typed them.
-"""
+"""A formula's text becomes its response, variables and terms."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
 from glmfit.errors import FormulaError, suggestion
-from glmfit.formula.parsing.expansion import expand
-from glmfit.formula.parsing.syntax import MOST_NESTING, NAME, NUMBER, STRING, Expression
+from glmfit.formula.parsing.expansion import Expansion, variable
+from glmfit.formula.parsing.grammar import Node, Parser, excerpt, tokenize
+from glmfit.formula.parsing.syntax import Expression
 
-PIECE = re.compile(
-    rf"\s*(?:(?P<number>{NUMBER}(?!\w))|(?P<dot>\.(?![\w.]))|(?P<name>{NAME}|\w+|`[^`]*`)"
-    r"|(?P<brace>(?=\{))|(?P<operator>%in%|\*\*|[-+*:/^()~])|(?P<other>\S))"
-)
-INSIDE = re.compile(rf"{STRING}|`[^`]*`|[\[\](){{}}]")
-SUFFIX = re.compile(rf"\s*(?=[(\[])|\.{NAME}")
 EXAMPLE = "as in 'y ~ x + group'"
 
 
@@ -43,41 +33,34 @@ def parse(text: str, names: tuple[str, ...]) -> Formula:
     return _parse(text, names)
 
 
+def parse_condition(text: str, names: tuple[str, ...]) -> Expression:
+    """An expression that stands by itself, such as `meals > 40`."""
+    condition = Expression.read(text, frozenset(names))
+    _check_columns([condition], names)
+    return condition
+
+
 @lru_cache(maxsize=128)
 def _parse(text: str, names: tuple[str, ...]) -> Formula:
     known = frozenset(names)
-    pieces = list(_pieces(text, known))
-    if pieces.count("~") != 1 or "~" in (pieces[0], pieces[-1]):
-        raise FormulaError(f"{text!r} needs a response, one ~ and some terms, {EXAMPLE}.")
-    response = _response(text, pieces[: pieces.index("~")], known)
+    left, right = _sides(text, known)
+    response = _response(left, text, known)
+    expansion = Expansion(text, known, [name for name in names if name not in response.columns])
+    terms = expansion.terms(right)
+    everything = list(expansion.variables)
 
-    numbers: dict[Expression, int] = {}
-    algebra = []
-    for piece in pieces[pieces.index("~") + 1 :]:
-        if piece == ".":
-            others = (Expression.column(name) for name in names if name not in response.columns)
-            listed = "+".join(f"v{numbers.setdefault(other, len(numbers))}" for other in others)
-            algebra.append(f"({listed})" if listed else "1")
-        else:
-            algebra.append(
-                piece if isinstance(piece, str) else f"v{numbers.setdefault(piece, len(numbers))}"
-            )
-    everything = list(numbers)
-    terms = expand(" ".join(algebra), text)
-
-    offsets = [term for term in terms if any(everything[v].calls("offset") for v in term)]
+    is_offset = {v for v, expression in enumerate(everything) if expression.calls("offset")}
+    offsets = [term for term in terms if not is_offset.isdisjoint(term)]
     if any(len(term) > 1 for term in offsets):
         raise FormulaError(f"In {text!r}, offset() is part of an interaction. Add it with +.")
-    if sum(expression.calls("offset") for expression in everything) > len(offsets):
+    if len(is_offset) > len(offsets):
         raise FormulaError(f"In {text!r}, an offset is subtracted. Write + offset(-x) instead.")
-    terms = [term for term in terms if term not in offsets]
+    terms = [term for term in terms if is_offset.isdisjoint(term)]
     used = sorted({v for term in terms for v in term})
     variables = tuple(everything[v] for v in used)
     if response in variables:
         raise FormulaError(f"The response {response.text!r} is also a predictor. Remove it.")
-    for expression in (response, *everything):
-        for name in (name for name in expression.columns if name not in known):
-            raise unknown_column(name, names)
+    _check_columns([response, *everything], names)
     renumbered = {v: k for k, v in enumerate(used)}
     return Formula(
         text,
@@ -88,6 +71,41 @@ def _parse(text: str, names: tuple[str, ...]) -> Formula:
     )
 
 
+def _sides(text: str, names: frozenset[str]) -> tuple[Node, ...]:
+    tokens = list(tokenize(text))
+    symbols = [token.text for token in tokens]
+    if "~" in symbols[1:] and symbols[-1] != "~":
+        tree = Parser(text, iter(tokens), names, in_expression=False).tree()
+        if tree.joins(";"):
+            raise FormulaError(
+                f"{excerpt(text)} has several formulas, and glmfit models only the mean. Remove "
+                "the ; and what follows it."
+            )
+        if tree.operators == ("~",):
+            return tree.parts
+    raise FormulaError(f"{excerpt(text)} needs a response, one ~ and some terms, {EXAMPLE}.")
+
+
+def _response(node: Node, text: str, names: frozenset[str]) -> Expression:
+    """Left of the ~, operators are arithmetic."""
+    if set(node.operators) == {"+"} and all(
+        part.kind in ("name", "quoted", "call") for part in node.parts
+    ):
+        raise FormulaError(
+            f"{text[node.start : node.end]!r} is ambiguous. Write cbind(successes, failures) for "
+            "binomial counts, or I(a + b) for a sum."
+        )
+    return variable(node, text, names)
+
+
+def _check_columns(expressions: list[Expression], names: tuple[str, ...]) -> None:
+    known = frozenset(names)
+    for expression in expressions:
+        for name in expression.columns:
+            if name not in known:
+                raise unknown_column(name, names)
+
+
 def unknown_column(name: str, names: tuple[str, ...]) -> FormulaError:
     advice = suggestion(name, names)
     if len(names) == 1 and re.search(r"[;\t|]", names[0]):
@@ -95,67 +113,3 @@ def unknown_column(name: str, names: tuple[str, ...]) -> FormulaError:
     elif any(" " in other and name in other.split() for other in names):
         advice += " A name with spaces goes in backticks."
     return FormulaError(f"The data have no column {name!r}. {advice}")
-
-
-def _response(text: str, pieces: list[str | Expression], names: frozenset[str]) -> Expression:
-    if len(pieces) == 1 and isinstance(pieces[0], Expression):
-        return pieces[0]
-    # Left of the ~, operators are arithmetic.
-    spelled = text[
-        : next(m.start() for m in re.finditer(rf"{STRING}|`[^`]*`|~", text) if m[0] == "~")
-    ]
-    response = Expression.read(spelled.strip(), names)
-    if "+" in pieces and all(isinstance(p, Expression) or p == "+" for p in pieces):
-        raise FormulaError(
-            f"{spelled.strip()!r} is ambiguous. Write cbind(successes, failures) for binomial "
-            "counts, or I(a + b) for a sum."
-        )
-    return response
-
-
-def _pieces(text: str, names: frozenset[str]) -> Iterator[str | Expression]:
-    position = depth = 0
-    while piece := PIECE.match(text, position):
-        kind = piece.lastgroup or ""
-        start, position = piece.start(kind), piece.end()
-        if kind == "number" and piece[kind] in names and piece[kind] not in ("0", "1"):
-            raise FormulaError(f"In {text!r}, put the column name `{piece[kind]}` in backticks.")
-        if kind == "brace":
-            position = _after_brackets(text, position)
-            yield Expression.read(text[start + 1 : position - 1].strip(), names)
-        elif kind == "name":
-            while suffix := SUFFIX.match(text, position):
-                attribute = suffix[0].startswith(".")
-                position = suffix.end() if attribute else _after_brackets(text, suffix.end())
-            bare = position == piece.end()
-            name = text[start:position]
-            yield Expression.column(name.strip("`")) if bare else Expression.read(name, names)
-        elif kind == "other" and "~" in text[:start]:
-            advice = (
-                "glmfit has no random effects; add the grouping as a factor, or cluster the errors"
-                if piece[kind] == "|"
-                else "Put arithmetic or a comparison inside I(), and odd column names in backticks"
-            )
-            raise FormulaError(f"Cannot read {text!r} at {text[start:]!r}. {advice}.")
-        else:
-            depth += (piece[kind] == "(") - (piece[kind] == ")")
-            _check_nesting(depth)
-            yield piece[kind]
-
-
-def _after_brackets(text: str, position: int) -> int:
-    depth = 0
-    for mark in INSIDE.finditer(text, position):
-        depth += (mark[0] in "([{") - (mark[0] in ")]}")
-        _check_nesting(depth)
-        if not depth:
-            return mark.end()
-    raise FormulaError(f"In {text!r}, the bracket at {text[position:]!r} is never closed.")
-
-
-def _check_nesting(depth: int) -> None:
-    if depth > MOST_NESTING:
-        raise FormulaError(
-            f"The formula nests brackets more than {MOST_NESTING} deep. Compute the inner part as "
-            "a column."
-        )

@@ -36,7 +36,9 @@ def joint_test(model: Model, hypotheses: Any) -> pd.DataFrame:
 
 def _estimates(model: Model, hypotheses: Any) -> tuple[list[str], Array, Array]:
     covariance = model.require_covariance("A Wald test")
-    names, forms, values = equations.parse(hypotheses, model.names.tolist())
+    names, values, forms, is_linear = equations.evaluate(
+        hypotheses, model.names.tolist(), model.coefficients
+    )
     if (unusable := forms.any(axis=0) & ~model.is_finite).any():
         raise ModelError(
             f"{listing(model.names[unusable])} cannot be tested, having no finite estimate. "
@@ -44,4 +46,6 @@ def _estimates(model: Model, hypotheses: Any) -> tuple[list[str], Array, Array]:
         )
     if not forms.any(axis=1).all():
         raise ModelError("A hypothesis involves no coefficient. Write it as in 'a = b' or 'a = 0'.")
-    return names, forms @ model.coefficients - values, covariance.of_forms(forms)
+    if not is_linear:
+        raise ModelError("A hypothesis is not linear. Write it as in 'a = b, 2 * c = 1'.")
+    return names, values, covariance.of_forms(forms)
