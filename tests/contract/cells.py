@@ -1,0 +1,446 @@
+"""Every public name of `Fit`: how to ask for it, and what an oracle `o` says that it should be.
+
+To add one, add a cell. Its name is the method's, and then a word if the method has several cells.
+An expected table may have fewer columns than the answer. An expected function judges the answer.
+"""
+
+import re
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from operator import attrgetter
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from scipy import special, stats
+
+import glmfit
+from tests.contract.kinds import DECLARED, NEW, USED, arrays
+from tests.contract.oracle import HUGE, slope
+
+ALPHA = 0.1
+FRESH, COMPLETE = arrays(NEW), arrays(NEW.dropna())
+
+
+@dataclass
+class Cell:
+    ask: Callable  # of the fit, and of new rows in the same kind of source if `takes_data`
+    expect: Callable
+    needs_rows: bool = False  # so a loaded fit refuses it
+    takes_data: bool = False
+
+
+CELLS = {}
+
+
+def cell(name, ask=None, **flags):
+    def register(expect):
+        CELLS[name] = Cell(ask or attrgetter(name), expect, **flags)
+        return expect
+
+    return register
+
+
+def by_row(values, columns=None, index=USED.index):
+    return pd.DataFrame(values, index, columns) if columns else pd.Series(values, index)
+
+
+def tail(chi_square, df, denominator):
+    """The chi-square test, or its F form."""
+    if np.isinf(denominator):
+        return {"statistic": chi_square, "p_value": stats.chi2.sf(chi_square, df)}
+    statistic = np.divide(chi_square, df)
+    return {"statistic": statistic, "p_value": stats.f.sf(statistic, df, denominator)}
+
+
+# Estimates
+
+
+@cell("tidy", lambda fit: fit.tidy(ALPHA))
+def tidy(o):
+    errors = np.where(o.finite, np.sqrt(o.covariance.diagonal()), np.nan)
+    return o.wald(o.params.to_numpy(), errors, o.terms.index, ALPHA)
+
+
+def tidy_column(name):
+    return lambda o: tidy(o).get(name, np.nan * o.params)
+
+
+cell("params")(attrgetter("params"))
+cell("bse")(tidy_column("std_error"))
+cell("tvalues")(tidy_column("statistic"))
+cell("pvalues")(tidy_column("p_value"))
+cell("scale")(attrgetter("scale"))
+cell("theta")(attrgetter("theta"))
+cell("alpha")(attrgetter("alpha"))
+cell("aliased")(lambda o: list(o.terms.index[~o.kept]))
+cell("separated")(lambda o: list(o.infinite))
+
+
+@cell("cov_params", lambda fit: fit.cov_params())
+def cov_params(o):
+    matrix = np.where(np.outer(o.finite, o.finite), o.covariance, np.nan)
+    return pd.DataFrame(matrix, o.terms.index, o.terms.index)
+
+
+@cell("conf_int", lambda fit: fit.conf_int(ALPHA))
+def conf_int(o):
+    return tidy(o)[["conf_low", "conf_high"]].set_axis([0, 1], axis=1)
+
+
+@cell("conf_int profile", lambda fit: fit.conf_int(ALPHA, "profile"), needs_rows=True)
+def profile(o):
+    """Of an infinite estimate if there is one, else of the last slope. Later answers must agree."""
+    j = np.flatnonzero(o.signs if o.infinite else o.terms != "")[-1]
+    estimate, ends = o.params.iloc[j], []
+
+    def judge(table):
+        found = table.iloc[j].to_numpy()
+        if not ends:
+            assert found[0] <= estimate <= found[1]
+            assert np.isfinite(found).sum() == 1 + np.isfinite(estimate)
+            drops = [o.profile_drop(j, end) for end in found[np.isfinite(found)]]
+            np.testing.assert_allclose(drops, stats.chi2.isf(ALPHA, 1), 1e-5)
+            ends.extend(found)
+        np.testing.assert_allclose(found, ends, 1e-5)
+
+    return judge
+
+
+@cell("odds_ratios", lambda fit: fit.odds_ratios(ALPHA))
+@cell("rate_ratios", lambda fit: fit.rate_ratios(ALPHA))
+def ratios(o):
+    table = tidy(o)
+    logs = table.columns.intersection(["estimate", "conf_low", "conf_high"])
+    table[logs] = np.exp(table[logs])
+    if o.has_errors:
+        table["std_error"] *= table["estimate"]
+    return table[~table.index.str.contains("|", regex=False)]  # a cut point is no ratio
+
+
+@cell(
+    "cross_validation",
+    lambda fit: (cv := fit.cross_validation) and (cv.alpha_min, list(cv.table.index)),
+)
+def cross_validation(o):
+    return None
+
+
+# The whole fit
+
+
+@cell("glance", lambda fit: fit.glance().iloc[0].to_dict())
+def glance(o):
+    llf, llnull = o.llf(o.b), o.llf(o.null)
+    return {
+        "nobs": o.nobs,
+        "df_model": o.rank - (o.terms == "").sum(),
+        "df_resid": o.nobs - o.rank,
+        "deviance": o.deviance(o.b),
+        "null_deviance": o.deviance(o.null),
+        "llf": llf,
+        "llnull": llnull,
+        "aic": 2 * o.parameters - 2 * llf,
+        "bic": np.log(o.nobs) * o.parameters - 2 * llf,
+        "scale": o.scale,
+        "deviance_explained": 1 - o.deviance(o.b) / o.deviance(o.null),
+    }
+
+
+for measure in "nobs df_model df_resid deviance null_deviance llf llnull aic bic".split():
+    cell(measure)(lambda o, measure=measure: glance(o)[measure])
+
+
+@cell("pseudo_rsquared", lambda fit: [fit.pseudo_rsquared(k) for k in ("cs", "mcf", "deviance")])
+def pseudo_rsquared(o):
+    measures = glance(o)
+    cox_snell = 1 - np.exp(2 * (measures["llnull"] - measures["llf"]) / o.nobs)
+    return [cox_snell, 1 - measures["llf"] / measures["llnull"], measures["deviance_explained"]]
+
+
+cell("n_iter", lambda fit: 0 < fit.n_iter < 50)(lambda o: True)
+
+
+@cell("history", lambda fit: fit.history.iloc[-1].to_dict(), needs_rows=True)
+def history(o):
+    return {"deviance": o.deviance(o.b), **o.params[o.finite]}
+
+
+@cell("summary", lambda fit: str(fit.summary(ALPHA)))
+def summary(o):
+    """Every estimate and standard error is printed."""
+    wanted = tidy(o).filter(["estimate", "std_error"])[o.finite].to_numpy().ravel()
+
+    def judge(text):
+        printed = np.array(re.findall(r"-?\d+(?:\.\d+)?(?:e[-+]\d+)?", text), float)
+        nearest = printed[abs(printed - wanted[:, None]).argmin(axis=1)]
+        np.testing.assert_allclose(nearest, wanted, 5e-3, 5e-4)
+
+    return judge
+
+
+def saved(fit):
+    with tempfile.TemporaryDirectory() as folder:
+        fit.save(Path(folder) / "fit.json")
+        return glmfit.load(Path(folder) / "fit.json", DECLARED)
+
+
+cell("save", lambda fit: saved(fit).params)(attrgetter("params"))
+
+
+# The rows used
+
+
+@cell("fittedvalues", needs_rows=True)
+@cell("predict rows", lambda fit: fit.predict(), needs_rows=True)
+def fitted(o):
+    return by_row(o.mean(o.b, o.data), o.classes)
+
+
+@cell("resid_response", needs_rows=True)
+def resid_response(o):
+    return o.observed(o.data) - fitted(o)
+
+
+@cell("resid_pearson", needs_rows=True)
+def resid_pearson(o):
+    return by_row(o.pearson)
+
+
+@cell("resid_deviance", needs_rows=True)
+def resid_deviance(o):
+    return np.sign(resid_response(o)) * np.sqrt(o.unit_deviance(o.b, o.data))
+
+
+@cell("resid_working", needs_rows=True)
+def resid_working(o):
+    return resid_response(o) / slope(o.inverse_link, o.link(o.b, o.data))
+
+
+@cell("resid_quantile", lambda fit: fit.resid_quantile(), needs_rows=True)
+def resid_quantile(o):
+    """Each lies within the jump of the distribution function at its response."""
+    d = o.data
+    low, high = o.law.bounds(o.observed(d), o.mean(o.b, d), o.weights(d) / o.scale)
+
+    def judge(residuals):
+        p = special.ndtr(pd.DataFrame(residuals).iloc[:, -1].to_numpy())
+        np.testing.assert_allclose(p, np.clip(p, low, high), 1e-5)
+        assert not np.isnan(p).any()
+
+    return judge
+
+
+@cell("augment", lambda fit: fit.augment(), needs_rows=True)
+def augment(o):
+    columns = (fitted, resid_response, resid_pearson, resid_deviance, resid_working)
+    table = USED[["x", "b", "g"]].assign(**{column.__name__: column(o) for column in columns})
+    if not o.has_errors:
+        return table
+    hat = o.hat(o.b, o.finite)
+    spread = np.sqrt(o.scale * (1 - hat))
+    return table.assign(
+        hat=hat,
+        std_resid_deviance=table["resid_deviance"] / spread,
+        std_resid_pearson=o.pearson / spread,
+        cooks_distance=(o.pearson / spread) ** 2 * hat / (1 - hat) / o.rank,
+    )
+
+
+# New rows
+
+
+@cell("predict", lambda fit, new: fit.predict(new), takes_data=True)
+def predict(o):
+    return by_row(o.mean(o.b, FRESH), o.classes, NEW.index)
+
+
+@cell("predict link", lambda fit, new: fit.predict(new, "link"), takes_data=True)
+def predict_link(o):
+    eta = o.link(o.b, FRESH)
+    return by_row(np.where(abs(eta) > HUGE / 2, eta * np.inf, eta), o.predictors, NEW.index)
+
+
+@cell("predict class", lambda fit, new: fit.predict(new, "class"), takes_data=True)
+def predict_class(o):
+    p = predict(o).dropna()
+    return (p.idxmax(axis=1) if o.classes else (p > 0.5) * 1).reindex(NEW.index)
+
+
+@cell("predictions", lambda fit, new: fit.predictions(new, alpha=ALPHA), takes_data=True)
+def predictions(o):
+    """The interval is made on the link scale."""
+    mean = o.delta(lambda b: o.mean(b, FRESH), NEW.index, ALPHA)[["estimate", "std_error"]]
+    ends = o.delta(lambda b: o.link(b, FRESH), NEW.index, ALPHA)[["conf_low", "conf_high"]]
+    table = mean.join(o.inverse_link(ends))
+    table.loc[np.isinf(predict_link(o)), "std_error":] = np.nan
+    return table
+
+
+def measures(o, d):
+    y, p, w = o.observed(d), o.mean(o.b, d), o.weights(d) * o.repeats(d)
+    if o.classes:
+        rows = {
+            "log_loss": -np.log(p[y]),
+            "brier": ((y - p) ** 2).sum(axis=1),
+            "accuracy": p[y] == p.max(axis=1),
+        }
+    elif o.is_binary:
+        wins = (1 + np.sign(p[:, None] - p)) / 2
+        rows = {
+            "auc": np.full(len(y), (w * y) @ wins @ (w - w * y) / (w @ y) / (w @ (1 - y))),
+            "log_loss": -special.xlogy(y, p) - special.xlogy(1 - y, 1 - p),
+            "brier": y * (1 - p) ** 2 + (1 - y) * p**2,
+            "accuracy": np.where(p > 0.5, y, 1 - y),
+        }
+    else:
+        rows = {
+            "mean_deviance": o.unit_deviance(o.b, d) / o.weights(d),
+            "mae": abs(y - p),
+            "mean_observed": y,
+            "mean_predicted": p,
+        }
+    return {name: np.average(values, weights=w) for name, values in rows.items()}
+
+
+@cell("evaluate", lambda fit, new: fit.evaluate(new).measures.to_dict(), takes_data=True)
+def evaluate(o):
+    return measures(o, COMPLETE)
+
+
+@cell("evaluate rows", lambda fit: fit.evaluate().measures.to_dict(), needs_rows=True)
+def evaluate_rows(o):
+    return measures(o, o.data)
+
+
+# Tests
+
+
+def compared(o, term, small, large, scale):
+    """A row of an analysis of deviance, from two refits."""
+    (b0, kept0), (b1, kept1) = small, large
+    df = kept1.sum() - kept0.sum()
+    change = (o.deviance(b0) - o.deviance(b1)) * (df > 0)
+    if o.errors == "classical":
+        test = tail(change / scale, df, o.df)
+    else:
+        own = (o.terms == term).to_numpy()
+        covariance = o.covariance_at(b1, kept1)[np.ix_(own, own)]
+        test = tail(b1[own] @ np.linalg.solve(covariance, b1[own]), df, o.df)
+    return {"df": df, "deviance": change, "p_value": test["p_value"]}
+
+
+@cell("anova", lambda fit: fit.anova(), needs_rows=True)
+def anova(o):
+    terms = [term for term in o.terms.unique() if term]
+    fits = [o.refit(o.terms.isin(["", *terms[:k]])) for k in range(len(terms) + 1)]
+    rows = [compared(o, term, fits[k], fits[k + 1], o.scale) for k, term in enumerate(terms)]
+    return pd.DataFrame(rows, terms).assign(resid_deviance=[o.deviance(b) for b, _ in fits[1:]])
+
+
+@cell("drop1", lambda fit: fit.drop1(), needs_rows=True)
+def drop1(o):
+    terms = [term for term in o.terms.unique() if term not in ("", "x", "b")]
+    scale = o.deviance(o.b) / (o.nobs - o.rank) if o.has_dispersion else 1
+    rows = [compared(o, term, o.refit(o.terms != term), (o.b, o.kept), scale) for term in terms]
+    return pd.DataFrame(rows, terms)
+
+
+def of_g(names):
+    return [name for name in names if "g[" in name][-2:]
+
+
+@cell("t_test", lambda fit: fit.t_test("{} - 2 * {} = 1".format(*of_g(fit.params.index)), ALPHA))
+def t_test(o):
+    v, w = o.terms.index.get_indexer(of_g(o.terms.index))
+    return o.delta(lambda b: b[[v]] - 2 * b[[w]] - 1, [0], ALPHA).to_dict("list")
+
+
+@cell("wald_test", lambda fit: fit.wald_test("{} = 0, {} = 1".format(*of_g(fit.params.index))))
+def wald_test(o):
+    at = o.terms.index.get_indexer(of_g(o.terms.index))
+    gap = o.b[at] - [0, 1]
+    test = tail(gap @ np.linalg.solve(o.covariance[np.ix_(at, at)], gap), 2, o.df)
+    return {name: [value] for name, value in (test | {"df": 2}).items()}
+
+
+@cell("overdispersion_test", lambda fit: fit.overdispersion_test(), needs_rows=True)
+def overdispersion_test(o):
+    """Farrington's statistic."""
+    d, variance, df = o.data, o.law.variance, o.nobs - o.rank
+    mu, repeats = o.mean(o.b, d), o.repeats(d)
+    pearson = repeats @ o.pearson**2
+    skew = repeats @ ((o.observed(d) - mu) * slope(variance, mu) / variance(mu))
+    bend = slope(lambda mu: slope(variance, mu, 1e-3), mu, 1e-3)
+    z = (pearson - skew - df) / np.sqrt(repeats @ (2 + bend / o.weights(d)) * df / o.nobs)
+    return {"dispersion": [pearson / df], "statistic": [z], "p_value": [special.ndtr(-z)]}
+
+
+# Reading the model
+
+
+@cell("marginal_effects", lambda fit: fit.marginal_effects(ALPHA), needs_rows=True)
+def marginal_effects(o):
+    """Slopes in x and b, and differences for the factor g."""
+    d = o.data
+
+    def effects(b):
+        def mean(name, value):
+            changed = d | {name: np.broadcast_to(value, len(d[name]))}
+            return np.average(o.mean(b, changed), weights=o.weights(d) * o.repeats(d))
+
+        return np.array(
+            [
+                slope(lambda x: mean("x", x), d["x"], 1e-4),
+                slope(lambda x: mean("b", x), d["b"], 1e-4),
+                mean("g", "v") - mean("g", "u"),
+                mean("g", "w") - mean("g", "u"),
+            ]
+        )
+
+    table = o.delta(effects, ["x", "b", "g[T.v]", "g[T.w]"], ALPHA)
+    if "both" in o.columns:  # which is x + b, so none of the three can change alone
+        table = table.drop(["x", "b"]).reindex([*table.index, "both"])
+    return table
+
+
+@cell("vif", lambda fit: fit.vif())
+def vif(o):
+    """Fox and Monette's ratio of determinants."""
+
+    def volume(among):
+        return np.linalg.det(o.covariance[np.ix_(among, among)])
+
+    slopes, rows = o.finite & (o.terms != "").to_numpy(), {}
+    for term in filter(None, o.terms.unique()):
+        own = slopes & (o.terms == term).to_numpy()
+        gvif = volume(own) * volume(slopes & ~own) / volume(slopes) if own.any() else np.nan
+        rows[term] = {"gvif": gvif, "df": own.sum()}
+    table = pd.DataFrame(rows).T
+    return table.assign(se_inflation=table["gvif"] ** (0.5 / table["df"]))
+
+
+# Plots
+
+AXES = Figure().add_subplot()  # making one takes longer than drawing on it
+
+
+def drawn(plot, *arguments):
+    for artist in [*AXES.lines, *AXES.collections, *AXES.texts]:
+        artist.remove()
+    return plot(*arguments, ax=AXES)
+
+
+def roc_area(fit):
+    x, y = max((line.get_xydata() for line in drawn(fit.plot.roc).lines), key=len).T
+    return np.diff(x) @ (y[1:] + y[:-1]) / 2
+
+
+def residual_positions(fit):
+    return np.sort(drawn(fit.plot.residuals).collections[0].get_offsets()[:, 0].data)
+
+
+cell("plot roc", roc_area, needs_rows=True)(lambda o: measures(o, o.data)["auc"])
+cell("plot residuals", residual_positions, needs_rows=True)(lambda o: np.sort(fitted(o)))
