@@ -1,11 +1,11 @@
-"""Exact calculus on plain NumPy functions of one variable.
+"""Exact calculus on plain NumPy functions.
 
 A function is traced into an expression, rewritten so that it keeps its digits in the tails,
 differentiated or inverted, and compiled back into whole-array NumPy calls.
 """
 
-from glmfit.calculus.differentiation import compose, derivative
-from glmfit.calculus.expression import Constant, Expr, X
+from glmfit.calculus.differentiation import compose, derivative, gradient, hessian, substitute
+from glmfit.calculus.expression import Constant, Expr, Symbol, X
 from glmfit.calculus.inverse import interior_points, invert, limit
 from glmfit.calculus.program import Program
 from glmfit.calculus.rewrite import stabilize
@@ -15,12 +15,16 @@ __all__ = [
     "Constant",
     "Expr",
     "Program",
+    "Symbol",
     "X",
     "compose",
     "derivative",
+    "gradient",
+    "hessian",
     "interior_points",
     "invert",
     "limit",
     "stabilize",
+    "substitute",
     "trace",
 ]

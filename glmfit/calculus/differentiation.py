@@ -1,6 +1,9 @@
 """Derivatives and composition."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import combinations_with_replacement
 
 from glmfit.calculus import functions as f
 from glmfit.calculus.expression import (
@@ -10,6 +13,7 @@ from glmfit.calculus.expression import (
     Function,
     Product,
     Sum,
+    Symbol,
     X,
     linear,
     transform,
@@ -24,29 +28,54 @@ class Implicit(Function):
     forward: Expr
 
 
-def derivative(expr: Expr) -> Expr:
-    return stabilize(_differentiate(expr))
+def derivative(expr: Expr, variable: Symbol = X) -> Expr:
+    @cache
+    def d(node: Expr) -> Expr:
+        if variable not in node.symbols:
+            return Constant(0)
+        if isinstance(node, Sum):
+            return linear((d(term), k) for term, k in node.terms.items())
+        if isinstance(node, Product):
+            return linear((node / base * d(base), power) for base, power in node.factors.items())
+        if not isinstance(node, Call):
+            return Constant(1)
+        if node.function == f.branch:
+            test, above, below = node.children
+            return d(above) if d(above) == d(below) else f.branch(test, d(above), d(below))
+        return linear((partial * d(u), 1.0) for u, partial in _partials(node))
+
+    return stabilize(d(expr))
+
+
+def _partials(call: Call) -> list[tuple[Expr, Expr]]:
+    """Each argument that can vary, with the function's derivative in it."""
+    arguments = call.children
+    if isinstance(call.function, Implicit):
+        return [(arguments[0], 1 / compose(derivative(call.function.forward), call))]
+    if call.function == f.log_sum_exp:
+        return [(u, f.exp(u - call)) for u in arguments]
+    if call.function == f.gamma_rise:
+        order, u, n = arguments
+        return [(u, f.gamma_rise(order + 1, u, n)), (n, f.log_gamma_derivative(order + 1, u + n))]
+    return [(arguments[-1], f.DERIVATIVES[call.function](*arguments))]
+
+
+def gradient(expr: Expr, variables: Sequence[Symbol]) -> list[Expr]:
+    return [derivative(expr, variable) for variable in variables]
+
+
+def hessian(expr: Expr, variables: Sequence[Symbol]) -> list[Expr]:
+    """The upper triangle, row by row."""
+    slopes = gradient(expr, variables)
+    pairs = combinations_with_replacement(range(len(variables)), 2)
+    return [derivative(slopes[i], variables[j]) for i, j in pairs]
+
+
+def substitute(expr: Expr, replacements: Mapping[Symbol, Expr]) -> Expr:
+    """Replace symbols, all at once."""
+    return stabilize(transform(expr, lambda node: node, replacements))
 
 
 def compose(outer: Expr, inner: Expr) -> Expr:
     """outer(inner(x))."""
-    return stabilize(transform(outer, lambda node: node, inner))
-
-
-def _differentiate(expr: Expr) -> Expr:
-    if isinstance(expr, Sum):
-        return linear((_differentiate(term), k) for term, k in expr.terms.items())
-    if isinstance(expr, Product):
-        return linear(
-            (expr / base * _differentiate(base), power) for base, power in expr.factors.items()
-        )
-    if not isinstance(expr, Call):
-        return Constant(expr == X)
-    if expr.function == f.branch:
-        test, above, below = expr.children
-        return f.branch(test, _differentiate(above), _differentiate(below))
-    if isinstance(expr.function, Implicit):
-        outer = 1 / compose(derivative(expr.function.forward), expr)
-    else:
-        outer = f.DERIVATIVES[expr.function](*expr.children)
-    return outer * _differentiate(expr.children[-1])
+    return substitute(outer, {X: inner})

@@ -1,8 +1,8 @@
-"""Expressions in one variable. Sums and products are kept flat, so that like terms cancel."""
+"""Expressions in named symbols. Sums and products are kept flat, so that like terms cancel."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,22 +16,28 @@ class Expr:
         self._key = (type(self), key)
         self._hash = hash(self._key)
         self.children = tuple(children)
+        self.symbols: frozenset[Expr] = frozenset().union(*(c.symbols for c in self.children))
 
     def __hash__(self) -> int:
         return self._hash
 
     def __eq__(self, other: object) -> bool:
-        return self is other or (isinstance(other, Expr) and self._key == other._key)
+        return self is other or (
+            isinstance(other, Expr) and self._hash == other._hash and self._key == other._key
+        )
 
     def rebuilt(self, children: Iterable[Expr]) -> Expr:
         """The same operation on other operands."""
         return self
 
-    def walk(self) -> Iterator[Expr]:
-        """Every node, operands first."""
-        for child in self.children:
-            yield from child.walk()
-        yield self
+    def walk(self, seen: set[Expr] | None = None) -> Iterator[Expr]:
+        """Every node once, operands first."""
+        seen = set() if seen is None else seen
+        if self not in seen:
+            seen.add(self)
+            for child in self.children:
+                yield from child.walk(seen)
+            yield self
 
     def __add__(self, other: Expr | float) -> Expr:
         return linear([(self, 1.0), (as_expr(other), 1.0)])
@@ -61,12 +67,14 @@ class Expr:
     __rmul__ = __mul__
 
 
-class Variable(Expr):
-    def __init__(self) -> None:
-        super().__init__(None)
+class Symbol(Expr):
+    def __init__(self, name: str) -> None:
+        self.name = name
+        super().__init__(name)
+        self.symbols = frozenset([self])
 
     def __reduce__(self) -> tuple[Any, ...]:  # hashes differ between processes
-        return Variable, ()
+        return Symbol, (self.name,)
 
 
 class Constant(Expr):
@@ -135,7 +143,7 @@ class Call(Expr):
         return Call, (self.function, self.children)
 
 
-X = Variable()
+X = Symbol("x")  # the argument of a function of one variable
 
 
 def as_expr(value: Expr | float) -> Expr:
@@ -206,9 +214,11 @@ def product(parts: Iterable[tuple[Expr, float]]) -> Expr:
     return linear([(next(iter(collected)) if lone else Product(collected), scale)])
 
 
-def transform(expr: Expr, rule: Callable[[Expr], Expr], variable: Expr = X) -> Expr:
-    """Apply a rule to every node, operands first, with something else in the variable's place."""
-    done: dict[Expr, Expr] = {X: variable}
+def transform(
+    expr: Expr, rule: Callable[[Expr], Expr], replacements: Mapping[Symbol, Expr] | None = None
+) -> Expr:
+    """Apply a rule to every node, operands first, with other things in some symbols' places."""
+    done: dict[Expr, Expr] = dict((replacements or {}).items())
 
     def visit(node: Expr) -> Expr:
         if node not in done:

@@ -2,39 +2,45 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from functools import reduce
 
 import numpy as np
 from scipy import special
 
+from glmfit.calculus import polygamma
 from glmfit.calculus.expression import Constant, Expr, Function, oriented
+from glmfit.support.arrays import Array
 
 
-def _softplus(u: Any) -> Any:
+def _softplus(u: Array) -> Array:
     return np.logaddexp(0, u)
 
 
-def _logistic_density(u: Any) -> Any:
+def _logistic_density(u: Array) -> Array:
     return special.expit(u) * special.expit(-u)
 
 
-def _log1mexp(u: Any) -> Any:
+def _log1mexp(u: Array) -> Array:
     return np.where(u > -math.log(2), np.log(-np.expm1(u)), np.log1p(-np.exp(u)))
 
 
-def _exp_odds(u: Any) -> Any:
+def _exp_odds(u: Array) -> Array:
     return 1 / np.expm1(0.0 - u)
 
 
-def _cauchy_cdf(u: Any) -> Any:
+def _cauchy_cdf(u: Array) -> Array:
     return np.arctan2(1, -u) / np.pi
 
 
-def _cauchy_quantile(p: Any) -> Any:
+def _cauchy_quantile(p: Array) -> Array:
     return np.where(p < 0.5, -1 / np.tan(np.pi * p), 1 / np.tan(np.pi * (1 - p)))
 
 
-def _branch(u: Any, above: Any, below: Any) -> Any:
+def _log_sum_exp(*exponents: Array) -> Array:
+    return reduce(np.logaddexp, exponents)
+
+
+def _branch(u: Array, above: Array, below: Array) -> Array:
     return np.where(u >= 0, above, below)
 
 
@@ -57,9 +63,10 @@ tan = Function("tan", np.tan)
 arctan = Function("arctan", np.arctan)
 arcsin = Function("arcsin", np.arcsin)
 arcsinh = Function("arcsinh", np.arcsinh)
-log_gamma = Function("log_gamma", special.gammaln)
-digamma = Function("digamma", special.psi)
-zeta = Function("zeta", special.zeta)  # Hurwitz's, with a constant first argument
+log_sum_exp = Function("log_sum_exp", _log_sum_exp)
+# The k-th derivative of log Γ at u, and its rise from u to u + n. The order k comes first.
+log_gamma_derivative = Function("log_gamma_derivative", polygamma.log_gamma_derivative)
+gamma_rise = Function("gamma_rise", polygamma.rise)
 bessel_i = Function("bessel_i", special.ive)  # of constant order, times e^-|u|
 branch = Function("branch", _branch)  # the second argument where the first is >= 0, else the third
 absolute = Function("absolute", np.absolute)
@@ -71,6 +78,10 @@ erfcx = Function("erfcx", special.erfcx)
 SYMMETRIC_CDFS = (sigmoid, normal_cdf, cauchy_cdf)
 POSITIVE = (exp, logistic_density, *SYMMETRIC_CDFS)
 LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
+
+
+def log_gamma(u: Expr) -> Expr:
+    return log_gamma_derivative(0, u)
 
 
 def where_nonnegative(u: Expr, above: Expr, below: Expr) -> Expr:
@@ -102,9 +113,7 @@ DERIVATIVES: dict[Function, Callable[..., Expr]] = {
     arctan: lambda u: 1 / (1 + u**2),
     arcsin: lambda u: (1 - u**2) ** -0.5,
     arcsinh: lambda u: (1 + u**2) ** -0.5,
-    log_gamma: digamma,
-    digamma: lambda u: zeta(2, u),
-    zeta: lambda s, u: -s * zeta(s + 1, u),
+    log_gamma_derivative: lambda k, u: log_gamma_derivative(k + 1, u),
     bessel_i: lambda v, u: (
         (bessel_i(v - 1, u) + bessel_i(v + 1, u)) / 2
         - where_nonnegative(u, bessel_i(v, u), -bessel_i(v, u))

@@ -1,12 +1,13 @@
 """Expressions compiled to a straight line of whole-array NumPy calls."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from glmfit.calculus import functions as f
-from glmfit.calculus.expression import Call, Constant, Expr, Product, Sum, X, argument_of
+from glmfit.calculus.expression import Call, Constant, Expr, Product, Sum, Symbol, X, argument_of
 from glmfit.support.arrays import Array
 
 Step = tuple[Callable[..., Any], tuple[int, ...], int]  # function, operand slots, result slot
@@ -15,20 +16,23 @@ Step = tuple[Callable[..., Any], tuple[int, ...], int]  # function, operand slot
 class Program:
     """Evaluates several expressions at once, computing what they share only once."""
 
-    def __init__(self, *outputs: Expr) -> None:
-        compiler = _Compiler()
+    def __init__(self, *outputs: Expr, inputs: Sequence[Symbol] = (X,)) -> None:
+        compiler = _Compiler(inputs)
         self._outputs = [compiler.slot(output) for output in outputs]
-        self._initial = compiler.values
-        self._steps = _reusing_memory(compiler.steps, self._outputs)
+        self._constants, self._steps = compiler.values[len(inputs) :], compiler.steps
+        self._plans: dict[tuple[bool, ...], list[tuple[Step, tuple[int, ...]]]] = {}
 
-    def run(self, x: Array) -> list[Any]:
-        """Each output at the float64 array x; a constant comes as a float, and x is not copied.
+    def run(self, *inputs: Array | float) -> list[Any]:
+        """Each output, at inputs that are scalars or else float64 arrays of one shape.
 
+        What depends on no array is computed once, and comes as a scalar. Inputs are not copied.
         Floating-point warnings are the caller's to silence.
         """
-        values = self._initial.copy()
-        values[0] = x
-        for function, operands, result, spent in self._steps:
+        arrays = tuple([getattr(x, "ndim", 0) > 0 for x in inputs])
+        if arrays not in self._plans:
+            self._plans[arrays] = _reusing_memory(self._steps, arrays, self._outputs)
+        values: list[Any] = [*inputs, *self._constants]
+        for (function, operands, result), spent in self._plans[arrays]:
             arguments = [values[slot] for slot in operands]
             if spent and type(function) is np.ufunc:
                 values[result] = function(*arguments, out=values[spent[0]])
@@ -38,20 +42,26 @@ class Program:
                 values[slot] = None
         return [values[slot] for slot in self._outputs]
 
-    def __call__(self, x: Any) -> Any:
-        """The first output, in the shape of x."""
-        x = np.asarray(x, dtype=float)
-        result = np.empty(x.size)
+    def __call__(self, *inputs: ArrayLike) -> Any:
+        """The first output, in the shape that the inputs broadcast to."""
+        return self.stacked(*inputs)[0]
+
+    def stacked(self, *inputs: ArrayLike) -> Array:
+        """Every output, along a new first axis."""
+        arrays = [np.asarray(x, dtype=float) for x in inputs]
+        arrays = list(np.broadcast_arrays(*arrays)) if len(arrays) > 1 else arrays
+        result = np.empty((len(self._outputs), arrays[0].size))
         with np.errstate(all="ignore"):
-            result[:] = self.run(x.ravel())[0]
-        return result.reshape(x.shape)[()]
+            for k, output in enumerate(self.run(*[x.ravel() for x in arrays])):
+                result[k] = output
+        return result.reshape(len(result), *arrays[0].shape)
 
 
 class _Compiler:
-    def __init__(self) -> None:
-        self.values: list[Any] = [None]
+    def __init__(self, inputs: Sequence[Symbol]) -> None:
+        self.values: list[float | None] = [None] * len(inputs)
         self.steps: list[Step] = []
-        self._slots: dict[Any, int] = {X: 0}
+        self._slots: dict[Hashable, int] = {symbol: slot for slot, symbol in enumerate(inputs)}
 
     def slot(self, expr: Expr) -> int:
         if expr not in self._slots:
@@ -66,7 +76,7 @@ class _Compiler:
             return self._sum(expr)
         if isinstance(expr, Product):
             return self._product(expr)
-        assert isinstance(expr, Call)
+        assert isinstance(expr, Call), "a symbol is missing from the inputs"
         if expr.function in f.EXPANSIONS:
             return self.slot(f.EXPANSIONS[expr.function](*expr.children))
         return self._emit(expr.function.compute, *map(self.slot, expr.children))
@@ -117,17 +127,18 @@ class _Compiler:
 
 
 def _reusing_memory(
-    steps: Sequence[Step], outputs: Sequence[int]
-) -> list[tuple[Callable[..., Any], tuple[int, ...], int, tuple[int, ...]]]:
-    """Each step with the temporaries that it reads last, so that they can be overwritten."""
-    temporaries = {result for _, _, result in steps} - set(outputs)
-    last_reader = {slot: result for _, operands, result in steps for slot in operands}
+    steps: Sequence[Step], is_array: Sequence[bool], outputs: Sequence[int]
+) -> list[tuple[Step, tuple[int, ...]]]:
+    """Each step with the temporary arrays that it reads last, so that they can be overwritten."""
+    inputs = {slot for slot, array in enumerate(is_array) if array}
+    arrays = set(inputs)
+    last_reader: dict[int, int] = {}
+    for _, operands, result in steps:
+        last_reader |= dict.fromkeys(operands, result)
+        if arrays.intersection(operands):
+            arrays.add(result)
+    temporaries = arrays - inputs - set(outputs)
     return [
-        (
-            function,
-            operands,
-            result,
-            tuple(slot for slot in operands if slot in temporaries and last_reader[slot] == result),
-        )
-        for function, operands, result in steps
+        (step, tuple(s for s in step[1] if s in temporaries and last_reader[s] == step[2]))
+        for step in steps
     ]

@@ -1,6 +1,7 @@
 """Identities that keep digits: log(1 + exp(u)) becomes softplus(u), 1 - F(u) becomes F(-u)."""
 
 import math
+from itertools import permutations
 
 from glmfit.calculus import functions as f
 from glmfit.calculus.expression import (
@@ -76,6 +77,18 @@ def _sum(node: Sum) -> Expr:
             reflected = node - k * term + k * u + k * f.softplus(-u)
             if len(as_sum(reflected)[1]) < len(node.terms):
                 return reflected
+    return _gamma_rise(node)
+
+
+def _gamma_rise(node: Sum) -> Expr:
+    """log Γ(u + n) - log Γ(u) as one function, and likewise for its derivatives."""
+    gammas = [term for term in node.terms if argument_of(f.log_gamma_derivative, term)]
+    for upper, lower in permutations(gammas, 2):
+        (order, v), (other, u), k = upper.children, lower.children, node.terms[upper]
+        # A constant in the lower argument marks a factorial, which is not what grows large.
+        is_part = not as_sum(u)[0] and as_sum(u)[1].items() <= as_sum(v)[1].items()
+        if order == other and node.terms[lower] == -k and is_part:
+            return node - k * upper + k * lower + k * f.gamma_rise(order, u, v - u)
     return node
 
 
@@ -160,6 +173,8 @@ def _log_of_sum(constant: float, terms: dict[Expr, float]) -> Expr:
 
 
 def _log_sum_exp(exponents: list[Expr]) -> Expr:
+    if len(exponents) > 2 and len({symbol for u in exponents for symbol in u.symbols}) > 1:
+        return f.log_sum_exp(*exponents)  # whose gradient, the softmax, needs no subtraction
     total = exponents[0]
     for u in exponents[1:]:
         total += f.softplus(u - total)

@@ -1,13 +1,18 @@
 """Expressions as SymPy objects, for display."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from glmfit.calculus.expression import Call, Constant, Expr, Product, Sum
 from glmfit.support.optional import require
 
 
-def to_sympy(expr: Expr, x: Any) -> Any:
+def to_sympy(expr: Expr, symbols: Mapping[Expr, Any]) -> Any:
     s = require("sympy", "derivation()")
+
+    def log_gamma_derivative(order: Any, u: Any) -> Any:
+        return s.polygamma(order - 1, u) if order else s.loggamma(u)
+
     spellings = {
         "log1p": lambda u: s.log(1 + u),
         "softplus": lambda u: s.log(1 + s.exp(u)),
@@ -19,7 +24,10 @@ def to_sympy(expr: Expr, x: Any) -> Any:
         "arctan": s.atan,
         "arcsin": s.asin,
         "arcsinh": s.asinh,
-        "log_gamma": s.loggamma,
+        "log_sum_exp": lambda *exponents: s.log(sum(map(s.exp, exponents))),
+        "log_gamma_derivative": log_gamma_derivative,
+        "gamma_rise": lambda k, u, n: log_gamma_derivative(k, u + n) - log_gamma_derivative(k, u),
+        "absolute": s.Abs,
         "bessel_i": lambda order, u: s.besseli(order, u) * s.exp(-abs(u)),
         "branch": lambda u, above, below: s.Piecewise((above, u >= 0), (below, True)),
     }
@@ -41,6 +49,6 @@ def to_sympy(expr: Expr, x: Any) -> Any:
         if isinstance(node, Call):
             name = node.function.name
             return (spellings.get(name) or getattr(s, name))(*map(convert, node.children))
-        return x
+        return symbols[node]
 
     return convert(expr)

@@ -1,10 +1,10 @@
-"""Record what a plain NumPy function does to its argument."""
+"""Record what a plain NumPy function does to its arguments."""
 
 from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from glmfit.calculus import functions as f
-from glmfit.calculus.expression import Constant, Expr, X
+from glmfit.calculus.expression import Constant, Expr, Symbol, X
 from glmfit.calculus.rewrite import lift_branches
 from glmfit.errors import ModelError
 
@@ -64,6 +64,7 @@ UFUNCS: dict[str, Callable[..., Expr]] = {
     "log1p": f.log1p,
     "logaddexp": lambda u, v: u + f.softplus(v - u),
     "xlogy": lambda u, v: u * f.log(v),
+    "xlog1py": lambda u, v: u * f.log1p(v),
     "cosh": lambda u: (f.exp(u) + f.exp(-u)) / 2,
     "sinh": lambda u: (f.exp(u) - f.exp(-u)) / 2,
     "tanh": lambda u: 2 * f.sigmoid(2 * u) - 1,
@@ -91,13 +92,21 @@ UFUNCS: dict[str, Callable[..., Expr]] = {
     "loggamma": f.log_gamma,
     "gamma": lambda u: f.exp(f.log_gamma(u)),
     "betaln": lambda u, v: f.log_gamma(u) + f.log_gamma(v) - f.log_gamma(u + v),
-    "psi": f.digamma,
+    "psi": lambda u: f.log_gamma_derivative(1, u),
     "i0": lambda u: _bessel(0, u),
     "i1": lambda u: _bessel(1, u),
     "i0e": lambda u: f.bessel_i(0, u),
     "i1e": lambda u: f.bessel_i(1, u),
 }
-COMPARISONS = {"greater": 1, "greater_equal": 1, "less": -1, "less_equal": -1}
+# Given u - v: what is tested for being >= 0, and whether the comparison holds where it is.
+COMPARISONS: dict[str, Callable[[Expr], tuple[Expr, bool]]] = {
+    "greater_equal": lambda gap: (gap, True),
+    "less": lambda gap: (gap, False),
+    "less_equal": lambda gap: (-gap, True),
+    "greater": lambda gap: (-gap, False),
+    "equal": lambda gap: (-f.absolute(gap), True),
+    "not_equal": lambda gap: (-f.absolute(gap), False),
+}
 
 
 class UntraceableError(Exception):
@@ -106,9 +115,16 @@ class UntraceableError(Exception):
 
 @dataclass(frozen=True)
 class Comparison:
-    """The test `excess >= 0`, which only np.where may read."""
+    """The test `(excess >= 0) == holds`, which only np.where may read."""
 
     excess: Expr
+    holds: bool
+    is_exact: bool  # as for data. A smooth function may take either side of a tie.
+
+    def choose(self, if_true: Expr, if_false: Expr) -> Expr:
+        sides = (if_true, if_false) if self.holds else (if_false, if_true)
+        exact = self.is_exact and self.excess.symbols
+        return (f.branch if exact else f.where_nonnegative)(self.excess, *sides)
 
     def __bool__(self) -> NoReturn:
         raise UntraceableError("it branches with `if`, `max` or `min`; use np.where or np.maximum")
@@ -123,7 +139,9 @@ class Tracer(NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         name, operands = ufunc.__name__, [_expression(value) for value in inputs]
         if name in COMPARISONS:
-            return Comparison((operands[0] - operands[1]) * COMPARISONS[name])
+            gap = operands[0] - operands[1]
+            is_exact = name in ("equal", "not_equal") or X not in gap.symbols
+            return Comparison(*COMPARISONS[name](gap), is_exact)
         if name not in UFUNCS or method != "__call__":
             raise UntraceableError(f"it calls {name}, which has no known derivative")
         return Tracer(UFUNCS[name](*operands))
@@ -132,12 +150,18 @@ class Tracer(NDArrayOperatorsMixin):
         name = function.__name__
         if name == "where" and isinstance(arguments[0], Comparison):
             test, above, below = arguments
-            return Tracer(f.where_nonnegative(test.excess, _expression(above), _expression(below)))
+            return Tracer(test.choose(_expression(above), _expression(below)))
         if name in ("zeros_like", "ones_like"):
             return float(name == "ones_like")
         if name == "i0":
             return Tracer(UFUNCS[name](self.expr))
         raise UntraceableError(f"it calls np.{name}, which has no known derivative")
+
+    def __getattr__(self, name: str) -> Callable[[], Tracer]:
+        """On an array of tracers, np.exp calls each one's `exp`."""
+        if name not in UFUNCS:
+            raise AttributeError(f"it uses .{name}, which has no known derivative")
+        return lambda: Tracer(UFUNCS[name](self.expr))
 
     def __array__(self, *arguments: Any, **options: Any) -> NoReturn:
         raise UntraceableError("it converts its argument to an array; use the argument as it is")
@@ -150,11 +174,11 @@ def _expression(value: Any) -> Expr:
     return value.expr if isinstance(value, Tracer) else Constant(value)
 
 
-def trace(function: Callable[[Any], Any], name: str) -> Expr:
+def trace(function: Callable[..., Any], name: str, arguments: Sequence[Symbol] = (X,)) -> Expr:
     """The expression that a function computes. `name` says in an error which function it was."""
     try:
-        return lift_branches(_expression(function(Tracer(X))))
-    except (UntraceableError, TypeError, AttributeError, ValueError) as error:
+        return lift_branches(_expression(function(*map(Tracer, arguments))))
+    except (UntraceableError, TypeError, AttributeError, ValueError, IndexError) as error:
         raise ModelError(
             f"{name} cannot be differentiated: {error}. Write it with arithmetic and smooth "
             "elementwise functions of NumPy or scipy.special, such as np.exp and np.log1p."

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from glmfit.calculus import Expr
+from glmfit.calculus import Expr, X
 from glmfit.calculus.differentiation import Implicit
 from glmfit.calculus.symbolic import to_sympy
 from glmfit.support.optional import require
@@ -35,12 +35,12 @@ class Derivation:
     def of(cls, name: str, partition: Expr, link: Expr) -> "Derivation":
         sympy = require("sympy", "derivation()")
         eta, mu = sympy.symbols("eta mu", real=True)
-        a = to_sympy(partition, eta)
+        a = to_sympy(partition, {X: eta})
         mean = _shortest(sympy, sympy.diff(a, eta))
         curvature = _shortest(sympy, sympy.diff(mean, eta))
         if isinstance(getattr(link, "function", None), Implicit):
             return cls(name, a, mean, curvature, None, None)
-        inverse = sympy.logcombine(to_sympy(link, mu), force=True)
+        inverse = sympy.logcombine(to_sympy(link, {X: mu}), force=True)
         # dμ/dη is the variance, and the reciprocal of dη/dμ.
         variance = _shortest(sympy, 1 / sympy.diff(inverse, mu))
         return cls(name, a, mean, curvature, inverse, variance)

@@ -1,5 +1,6 @@
 import math
 import pickle
+from itertools import combinations_with_replacement, product
 
 import mpmath
 import numpy as np
@@ -7,7 +8,17 @@ import pytest
 from scipy import special
 
 from glmfit import ModelError
-from glmfit.calculus import Program, X, compose, derivative, invert, trace
+from glmfit.calculus import (
+    Program,
+    Symbol,
+    X,
+    compose,
+    derivative,
+    invert,
+    polygamma,
+    substitute,
+    trace,
+)
 from tests.support import assert_close
 
 # Each is written once, for NumPy and for mpmath.
@@ -92,3 +103,74 @@ def test_what_cannot_be_traced_is_explained(function):
 def test_expressions_pickle():
     expr = derivative(trace(lambda x: np.log1p(np.exp(x)) * x**0.5, "f"))
     assert pickle.loads(pickle.dumps(expr)) == expr
+
+
+A, B, C, Y = map(Symbol, "abcy")
+
+
+def zero_inflated(eta, log_theta, logit_zero, y):
+    theta, log_total = np.exp(log_theta), np.logaddexp(eta, log_theta)
+    at_zero = theta * (log_theta - log_total)
+    count = at_zero + y * (eta - log_total) - np.log(y + theta) - special.betaln(y + 1, theta)
+    return np.where(y == 0, np.logaddexp(logit_zero, at_zero), count) - np.logaddexp(0, logit_zero)
+
+
+def exact_zero_inflated(eta, log_theta, logit_zero, y):
+    theta, zero = mpmath.exp(log_theta), 1 / (1 + mpmath.exp(-logit_zero))
+    p = theta / (theta + mpmath.exp(eta))
+    count = mpmath.binomial(y + theta - 1, y) * p**theta * (1 - p) ** y
+    return mpmath.log(zero * (y == 0) + (1 - zero) * count)
+
+
+@pytest.mark.parametrize("point", [(0.4, 1.1, -0.7), (2.0, -3.0, 5.0), (1.0, 16.0, -2.0)])
+def test_partial_derivatives_to_the_third_order(point):
+    exprs = {(): trace(zero_inflated, "f", (A, B, C, Y))}
+    for order in (1, 2, 3):
+        for path in combinations_with_replacement(range(3), order):
+            exprs[path] = derivative(exprs[path[:-1]], (A, B, C)[path[-1]])
+    program = Program(*exprs.values(), inputs=(A, B, C, Y))
+    for y in (0, 4):
+        with mpmath.workdps(30):
+            want = [
+                mpmath.diff(
+                    lambda *at, y=y: exact_zero_inflated(*at, y), point, [*map(p.count, range(3))]
+                )
+                for p in exprs
+            ]
+        assert_close(program.stacked(*point, y), want, 1e-10, 1e-13)
+
+
+def test_any_input_may_be_a_scalar():
+    inputs, point = (A, B, C, Y), (0.4, 1.1, -0.7, 3.0)
+    program = Program(trace(zero_inflated, "f", inputs), inputs=inputs)
+    for is_array in product((False, True), repeat=4):
+        given = [np.full(3, x) if array else x for x, array in zip(point, is_array, strict=True)]
+        (value,) = program.run(*given)
+        assert np.shape(value) == (3,) * any(is_array)
+        assert_close(value, exact_zero_inflated(*point), 1e-13)
+        assert all(np.all(x == was) for x, was in zip(given, point, strict=True))
+
+
+@pytest.mark.parametrize("name", ["less", "less_equal", "greater", "greater_equal", "not_equal"])
+def test_comparisons_of_data_keep_their_ties(name):
+    def choose(y):
+        return np.where(getattr(np, name)(y, 1), y, -y - 1)
+
+    y = np.arange(3.0)
+    assert Program(trace(choose, "f", [Y]), inputs=[Y])(y).tolist() == choose(y).tolist()
+
+
+def test_symbols_are_replaced_all_at_once():
+    assert substitute(A / B, {A: B, B: A}) == B / A
+
+
+@pytest.mark.parametrize("order", range(5))
+def test_derivatives_of_log_gamma_and_their_rises(order):
+    def exact(u):
+        return mpmath.psi(order - 1, u) if order else mpmath.loggamma(u)
+
+    u = np.geomspace(1e-4, 1e13, 120)
+    with mpmath.workdps(40):
+        want = [(exact(x), exact(x + 3) - exact(x)) for x in map(mpmath.mpf, u[::5])]
+    assert_close(polygamma.log_gamma_derivative(order, u)[::5], [w[0] for w in want], 1e-13)
+    assert_close(polygamma.rise(order, u, 3.0)[::5], [w[1] for w in want], 1e-12)
