@@ -1,82 +1,84 @@
 """A pyarrow Dataset as batches."""
 
-from collections.abc import Iterator, Sequence
-from itertools import chain
-from typing import Any
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import pyarrow as pa
 import pyarrow.dataset as ds
 
-from glmfit.data.batches import Results, Streamed, batch_rows, results_frame
-from glmfit.data.files import check_files, unreadable
+from glmfit.data.batches import unreadable
+from glmfit.data.files import READ_ERRORS, check_contents, check_schemas
+from glmfit.data.hive import key_type
+from glmfit.data.streams import Streamed
 
 
-class ArrowBatches(Streamed):
-    def __init__(self, dataset: Any) -> None:
+class ArrowBatches(Streamed[pa.Table]):
+    def __init__(self, dataset: ds.Dataset) -> None:
         self.dataset, self.names = dataset, tuple(dataset.schema.names)
-        self._files = getattr(dataset, "files", [])
+        self._schema = _with_plain_keys(dataset)
         self._checked: set[str] = set()
 
-    def read(self, columns: Sequence[str]) -> Iterator[Any]:
-        if not self._checked.issuperset(columns):  # Arrow would fill a missing column with nulls
-            check_files(self._files, columns, self._present)
-            self._checked.update(columns)
-        rows, pending, count = batch_rows(columns), [], 0
+    def read(self, columns: Sequence[str], rows: int) -> Iterator[pa.Table]:
+        pending, count = [], 0
         # Arrow reads ahead by a number of batches, so ask for small ones and join them.
         options = {"batch_size": rows // 8, "batch_readahead": 1, "fragment_readahead": 1}
-        try:
+        with self._checking(columns):
             for batch in self.dataset.to_batches(
-                columns=list(columns), **options, **self._scan_options()
+                columns=list(columns), **options, fragment_scan_options=self._scan_options()
             ):
                 pending.append(batch)
                 count += len(batch)
                 if 8 * count > 7 * rows:
-                    yield self._table(pending)
+                    yield self._typed(pa.Table.from_batches(pending))
                     pending, count = [], 0
             if count:
-                yield self._table(pending)
-        except (pa.ArrowException, OSError) as error:
-            check_files(self._files, columns, self._types)
+                yield self._typed(pa.Table.from_batches(pending))
+
+    def head(self, columns: Sequence[str], rows: int) -> pa.Table:
+        with self._checking(columns):
+            return self._typed(self.dataset.head(rows, columns=list(columns)))
+
+    def lazy(self, like: pa.Table, frames: Callable[[], Iterator[pa.Table]]) -> ds.Scanner:
+        """A Scanner, which can be read once."""
+        batches = (batch for table in frames() for batch in table.cast(like.schema).to_batches())
+        return ds.Scanner.from_batches(batches, schema=like.schema)
+
+    @contextmanager
+    def _checking(self, columns: Sequence[str]) -> Iterator[None]:
+        if not self._checked.issuperset(columns):
+            check_schemas(self.dataset, columns)
+            self._checked.update(columns)
+        try:
+            yield
+        except READ_ERRORS as error:
+            check_contents(self.dataset, columns)
             raise unreadable(error) from error
 
-    def _scan_options(self) -> dict[str, Any]:
+    def _scan_options(self) -> ds.FragmentScanOptions | None:
         """Without these, whole files of Parquet are buffered."""
         if not isinstance(getattr(self.dataset, "format", None), ds.ParquetFileFormat):
-            return {}
-        return {
-            "fragment_scan_options": ds.ParquetFragmentScanOptions(
-                pre_buffer=False, use_buffered_stream=True, buffer_size=1 << 20
-            )
-        }
-
-    def _table(self, batches: list[Any]) -> Any:
-        return pa.Table.from_batches(batches).replace_schema_metadata(self.dataset.schema.metadata)
-
-    def _fragment(self, file: str) -> Any:
-        return self.dataset.format.make_fragment(file, self.dataset.filesystem)
-
-    def _present(self, file: str) -> Any:
-        fragment = self._fragment(file)
-        names = fragment.physical_schema.names
-        if set(names) < set(self.names) and not fragment.count_rows():
             return None
-        return {name: self.dataset.schema.field(name).type for name in names if name in self.names}
+        return ds.ParquetFragmentScanOptions(
+            pre_buffer=False, use_buffered_stream=True, buffer_size=1 << 20
+        )
 
-    def _types(self, file: str) -> Any:
-        return file_types(self._fragment(file))
-
-    def map(self, columns: Sequence[str], function: Results, with_data: bool = False) -> Any:
-        """A Scanner, which can be read once."""
-        frames = self.read(columns)
-        first = next(frames, None) or self.dataset.head(0, columns=list(columns))
-        results = (results_frame(frame, function, with_data) for frame in frames)
-        first = results_frame(first, function, with_data)
-        tables = chain([first], (table.cast(first.schema) for table in results))
-        batches = (batch for table in tables for batch in table.to_batches())
-        return ds.Scanner.from_batches(batches, schema=first.schema)
+    def _typed(self, table: pa.Table) -> pa.Table:
+        fields = map(self._schema.field, table.column_names)
+        return table.cast(pa.schema(fields, self._schema.metadata))
 
 
-def file_types(fragment: Any) -> Any:
-    """A file's column types, once all of it has been read; None if it has no rows."""
-    rows = sum(len(batch) for batch in fragment.to_batches())
-    return {field.name: field.type for field in fragment.physical_schema} if rows else None
+def _with_plain_keys(dataset: ds.Dataset) -> pa.Schema:
+    """The schema, in which a key is no dictionary, and no longer said to be a pandas category."""
+    schema, partitioning = dataset.schema, getattr(dataset, "partitioning", None)
+    if partitioning is None:
+        return schema
+    keys = dict(zip(partitioning.schema.names, partitioning.dictionaries, strict=True))
+    # A key has no dictionary if the user gave its type. Some datasets list every column here.
+    keys = {name: values for name, values in keys.items() if values is not None}
+    for name in keys.keys() & schema.names:
+        schema = schema.set(schema.get_field_index(name), pa.field(name, key_type(keys[name])))
+    if described := schema.pandas_metadata:
+        described["columns"] = [c for c in described["columns"] if c["name"] not in keys]
+        schema = schema.with_metadata(schema.metadata | {b"pandas": json.dumps(described)})
+    return schema

@@ -3,93 +3,103 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from typing import Any, TypeVar
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
 
-import narwhals.stable.v2 as nw
-import numpy as np
-
-from glmfit.chunks.source import add_all
-from glmfit.data.training import yielding
+from glmfit.chunks import Source
+from glmfit.design import Rows
+from glmfit.errors import DataError
 from glmfit.formula import Table
 from glmfit.support.arrays import Array
-from glmfit.support.progress import report_rows
 
 T = TypeVar("T")
-# Gives result columns, and the positions of the rows that they are for, or None for all.
-Results = Callable[[Table], tuple[Mapping[Any, Array], Array | None]]
-
-BATCH_NUMBERS = 2_000_000
+# Result columns, and the positions of the rows that they are for, or None for all.
+Result = tuple[Mapping[Hashable, Array], Array | None]
+Results = Callable[[Table], Result]
+Encode = Callable[[Table], Rows]
+# Surveys a batch, and gives the positions of its complete rows, or None for all.
+Surveyor = Callable[[Table], tuple[T, Array | None]]
 
 
 class Batches(ABC):
     names: tuple[str, ...]
-    is_remote = False  # whether rows stay in other processes
-
-    def hold(self, columns: Sequence[str]) -> None:  # noqa: B027
-        """Keep these columns at hand from now on, if there is room for them somewhere."""
 
     @abstractmethod
-    def total(self, columns: Sequence[str], function: Callable[[Table], T]) -> T:
+    def total(self, columns: Sequence[str], function: Callable[[Table], T]) -> T | None:
         """The sum of a function over the batches, in their order; None if there are none."""
 
     @abstractmethod
-    def map(self, columns: Sequence[str], function: Results, with_data: bool = False) -> Any:
-        """A lazy table of the function's results, of the same kind as the source."""
-
-
-class Streamed(Batches):
-    """Read on this machine, one batch ahead of the work."""
+    def map(self, columns: Sequence[str], function: Results) -> object:
+        """A lazy table of the function's results, of the same library as the data."""
 
     @abstractmethod
-    def read(self, columns: Sequence[str]) -> Iterator[Any]:
-        """Eager frames."""
-
-    def total(self, columns: Sequence[str], function: Callable[[Table], T]) -> T:
-        with closing(self._tables(columns)) as tables:  # so that an error stops the reader
-            return add_all(map(function, tables))
-
-    def _tables(self, columns: Sequence[str]) -> Generator[Table]:
-        def converted() -> Iterator[Table]:
-            first_row = 0
-            for frame in self.read(columns):
-                if len(frame):
-                    yield as_table(frame, first_row)
-                first_row += len(frame)
-
-        tables = converted()
-        with ThreadPoolExecutor(1) as reader:
-            upcoming = reader.submit(next, tables, None)
-            while (table := upcoming.result()) is not None:
-                upcoming = reader.submit(next, tables, None)
-                yield table
-                report_rows(table.first_row + table.count)
+    def pinned(self, columns: Sequence[str]) -> Pinned:
+        """These columns, to be read many times."""
 
 
-def batch_rows(columns: Sequence[str]) -> int:
-    return int(np.clip(BATCH_NUMBERS // len(columns), 1000, 1 << 18))
+class Pinned(ABC):
+    """The columns of a fit. Every pass after the survey finds the same rows, or raises."""
+
+    @abstractmethod
+    def preview(self, columns: Sequence[str], function: Callable[[Table], T]) -> T | None:
+        """A sum before the survey, of a function that needs only some of the columns."""
+
+    @abstractmethod
+    def survey(self, function: Surveyor[T]) -> T | None:
+        """A sum, in a pass that notes what the others must find."""
+
+    @abstractmethod
+    def encoded(self, encode: Encode, count: int) -> Source:
+        """The `count` complete rows."""
+
+    @abstractmethod
+    def total(self, function: Callable[[Table], T]) -> T | None:
+        """As for `Batches`."""
+
+    @abstractmethod
+    def map(self, function: Results, with_data: bool = False) -> object:
+        """As for `Batches`. It is checked whenever it is computed."""
+
+    @abstractmethod
+    def verify(self) -> None:
+        """A pass that does nothing but check."""
+
+    @contextmanager
+    def blaming_changes(self) -> Iterator[None]:
+        """An edit can cause any error before a pass ends, such as that of an unseen level."""
+        try:
+            yield
+        except ChangedError:
+            raise
+        except DataError:
+            try:
+                self.verify()
+            except ChangedError as change:
+                raise change from None
+            except DataError as error:
+                raise changed(f" {error}") from None
+            raise
 
 
-def as_table(frame: Any, first_row: int = 0) -> Table:
+class ChangedError(DataError):
+    """The rows of a fit are no longer to be had."""
+
+
+def changed(detail: str = "") -> ChangedError:
+    return ChangedError(
+        "The data changed after they were first read. Fit the model again, keep the files as they "
+        f"are until you are done with the fit, and seed any sampling in the query.{detail}"
+    )
+
+
+def unreadable(error: BaseException, what: str = "the data") -> DataError:
+    return DataError(
+        f"Cannot read {what}: {error}. Check that every file is whole and has the same columns."
+    )
+
+
+def as_table(frame: object, first_row: int = 0, columns: Sequence[str] | None = None) -> Table:
     table = Table.of(frame)
     table.first_row = first_row
-    return table.read(table.names, keep=False)
-
-
-def results_frame(frame: Any, function: Results, with_data: bool) -> Any:
-    """A function's results on a Polars or Arrow batch, as a batch of the same kind."""
-    columns, kept = function(as_table(frame))
-    frame = nw.from_native(frame, eager_only=True)
-    plain = {str(name): np.ma.getdata(x) for name, x in columns.items()}
-    plain = {name: x.astype(str) if x.dtype == object else x for name, x in plain.items()}
-    results = nw.from_dict(plain, backend=frame.implementation)
-    for name, x in columns.items():
-        if np.ma.is_masked(x):  # a class that is not known
-            known = nw.new_series("known", ~np.ma.getmaskarray(x), backend=frame.implementation)
-            results = results.with_columns(known).select(nw.when("known").then(name))
-    if with_data:
-        frame = (frame if kept is None else frame[kept]).rename(yielding(frame.columns, plain))
-        results = frame.with_columns(*results.iter_columns())
-    return results.to_native()
+    return table.read(table.names if columns is None else columns, keep=False)

@@ -2,26 +2,37 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, TypeVar
-from uuid import uuid4
+from typing import TypeVar, cast
 
-import cloudpickle
 import dask
-import numpy as np
+import dask.dataframe as dd
+import fsspec
 import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset as ds
+from dask.delayed import Delayed
 from dask.sizeof import sizeof
+from distributed import futures_of
 
 from glmfit.chunks import Memory, Source, limit_threads
-from glmfit.chunks.source import Totals, add_all
-from glmfit.data.arrow import file_types
-from glmfit.data.batches import Batches, Results, as_table
-from glmfit.data.files import check_files, parquet_files, unreadable
+from glmfit.chunks.source import Totals
+from glmfit.data import tasks
+from glmfit.data.batches import (
+    Batches,
+    Encode,
+    Pinned,
+    Results,
+    Surveyor,
+    as_table,
+    changed,
+    unreadable,
+)
+from glmfit.data.files import READ_ERRORS, check_contents, check_schemas
+from glmfit.data.fingerprint import Fingerprint
+from glmfit.data.hive import key_type
 from glmfit.data.training import as_pandas, yielding
 from glmfit.design import Extents, Rows
 from glmfit.errors import DataError
@@ -32,110 +43,171 @@ T = TypeVar("T")
 # Dask's workers ask the system afresh for every array from 128 kB, so keep vectors below that.
 CHUNK_ROWS = 16_000
 LEAST_SAMPLE = 2000
-FAN_IN = 16  # partial sums added by one task
+PROBE_ROWS = 1000
+Part = tuple[Memory | None, Fingerprint]  # a partition's complete rows, and what they came from
 
 
 class DaskBatches(Batches):
-    is_remote = True
-
-    def __init__(self, frame: Any) -> None:
+    def __init__(self, frame: dd.DataFrame) -> None:
         self.frame = frame.copy()
         self.names = tuple(map(str, frame.columns))
-        self._held: list[Any] = []
+        self.as_table = partial(_as_table, _keys(frame))
 
-    def _select(self, columns: Sequence[str]) -> Any:
+    def select(self, columns: Sequence[str]) -> dd.DataFrame:
+        tasks.require_alive(self.frame)
         if set(columns) == set(self.names):
             return self.frame
         return self.frame[[self.frame.columns[self.names.index(name)] for name in columns]]
 
-    def _tables(self, columns: Sequence[str]) -> list[Any]:
-        return self._held or _each(as_table, self._select(columns).to_delayed())
+    def tables(self, columns: Sequence[str]) -> list[Delayed]:
+        selected = self.select(columns)
+        for reader in _parquet_readers(selected):
+            if reader.filters:  # only then does Dask let Arrow cast one file to another's types
+                _check_files(reader, check_schemas)
+        return tasks.each(self.as_table, selected.to_delayed())
 
-    def hold(self, columns: Sequence[str]) -> None:
-        with self._naming_files(columns):
-            self._held = list(dask.persist(*self._tables(columns)))
+    def total(self, columns: Sequence[str], function: Callable[[Table], T]) -> T | None:
+        with self.naming_files(columns):
+            return tasks.total(partial(_if_any, function), self.tables(columns))
 
-    def total(self, columns: Sequence[str], function: Callable[[Table], T]) -> T:
-        with self._naming_files(columns):
-            return _total(lambda t: function(t) if t.count else None, self._tables(columns))
+    def map(
+        self,
+        columns: Sequence[str],
+        function: Results,
+        with_data: bool = False,
+        check: Delayed | None = None,
+    ) -> dd.DataFrame | dd.Series:
+        """No result is computed before the check is."""
+        to_table = self.as_table
 
-    @contextmanager
-    def _naming_files(self, columns: Sequence[str]) -> Iterator[None]:
-        try:
-            yield
-        except (MixedTypesError, pa.ArrowException, OSError, KeyError) as error:
-            parquet = ds.ParquetFileFormat()
-            check_files(
-                self._files(), columns, lambda f: file_types(parquet.make_fragment(pa.OSFile(f)))
-            )
-            raise error if isinstance(error, DataError) else unreadable(error) from None
-
-    def _files(self) -> list[str]:
-        readers = (node for node in self.frame.expr.walk() if "ReadParquet" in type(node).__name__)
-        return parquet_files(str(path) for node in readers for path in np.atleast_1d(node.path))
-
-    def encoded(
-        self, columns: Sequence[str], encode: Callable[[Table], Rows], count: int
-    ) -> Source:
-        def on_partition(table: Table) -> Memory | None:
-            rows = encode(table) if table.count else None
-            return Memory(rows, CHUNK_ROWS) if rows and rows.count else None
-
-        source = Partitions(_each(on_partition, self._tables(columns)), count)
-        source.extents, sums = source.total(lambda rows: (Extents.of(rows), Totals.sums(rows)))
-        source.totals = Totals.of(sums)
-        return source
-
-    def map(self, columns: Sequence[str], function: Results, with_data: bool = False) -> Any:
-        def results(frame: pd.DataFrame) -> Any:
+        def results(frame: pd.DataFrame, checked: None = None) -> pd.DataFrame | pd.Series[float]:
             with limit_threads(1):
-                values, kept = function(as_table(frame))
+                values, kept = function(to_table(frame))
             frame = frame if kept is None else frame.iloc[kept]
             if not with_data:
                 return as_pandas(values, frame.index)
             return frame.rename(columns=yielding(frame.columns, values)).assign(**values)
 
-        selected = self._select(columns)
-        meta = results(
-            selected.partitions[0].map_partitions(lambda part: part.head(1000)).compute()
+        selected = self.select(columns)
+        with self.naming_files(columns):
+            self.tables(columns)
+            probe = selected.partitions[0].map_partitions(pd.DataFrame.head, PROBE_ROWS).compute()
+        meta = results(probe).iloc[:0]
+        return selected.map_partitions(results, check, meta=meta, enforce_metadata=False)
+
+    def pinned(self, columns: Sequence[str]) -> Pinned:
+        return PinnedPartitions(self, columns)
+
+    @contextmanager
+    def naming_files(self, columns: Sequence[str]) -> Iterator[None]:
+        try:
+            yield
+        except (MixedTypesError, KeyError, *READ_ERRORS) as error:
+            for reader in _parquet_readers(self.select(columns)):
+                _check_files(reader, check_schemas, check_contents)
+            raise error if isinstance(error, DataError) else unreadable(error) from None
+
+
+class PinnedPartitions(Pinned):
+    def __init__(self, data: DaskBatches, columns: Sequence[str]) -> None:
+        self.data, self.columns = data, columns
+        self._expected = Fingerprint()
+        with data.naming_files(columns):
+            self._tables = tasks.Kept(partial(data.tables, columns))
+
+    def preview(self, columns: Sequence[str], function: Callable[[Table], T]) -> T | None:
+        with self.data.naming_files(self.columns):
+            return tasks.total(partial(_if_any, function), self._tables.parts())
+
+    def survey(self, function: Surveyor[T]) -> T | None:
+        found, self._expected = self._pass(
+            partial(_with_fingerprint, lambda table: function(table)[0]), self._tables
         )
-        return selected.map_partitions(results, meta=meta.iloc[:0], enforce_metadata=False)
+        return found
+
+    def encoded(self, encode: Encode, count: int) -> Source:
+        def in_chunks(table: Table) -> Memory | None:
+            rows = encode(table)
+            return Memory(rows, CHUNK_ROWS) if rows.count else None
+
+        source = Partitions(self, self._tables.mapped(partial(_with_fingerprint, in_chunks)), count)
+        source.extents, sums = source.total(lambda rows: (Extents.of(rows), Totals.sums(rows)))
+        source.totals = Totals.of(sums)
+        return source
+
+    def total(self, function: Callable[[Table], T]) -> T | None:
+        return self.checked(partial(_with_fingerprint, function), self._tables)
+
+    def map(self, function: Results, with_data: bool = False) -> dd.DataFrame | dd.Series:
+        """Dask may split the rows anew in each computation, so only the whole can be checked."""
+        with self.blaming_changes():
+            with self.data.naming_files(self.columns):
+                parts = tasks.each(Fingerprint.of, self.data.tables(self.columns))
+            check = dask.delayed(partial(_require, self._expected), pure=False)(*parts)
+            return self.data.map(self.columns, function, with_data, check)
+
+    def verify(self) -> None:
+        _require(self._expected, self.data.total(self.columns, Fingerprint.of) or Fingerprint())
+
+    def checked(self, function: Callable[..., tuple[T, Fingerprint]], kept: tasks.Kept) -> T:
+        """Parts are read again from the files if their worker or their client is lost."""
+        with self.blaming_changes():
+            result, found = self._pass(function, kept)
+        _require(self._expected, found)
+        return result
+
+    def _pass(
+        self, function: Callable[..., tuple[T, Fingerprint]], kept: tasks.Kept
+    ) -> tuple[T, Fingerprint]:
+        with self.data.naming_files(self.columns):
+            return tasks.total(function, kept.parts())
 
 
 class Partitions(Source):
     """Encoded rows that stay on the workers. If one dies, Dask encodes its share again."""
 
-    def __init__(self, parts: list[Any], count: int) -> None:
-        self.parts, self.count = list(dask.persist(*parts)), count
+    def __init__(self, pinned: PinnedPartitions, kept: tasks.Kept, count: int) -> None:
+        self._pinned, self._kept, self.count = pinned, kept, count
+        self.may_vanish = bool(futures_of(pinned.data.frame))
 
     def total(self, function: Callable[[Rows], T], table: int = 0) -> T:
-        return _total(lambda part: part and part.total(function, table), self.parts)
+        return self._over_parts(lambda part: part.total(function, table))
 
     def total_of_samples(self, size: int, function: Callable[[Memory], T]) -> T:
         share = size / self.count
-
-        def on_sample(part: Memory) -> T:
-            return part.total_of_samples(max(int(share * part.count), LEAST_SAMPLE), function)
-
-        return _total(lambda part: part and on_sample(part), self.parts)
-
-    def mapped(self, function: Callable[[Rows], Rows]) -> Source:
-        return Partitions(
-            _each(lambda part: part and part.mapped(function), self.parts), self.count
+        return self._over_parts(
+            lambda part: part.total_of_samples(max(int(share * part.count), LEAST_SAMPLE), function)
         )
 
-    def __getstate__(self) -> dict[str, Any]:  # a task must not bring every partition along
-        return {**self.__dict__, "parts": []}
+    def _over_parts(self, function: Callable[[Memory], T]) -> T:
+        return cast(T, self._pinned.checked(partial(_on_part, function), self._kept))
+
+    def mapped(self, function: Callable[[Rows], Rows]) -> Source:
+        kept = self._kept.mapped(partial(_on_part, lambda part: part.mapped(function)))
+        return Partitions(self._pinned, kept, self.count)
+
+    def __getstate__(self) -> dict[str, object]:  # a task must not bring every partition along
+        return {**self.__dict__, "_pinned": None, "_kept": None}
 
 
-def _each(function: Callable[[Any], Any], parts: Sequence[Any]) -> list[Any]:
-    # Pickled once, and not hashed or searched for collections, as Dask would do for each task.
-    run = dask.delayed(partial(_run, cloudpickle.dumps(function)), name=f"glmfit-{uuid4().hex}")
-    return [run(part, dask_key_name=f"glmfit-{uuid4().hex}") for part in parts]
+def _if_any(function: Callable[[Table], T], table: Table) -> T | None:
+    return function(table) if table.count else None
 
 
-@sizeof.register(Table)  # type: ignore[untyped-decorator]
-@sizeof.register(Memory)  # type: ignore[untyped-decorator]
+def _with_fingerprint(function: Callable[[Table], T], table: Table) -> tuple[T | None, Fingerprint]:
+    return _if_any(function, table), Fingerprint.of(table)
+
+
+def _on_part(function: Callable[[Memory], T], part: Part) -> tuple[T | None, Fingerprint]:
+    rows, fingerprint = part
+    return None if rows is None else function(rows), fingerprint
+
+
+def _require(expected: Fingerprint, *found: Fingerprint) -> None:
+    if not sum(found, Fingerprint()).matches(expected):
+        raise changed()
+
+
 def _size(held: Table | Memory) -> int:
     """Dask would take them for tiny, and send them to whichever worker was idle."""
     width = (
@@ -146,21 +218,49 @@ def _size(held: Table | Memory) -> int:
     return 8 * held.count * width
 
 
-def _run(pickled: bytes, part: Any) -> Any:
-    with limit_threads(1), np.errstate(all="ignore"):  # Dask decides how many tasks share a machine
-        return cloudpickle.loads(pickled)(part)
+sizeof.register((Table, Memory), _size)
 
 
-def _total(function: Callable[[Any], Any], parts: Sequence[Any]) -> Any:
-    """Added in a fixed tree, so that the sum does not depend on which worker finishes first."""
-    sums = _each(function, parts)
-    while len(sums) > FAN_IN:
-        groups = (sums[first : first + FAN_IN] for first in range(0, len(sums), FAN_IN))
-        sums = [dask.delayed(_add, pure=False)(*group) for group in groups]
-    return _add(*dask.compute(*sums))
+def _parquet_readers(frame: dd.DataFrame) -> list[dask.Expr]:
+    """Each with the columns and filters that Dask will give it."""
+    steps = frame.expr.simplify().walk()
+    return [step for step in steps if type(step).__name__.startswith("ReadParquet")]
 
 
-def _add(*parts: Any) -> Any:
-    # Adding works in place, and Dask may need a task's inputs again.
-    first, *rest = [part for part in parts if part is not None] or [None]
-    return add_all([copy.deepcopy(first), *rest])
+def _check_files(reader: dask.Expr, *checks: Callable[[ds.Dataset, Sequence[str]], None]) -> None:
+    system, _, paths = fsspec.get_fs_token_paths(
+        reader.path, storage_options=reader.storage_options
+    )
+    found = (file for path in paths for file in system.find(path))
+    files = [file for file in found if file.endswith((".parquet", ".parq", ".pq"))]
+    try:
+        dataset = ds.dataset(files, filesystem=system)
+    except READ_ERRORS as error:
+        raise unreadable(error) from error
+    for check in checks:
+        check(dataset, [name for name in reader.columns if name in dataset.schema.names])
+
+
+def _keys(frame: dd.DataFrame) -> dict[str, pa.DataType]:
+    """The columns that are still as Dask made them from the names of folders: known categories."""
+
+    def categories(dtypes: pd.Series[object]) -> Iterator[tuple[str, list[object]]]:
+        for name, dtype in dtypes.items():
+            if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered:
+                yield name, dtype.categories.tolist()
+
+    steps = (step for step in frame.expr.walk() if type(step).__name__.startswith("ReadParquet"))
+    made = [levels for step in steps for _, levels in categories(pd.Series(step.dtypes))]
+    return {
+        name: key_type(pa.array(levels))
+        for name, levels in categories(frame.dtypes)
+        if levels in made and frame[name].cat.known
+    }
+
+
+def _as_table(keys: Mapping[str, pa.DataType], frame: pd.DataFrame) -> Table:
+    frame = frame.copy(deep=False)
+    for name in keys.keys() & set(frame.columns):
+        values = pa.array(frame[name]).dictionary_decode().cast(keys[name])
+        frame[name] = values.to_pandas().array
+    return as_table(frame)

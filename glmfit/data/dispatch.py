@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from importlib import import_module
 from typing import Any
 
 from glmfit.chunks import Memory
@@ -16,35 +17,37 @@ from glmfit.errors import ModelError, suggestion
 from glmfit.formula import Frame, Spec, Table
 from glmfit.formula.encoding.frame import loose_name
 from glmfit.support.arrays import Array
+from glmfit.support.forks import no_fork
 
 WEIGHTS = ("weights", "freq_weights")
+BACK_ENDS = {
+    ("polars", "LazyFrame"): ("polars", "PolarsBatches"),
+    ("pyarrow", "Dataset"): ("arrow", "ArrowBatches"),
+    ("dask", "DataFrame"): ("dask", "DaskBatches"),
+}
 
 
-def batches_of(data: Any) -> Batches | None:
+def batches_of(data: object) -> Batches | None:
     """None for data in memory. A library is imported only if the data are its own."""
     kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(data).__mro__}
-    if ("polars", "LazyFrame") in kinds:
-        from glmfit.data.polars import PolarsBatches
-
-        return PolarsBatches(data)
-    if ("pyarrow", "Dataset") in kinds:
-        from glmfit.data.arrow import ArrowBatches
-
-        return ArrowBatches(data)
-    if ("dask", "DataFrame") in kinds:
-        from glmfit.data.dask import DaskBatches
-
-        return DaskBatches(data)
+    for kind, (module, name) in BACK_ENDS.items():
+        if kind in kinds:
+            with no_fork:
+                back_end = getattr(import_module(f"glmfit.data.{module}"), name)
+            return back_end(data)
     return None
 
 
-def read(data: Any, request: Request) -> Training:
+def read(data: object, request: Request) -> Training:
     batches = batches_of(data)
-    return InMemory(data, request) if batches is None else Lazy.surveyed(batches, request)
+    return InMemory(data, request) if batches is None else Lazy(batches, request)
 
 
 def map_new(
-    data: Any, spec: Spec, given: dict[str, Any], function: Callable[[Table], Mapping[Any, Array]]
+    data: object,
+    spec: Spec,
+    given: dict[str, Any],
+    function: Callable[[Table], Mapping[Any, Array]],
 ) -> Any:
     """A function's columns for every row of new data."""
     batches = batches_of(data)
@@ -57,7 +60,7 @@ def map_new(
 
 
 def total_new(
-    data: Any, spec: Spec, family: Any, given: dict[str, Any], function: Callable[[Rows], Any]
+    data: object, spec: Spec, family: Any, given: dict[str, Any], function: Callable[[Rows], Any]
 ) -> tuple[Any, int]:
     """A function's sum over the complete rows of new data with a response, and the rows dropped."""
     for role in given.keys() - {*WEIGHTS, "offset", "exposure"}:

@@ -1,8 +1,8 @@
-"""Teaches a formula's transforms their means and knots from all the batches, never from one."""
+"""Finds the means and knots of a formula's transforms from all the batches, never from one."""
 
 from collections.abc import Sequence
 
-from glmfit.data.batches import Batches
+from glmfit.data.batches import Pinned
 from glmfit.data.sketches import Sketch, sketch
 from glmfit.errors import DataError, FormulaError
 from glmfit.formula import Recipe, Table
@@ -12,31 +12,34 @@ from glmfit.formula.transforms.statistics import Quantiles, Statistic
 from glmfit.formula.transforms.variable import Variable
 from glmfit.support.arrays import Array
 
-Lesson = tuple[list[Statistic], Sketch]
+# The statistic that a variable needs next, from each batch, and a sketch of the values it is of.
+Need = tuple[list[Statistic], Sketch]
 
 
-def learn(recipe: Recipe, batches: Batches) -> None:
+def learn(recipe: Recipe, batches: Pinned) -> None:
     """A pass for each round of learning, and one more for quantiles of many distinct values."""
     pending: dict[Variable, Array | None] = {v: None for v in recipe.everything if v.may_learn}
     repeats = recipe.roles.get("freq_weights")
     while pending:
         asked = list(pending.items())
 
-        def lessons(
+        def needs(
             table: Table, asked: Sequence[tuple[Variable, Array | None]] = asked
-        ) -> tuple[Lesson | None, ...]:
+        ) -> tuple[Need | None, ...]:
             counts = role_values(table, "freq_weights", repeats) if repeats else None
-            return tuple(_lesson(variable, table, counts, brackets) for variable, brackets in asked)
+            return tuple(
+                _next_need(variable, table, counts, brackets) for variable, brackets in asked
+            )
 
         columns = [name for v in pending for name in v.expression.columns] + [repeats] * bool(
             repeats
         )
-        found = batches.total(list(dict.fromkeys(filter(None, columns))), lessons)
-        for (variable, _), lesson in zip(asked, found or [None] * len(asked), strict=True):
-            if lesson is None:
+        found = batches.preview(list(dict.fromkeys(filter(None, columns))), needs)
+        for (variable, _), need in zip(asked, found or [None] * len(asked), strict=True):
+            if need is None:
                 del pending[variable]
                 continue
-            (statistic, *_), summary = lesson
+            (statistic, *_), summary = need
             if not summary.values:
                 raise DataError(f"Cannot compute {variable.name}: all its values are missing.")
             if summary.slack and isinstance(statistic, Quantiles):
@@ -48,9 +51,9 @@ def learn(recipe: Recipe, batches: Batches) -> None:
                 del pending[variable]
 
 
-def _lesson(
+def _next_need(
     variable: Variable, table: Table, counts: Array | None, brackets: Array | None
-) -> Lesson | None:
+) -> Need | None:
     try:
         variable.evaluate(table, counts=counts)
     except UnlearnedError as need:

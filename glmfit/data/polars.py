@@ -1,68 +1,104 @@
 """A Polars LazyFrame as batches."""
 
-import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import polars as pl
+from polars.io.plugins import register_io_source
 
-from glmfit.data.batches import Results, Streamed, batch_rows, results_frame
-from glmfit.data.files import check_files, parquet_files, unreadable
+from glmfit.data.batches import unreadable
+from glmfit.data.streams import Streamed
 
-PROBE_ROWS = 1000
+READ_ERRORS = (pl.exceptions.PolarsError, OSError)
 
 
-class PolarsBatches(Streamed):
+class PolarsBatches(Streamed[pl.DataFrame]):
     def __init__(self, frame: pl.LazyFrame) -> None:
         self.frame = frame.clone()
-        with self._naming_files(()):
+        try:
             self.names = tuple(frame.collect_schema().names())
+            self._plan = frame.explain(optimized=False).splitlines()
+        except READ_ERRORS as error:
+            raise unreadable(error, "the query, or its first file") from error
+        self.keeps_order = _keeps_order(self._plan)
 
     def _select(self, columns: Sequence[str]) -> pl.LazyFrame:
         """In their stored order: Polars buffers twice as much to reorder them."""
         return self.frame.select(pl.nth(sorted(map(self.names.index, columns))))
 
-    def read(self, columns: Sequence[str]) -> Iterator[Any]:
+    def read(self, columns: Sequence[str], rows: int) -> Iterator[pl.DataFrame]:
         with self._naming_files(columns):
-            yield from self._select(columns).collect_batches(
-                chunk_size=batch_rows(columns), lazy=True
-            )
+            yield from self._select(columns).collect_batches(chunk_size=rows, lazy=True)
 
-    def map(self, columns: Sequence[str], function: Results, with_data: bool = False) -> Any:
-        selected = self._select(columns)
+    def head(self, columns: Sequence[str], rows: int) -> pl.DataFrame:
         with self._naming_files(columns):
-            schema = results_frame(selected.head(PROBE_ROWS).collect(), function, with_data).schema
-        return selected.map_batches(
-            lambda batch: results_frame(batch, function, with_data).cast(schema),
-            schema=schema,
-            streamable=True,
-            predicate_pushdown=False,
-            projection_pushdown=False,
-            slice_pushdown=False,
-        )
+            return self._select(columns).head(rows).collect()
+
+    def lazy(
+        self, like: pl.DataFrame, frames: Callable[[], Iterator[pl.DataFrame]]
+    ) -> pl.LazyFrame:
+        def source(
+            columns: list[str] | None, predicate: pl.Expr | None, most: int | None, _: int | None
+        ) -> Iterator[pl.DataFrame]:
+            for frame in frames():
+                frame = frame.cast(like.schema)[:most]
+                chosen = frame if predicate is None else frame.filter(predicate)
+                yield chosen if columns is None else chosen.select(columns)
+                if most is not None and (most := most - len(frame)) == 0:
+                    return
+
+        return register_io_source(source, schema=like.schema)
 
     @contextmanager
     def _naming_files(self, columns: Sequence[str]) -> Iterator[None]:
+        """Polars does not say which file failed, so look for one that fails in the same way."""
         try:
             yield
-        except (pl.exceptions.PolarsError, OSError) as error:
-            check_files(self._files(), columns, _inspect)
+        except READ_ERRORS as error:
+            for first, files in _scans(self._plan):
+                for file in files:
+                    if _failure(first, file, columns) == _cause(error):
+                        raise unreadable(error, str(file)) from error
             raise unreadable(error) from error
 
-    def _files(self) -> list[str]:
-        """Polars has no list of a query's files, but their paths stand in its serialized plan."""
+
+def _keeps_order(plan: list[str]) -> bool:
+    """The plan lists the last step first. It does not show whether a join is to keep its order."""
+    for step in map(str.strip, plan):
+        if step.startswith("SORT BY"):
+            return True
+        if "maintain_order: false" in step or step.endswith("JOIN:") or ".unique()" in step:
+            return False
+    return True
+
+
+def _scans(plan: list[str]) -> Iterator[tuple[Path, list[Path]]]:
+    """Each scan's first file, and those around it. The plan counts them, but names only a few."""
+    for step in plan:
+        if listed := step.partition("Parquet SCAN [")[2].removesuffix("]"):
+            named, _, others = listed.partition(", ... ")
+            first, *rest = map(Path, named.split(", "))
+            files, count = [first, *rest], 1 + int(others.split()[0]) if others else 0
+            keys = sum("=" in folder for folder in first.parent.parts)
+            for depth, folder in enumerate(first.parents[: keys + 2]):
+                if len(files) < count:
+                    files = sorted(folder.glob("*/" * depth + f"*{first.suffix}"))
+            yield first, files
+
+
+def _failure(first: Path, file: Path, columns: Sequence[str]) -> str | None:
+    """What goes wrong when a file is read to its last page, as the first one would be."""
+    with suppress(*READ_ERRORS):
+        schema = pl.scan_parquet(first, glob=False).collect_schema()
+        used = [name for name in columns if name in schema] or schema.names()
+        scan = pl.scan_parquet(file, glob=False, schema=schema)
         try:
-            plan = self.frame.serialize()
-        except pl.exceptions.PolarsError:
-            return []
-        # MessagePack: the key "inner", then a short or a long string's length, then the string.
-        found = re.finditer(rb"\xa5inner(?:([\xa0-\xbf])|\xd9(.))", plan, re.DOTALL)
-        ends = ((m.end(), m[1][0] - 0xA0 if m[1] else m[2][0]) for m in found)
-        return parquet_files(plan[at : at + size].decode(errors="replace") for at, size in ends)
+            scan.select(pl.col(used).hash().max()).collect(engine="streaming")
+        except READ_ERRORS as error:
+            return _cause(error)
+    return None
 
 
-def _inspect(file: str) -> Any:
-    frame = pl.scan_parquet(file)
-    frame.select(pl.all().hash().max()).collect(engine="streaming")  # reads every page
-    return frame.collect_schema()
+def _cause(error: Exception) -> str:
+    return str(error).partition("\n")[0]

@@ -42,8 +42,8 @@ def write(data, folder):
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
-    monkeypatch.setattr("glmfit.data.batches.BATCH_NUMBERS", 1)
-    monkeypatch.setattr("glmfit.data.lazy.SAMPLE_NUMBERS", 8000)
+    monkeypatch.setattr("glmfit.data.streams.BATCH_NUMBERS", 1)
+    monkeypatch.setattr("glmfit.data.streams.SAMPLE_NUMBERS", 8000)
     monkeypatch.setattr("glmfit.data.sketches.SKETCH_POINTS", 50)
 
 
@@ -161,7 +161,7 @@ def test_files_that_change_after_the_fit_are_noticed(tmp_path):
     simulated(9000).to_csv(tmp_path / "rows.csv")
     fit = glmfit.logit("y ~ x", ds.dataset(tmp_path, format="csv"))
     simulated(9000, seed=1).to_csv(tmp_path / "rows.csv")
-    with pytest.raises(DataError, match="changed between passes"):
+    with pytest.raises(DataError, match="data changed"):
         fit.drop1()
 
 
