@@ -15,7 +15,8 @@ from glmfit.chunks import in_order
 from glmfit.errors import DataError
 from glmfit.support.arrays import Array
 from glmfit.tables import values
-from glmfit.tables.values import Column, Factor
+from glmfit.tables.columnar import from_narwhals
+from glmfit.tables.values import Column
 
 # Columns are copied when that costs next to nothing, or when nothing else keeps them from changing.
 CHEAP_TO_COPY = 500_000
@@ -37,14 +38,20 @@ class Table:
         self.columns, self.count, self.index = dict(columns), count, index
         self.names = tuple(columns)
         self.first_row = first_row  # for messages, if this is one batch of many
-        self._reader: Callable[[str], tuple[Column, Any]] | None = None
+        self._reader: Callable[[str], tuple[Column, object]] | None = None
         self._frame: pd.DataFrame | None = None
-        self._guards: list[Any] = []  # while these live, an edit makes their library copy first
+        self._guards: list[object] = []  # while these live, an edit makes their library copy first
 
     @classmethod
     def of(cls, data: Any) -> Table:
         if isinstance(data, Table):
             return data
+        if isinstance(data, pd.Series):
+            is_row = data.index.inferred_type == "string" and data.name not in data.index
+            data = _row(data) if is_row else data.to_frame()
+        elif isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
+            names = dict.fromkeys(name for row in data for name in row)
+            data = {name: [row.get(name) for row in data] for name in names}
         if isinstance(data, pd.DataFrame):
             keys = data.columns.tolist()
             table = cls({}, len(data), data.index.view())
@@ -112,13 +119,19 @@ class Table:
             return values.from_pandas(self._aligned(given, what))
         series = nw.from_native(given, series_only=True, pass_through=True)
         if isinstance(series, nw.Series):
-            column = _from_narwhals(series, declared=False)
+            column = from_narwhals(series)
+        elif hasattr(given, "dictionary_encode"):  # an Arrow array in one piece
+            column = values.from_pandas(pd.Series(pd.arrays.ArrowExtensionArray(given)))
         elif not _is_sequence(given):
             column = values.from_pandas(pd.Series([given] * self.count))
         elif getattr(given, "ndim", 1) != 1:
             raise DataError(f"{what} has shape {given.shape}. Give one value per row.")
         else:
-            column = values.from_pandas(pd.Series(given, copy=False))
+            cells = pd.Series(given, copy=False)
+            is_inferred = isinstance(given, list | tuple) and cells.dtype == float
+            if is_inferred and values.has_long(cells.to_numpy()):  # rounded, if beside a None
+                cells = pd.Series(given, dtype=object)
+            column = values.from_pandas(cells)
         if len(column) != self.count:
             raise DataError(
                 f"{what} has {len(column):,} values, but the data have {self.count:,} rows. "
@@ -139,7 +152,7 @@ class Table:
             "of the data, or pass .to_numpy() if its values are already in the rows' order."
         )
 
-    def select(self, rows: Any) -> Table:
+    def select(self, rows: slice | Array) -> Table:
         columns = {name: values.select(column, rows) for name, column in self.columns.items()}
         return Table(columns, len(range(self.count)[rows] if isinstance(rows, slice) else rows))
 
@@ -163,20 +176,25 @@ class Table:
         return {**self.__dict__, "_guards": []}
 
 
-def _is_sequence(value: Any) -> bool:
+def _row(cells: pd.Series[Any]) -> pd.DataFrame:
+    index = None if cells.name is None else [cells.name]
+    return pd.DataFrame([cells.array], index, cells.index, dtype=cells.dtype)
+
+
+def _is_sequence(value: object) -> bool:
     return (
         hasattr(value, "__len__") and not isinstance(value, str) and getattr(value, "ndim", 1) > 0
     )
 
 
-def _read_pandas(frame: pd.DataFrame, keys: dict[str, Any], name: str) -> tuple[Column, Any]:
+def _read_pandas(frame: pd.DataFrame, keys: dict[str, Any], name: str) -> tuple[Column, object]:
     series = frame[keys[name]]
     return values.from_pandas(series), series if PANDAS_COPIES_ON_WRITE else None
 
 
 def _number_blocks(
     frame: pd.DataFrame, names: tuple[str, ...], wanted: set[str]
-) -> Iterator[tuple[dict[str, Column], Any]]:
+) -> Iterator[tuple[dict[str, Column], object]]:
     """All of a type at once: for short columns, that is cheaper than a Series for each."""
     by_type = defaultdict(list)
     for j, dtype in enumerate(frame.dtypes.tolist()):
@@ -191,51 +209,13 @@ def _number_blocks(
         yield columns, part if shared else None
 
 
-def _read_narwhals(frame: nw.DataFrame[Any], name: str) -> tuple[Column, Any]:
+def _read_narwhals(frame: nw.DataFrame[Any], name: str) -> tuple[Column, object]:
     series = frame.get_column(name)
-    # An Arrow dictionary's order means something only if it came from pandas categories.
-    metadata = (
-        frame.to_native().schema.pandas_metadata if series.implementation.is_pyarrow() else {}
-    )
+    # An unordered dictionary's order means something only if it came from pandas categories.
+    is_dictionary = series.implementation.is_pyarrow() and series.dtype == nw.Categorical
+    metadata = frame.to_native().schema.pandas_metadata if is_dictionary else None
     declared = any(
         column["name"] == name and column["pandas_type"] == "categorical"
         for column in (metadata or {}).get("columns", [])
     )
-    return _from_narwhals(series, declared), series
-
-
-def _from_narwhals(series: nw.Series[Any], declared: bool) -> Column:
-    dtype, has_nulls = series.dtype, series.null_count() > 0
-    if dtype.is_numeric() or (has_nulls and series.null_count() == len(series)):
-        exact = (dtype.is_integer() and dtype != nw.Int128 and not has_nulls) or dtype.is_float()
-        if dtype.is_numeric():
-            return (series if exact else series.cast(nw.Float64)).to_numpy()
-        return np.full(len(series), np.nan)
-    if dtype == nw.Boolean:
-        missing = series.is_null().to_numpy() if has_nulls else None
-        return values.logical(series.fill_null(False).to_numpy(), missing)
-    if dtype not in (nw.String, nw.Categorical, nw.Enum):
-        return values.from_pandas(
-            pd.Series(series.to_numpy().tolist() if dtype.is_nested() else series.to_numpy())
-        )
-
-    native: Any = series.to_native()
-    if series.implementation.is_polars():
-        if dtype != nw.Enum:
-            enum = nw.get_native_namespace(series).Enum
-            native = native.cast(enum(native.unique().drop_nulls().cast(str)))
-        levels, codes, declared = (
-            native.dtype.categories.to_list(),
-            native.to_physical(),
-            dtype == nw.Enum,
-        )
-        codes = codes.cast(int).fill_null(-1) if has_nulls else codes
-    else:
-        encoded = native.dictionary_encode().unify_dictionaries().combine_chunks()
-        levels, codes = list(map(values.label, encoded.dictionary.to_pylist())), encoded.indices
-        codes = codes.cast("int32").fill_null(-1) if has_nulls else codes
-        declared = declared or encoded.type.ordered
-    narrow = codes.to_numpy().astype(values.code_type(len(levels)))
-    return Factor(
-        narrow, levels, "declared" if declared else "text" if dtype == nw.String else "sorted"
-    )
+    return from_narwhals(series, declared), series

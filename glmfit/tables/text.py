@@ -19,14 +19,22 @@ MISSING_WORDS = re.compile(r"\s*(|n/?a|nan|null|none|missing|[-.?–—]+|#.*[!?
 # Terminal colours, HTML tags, spaces, invisible characters, a closing stop, and wrapping marks.
 STRAY = re.compile(r"\x1b\[[\d;]*m|</?[a-z]+ ?/?>|[\s\x00-\x1f\u00ad\u200b\ufeff]|[.,;]\s*$")
 WRAPPED = re.compile(r"""([*_`"']+)(.+)\1""")
+BAND = re.compile(r"[<>≤≥]=? ?\d+|\d+ ?(\+|[-–] ?\d+|or \w+)")
+CODE = re.compile(r"[A-Za-z/]{1,4}")
 MANY_LEVELS = 20
 EXAMINED = 2000
 
 
-def check_text(name: str, labels: Sequence[Label], locate: Callable[[set[Label]], str]) -> None:
+def check_text(
+    name: str,
+    labels: Sequence[Label],
+    locate: Callable[[set[Label]], str],
+    dropped: Sequence[Label] = (),
+) -> None:
     """Refuse numbers or dates held as text, blanks, and labels that differ only by a slip.
 
-    `locate` describes the first cell that holds one of some labels.
+    `locate` describes the first cell that holds one of some labels. Labels in `dropped` rows are
+    no fault, but may be what made text of a column of numbers.
     """
     texts = [str(text) for text in labels]
     way_out = f"If it is meant as a factor, write factor({name}) or give it a category dtype."
@@ -41,11 +49,15 @@ def check_text(name: str, labels: Sequence[Label], locate: Callable[[set[Label]]
             f"number, such as days since the first. {way_out}"
         )
     if mostly(NUMBER) or (len(texts) > MANY_LEVELS and mostly(MEASUREMENT)):
-        odd: set[Label] = {text for text in texts if not PLAIN_NUMBER.fullmatch(text)}
+        odd = {text for text in (*texts, *map(str, dropped)) if not PLAIN_NUMBER.fullmatch(text)}
+        convert = (
+            "convert it with pandas.to_numeric, or read the file with the right na_values=, "
+            "decimal= and thousands=, and with skiprows= for a row of units."
+        )
+        are_bands = len(texts) <= MANY_LEVELS and all(map(BAND.fullmatch, odd))
         raise DataError(
-            f"Column {name!r} holds numbers as text: see {locate(odd or set(texts))}. Convert it "
-            "with pandas.to_numeric, or read the file with the right na_values=, decimal= and "
-            f"thousands=. {way_out}"
+            f"Column {name!r} holds numbers as text: see {locate({*(odd or texts)})}. "
+            + (f"{way_out} If not, {convert}" if are_bands else f"To use them, {convert} {way_out}")
         )
     if blank := {text for text in labels if not str(text).strip()}:
         raise DataError(
@@ -57,9 +69,17 @@ def check_text(name: str, labels: Sequence[Label], locate: Callable[[set[Label]]
         spellings.setdefault(_essence(text), []).append(text)
     if len(spellings) < len(texts):
         clashes = [text for same in spellings.values() if len(same) > 1 for text in same]
+        unify = "unify them, as with .str.strip().str.lower()."
+        # In short codes, such as the genotypes AA, Aa and aa, case often has a meaning.
+        are_codes = len(texts) <= MANY_LEVELS and all(map(CODE.fullmatch, clashes))
         raise DataError(
             f"Column {name!r} has labels that differ only in case, spaces or stray marks: "
-            f"{listing(clashes)}. Unify them, as with .str.strip().str.lower(). {way_out}"
+            f"{listing(clashes)}. "
+            + (
+                f"{way_out} If not, {unify}"
+                if are_codes
+                else f"If they are slips, {unify} {way_out}"
+            )
         )
 
 

@@ -4,16 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import date
+from decimal import Decimal
 from itertools import compress
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from glmfit.support.arrays import Array, spread
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 Label: TypeAlias = str | int | float | bool
-NUMERIC_OBJECTS = ("floating", "integer", "mixed-integer-float", "decimal", "empty")
+Origin: TypeAlias = Literal["text", "sorted", "declared", "logical"]
+NUMERIC = ("floating", "integer", "integer-na", "mixed-integer-float", "decimal", "empty")
+LONG = 2**53  # from here on, floats cannot tell every integer from the next
+MIDNIGHT = " 00:00:00"
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,14 +34,15 @@ class Factor:
 
     codes: Array
     levels: Sequence[Label]
-    origin: Literal["text", "sorted", "declared", "logical"]
+    origin: Origin
     contrast: Any = None
     reference: Label | None = None  # a level to put first
+    is_nominal: bool = False  # whether it is a category that its library calls unordered
 
     def __len__(self) -> int:
         return len(self.codes)
 
-    def __getitem__(self, rows: Any) -> Factor:
+    def __getitem__(self, rows: slice | Array) -> Factor:
         return replace(self, codes=self.codes[rows])
 
     def copy(self) -> Factor:
@@ -66,7 +75,7 @@ class Basis:
     def __len__(self) -> int:
         return len(self.columns[0])
 
-    def __getitem__(self, rows: Any) -> Basis:
+    def __getitem__(self, rows: slice | Array) -> Basis:
         return Basis([column[rows] for column in self.columns], self.labels)
 
     @classmethod
@@ -74,17 +83,58 @@ class Basis:
         return cls(list(columns), [str(first + j) for j in range(len(columns))])
 
 
-# An array holds numbers, with NaN for a missing one. A Series holds anything else, such as dates.
+# An array holds numbers, with NaN for a missing one. A Series holds anything else: dates, or long
+# integers that no array could hold exactly.
 Column: TypeAlias = "Array | Factor | Basis | pd.Series[Any]"
 COLUMN_TYPES = (np.ndarray, Factor, Basis, pd.Series)
 
 
-def label(value: Any) -> Label:
+def label(value: object) -> Label:
     """One spelling for a level, whatever its dtype: 2.0 is 2, and an interval is its text."""
+    if isinstance(value, np.float32 | np.float16):
+        value = as_written(np.array(value))[()]
+    if isinstance(value, np.datetime64 | date):
+        return str(pd.Timestamp(value)).removesuffix(MIDNIGHT)
+    if isinstance(value, Decimal):
+        value = int(value) if value.is_finite() and value == int(value) else float(value)
     value = value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
     if isinstance(value, float):
         return int(value) if value.is_integer() else value
     return value if isinstance(value, str | int) else str(value)
+
+
+def as_written(numbers: Array) -> Array:
+    """Narrow floats as the short decimals that they stand for: 0.1, and not 0.10000000149."""
+    if numbers.dtype.kind != "f" or numbers.dtype.itemsize >= 8:
+        return numbers
+    exact = written = numbers.astype(float)
+    sure_digits = np.finfo(numbers.dtype).precision
+    with np.errstate(all="ignore"):
+        exponent = np.floor(np.log10(abs(exact)))
+        for digits in (sure_digits + 1, sure_digits):
+            scale = 10.0 ** np.maximum(digits - 1 - exponent, 0)
+            rounded = np.rint(exact * scale) / scale
+            written = np.where(rounded.astype(numbers.dtype) == numbers, rounded, written)
+    return written
+
+
+def has_long(numbers: Array) -> bool:
+    return bool(((numbers >= LONG) | (numbers <= -LONG)).any())
+
+
+def holds_integers(column: object) -> bool:
+    if isinstance(column, pd.Series):
+        return pd.api.types.infer_dtype(column) in ("integer", "empty")
+    return isinstance(column, np.ndarray) and column.dtype.kind in "iu"
+
+
+def is_long(column: object) -> bool:
+    """Whether it holds integers that floats would merge, such as 64-bit identifiers."""
+    return holds_integers(column) and (not isinstance(column, np.ndarray) or has_long(column))
+
+
+def as_floats(series: pd.Series[Any]) -> Array:
+    return series.to_numpy(float, na_value=np.nan)
 
 
 def sort_key(level: Label) -> tuple[bool, Any]:
@@ -102,13 +152,13 @@ def logical(truth: Any, missing: Any = None) -> Factor:
     return Factor(codes, (False, True), "logical")
 
 
-def factorize(values: Any, origin: Literal["text", "sorted"]) -> Factor:
+def factorize(values: Array | pd.Series[Any], origin: Origin) -> Factor:
     codes, levels = pd.factorize(values)
     return Factor(codes.astype(code_type(len(levels))), labels_of(levels), origin)
 
 
-def labels_of(levels: Any) -> list[Label]:
-    listed: list[Label] = levels.tolist()
+def labels_of(levels: Array | pd.Index[Any]) -> list[Label]:
+    listed = (as_written(np.asarray(levels)) if levels.dtype.kind == "f" else levels).tolist()
     return listed if set(map(type, listed)) <= {str, int} else list(map(label, listed))
 
 
@@ -116,50 +166,91 @@ def from_pandas(series: pd.Series[Any]) -> Column:
     """Shares memory with the Series where it can."""
     dtype = series.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
-        return from_numpy(series.to_numpy())
+        return logical(series.to_numpy()) if dtype.kind == "b" else series.to_numpy()
     if isinstance(dtype, pd.CategoricalDtype):
-        return Factor(series.array.codes, labels_of(dtype.categories), "declared")
-    if isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "index_type"):
-        return factorize(series.astype(object), "sorted")
+        levels = labels_of(dtype.categories)
+        return Factor(series.array.codes, levels, "declared", is_nominal=not dtype.ordered)
+    if isinstance(dtype, pd.ArrowDtype):
+        arrow = series.array.__arrow_array__()
+        if hasattr(arrow.type, "index_type"):
+            return from_dictionary(arrow, "sorted")
+        if dtype.kind in "mM":
+            return arrow.to_pandas(date_as_object=False)
+        if arrow.type == "null":
+            return np.full(len(series), np.nan)
     kind = "string" if isinstance(dtype, pd.StringDtype) else pd.api.types.infer_dtype(series)
     if kind == "string":
         return factorize(series, "text")
     if kind == "boolean":
         missing = series.isna().to_numpy()
         return logical(np.where(missing, False, series.to_numpy(object)), missing)
-    if kind == "integer" and dtype.kind in "iu" and not series.hasnans:
-        return series.to_numpy(np.int64)
-    if kind in (*NUMERIC_OBJECTS, "integer-na"):
-        return series.to_numpy(float, na_value=np.nan)
+    series = series.reset_index(drop=True)
+    if kind in NUMERIC:
+        return _from_numbers(series)
     if kind in ("mixed", "mixed-integer") and any(isinstance(cell, str) for cell in series):
         return factorize(series.map(str, na_action="ignore"), "text")
-    return series.reset_index(drop=True)
+    if dtype == np.dtype(object) and series.isna().all():
+        return np.full(len(series), np.nan)
+    is_temporal = dtype == np.dtype(object) and kind in ("date", "datetime", "timedelta")
+    return _from_dates(series, kind) if is_temporal else series
 
 
-def from_numpy(array: Array) -> Column:
-    if array.dtype.kind in "fiu":
-        return array
-    return logical(array) if array.dtype.kind == "b" else from_pandas(pd.Series(array))
+def _from_numbers(series: pd.Series[Any]) -> Column:
+    """Nullable, Arrow-backed or Python numbers."""
+    dtype = series.dtype
+    if dtype.kind == "f":
+        return series.to_numpy(getattr(dtype, "numpy_dtype", float), na_value=np.nan)
+    if dtype.kind in "iu" and not series.hasnans:
+        return series.to_numpy(np.int64 if dtype.kind == "i" else np.uint64)
+    floats = as_floats(series)
+    if not has_long(floats):
+        return floats
+    if dtype.kind not in "iu":
+        series = pd.Series([None if pd.isna(x) else label(x) for x in series], dtype=object)
+    return series if holds_integers(series) else floats
+
+
+def _from_dates(series: pd.Series[Any], kind: str) -> pd.Series[Any]:
+    """Python's own dates, times or durations, in the dtype that has .dt if there is one."""
+    return pd.to_datetime(series) if kind == "date" else series.infer_objects()
+
+
+def from_dictionary(arrow: pa.ChunkedArray, origin: Origin) -> Factor:
+    """An ordered dictionary is "declared", whatever the origin given. It may hold a null."""
+    encoded = arrow.dictionary_encode().unify_dictionaries().combine_chunks()
+    entries, indices = encoded.dictionary, encoded.indices
+    present = entries.drop_null().unique()
+    levels = labels_of(pd.Index(present.to_pandas()))
+    if encoded.null_count:
+        indices = indices.cast("int32").fill_null(-1)
+    codes = indices.to_numpy().astype(code_type(len(entries)))
+    if len(present) < len(entries):
+        position = {entry: k for k, entry in enumerate(present.to_pylist())}
+        merged = [position.get(entry, -1) for entry in entries.to_pylist()]
+        codes = np.array([*merged, -1], codes.dtype).take(codes)
+    is_ordered = encoded.type.ordered
+    return Factor(codes, levels, "declared" if is_ordered else origin, is_nominal=not is_ordered)
 
 
 def to_pandas(column: Any, floats: bool = True) -> Any:
     """What a user's own function or a pandas method is given. Other values pass through."""
     if isinstance(column, np.ndarray):
-        return pd.Series(column, dtype=float if floats else None, copy=True)
+        may_overflow = floats and column.dtype.kind != "f" and not is_long(column)
+        return pd.Series(column, dtype=float if may_overflow else None, copy=True)
     if isinstance(column, Basis):
         return pd.DataFrame(dict(zip(column.labels, column.columns, strict=True)))
     if not isinstance(column, Factor):
         return column.copy() if isinstance(column, pd.Series) else column
     if column.origin == "logical":
         return pd.Series(column.codes > 0)
-    categories = pd.Series(pd.Categorical.from_codes(column.codes, list(column.levels)))
-    return (
-        categories
-        if column.origin == "declared"
-        else categories.astype(
-            categories.cat.categories.dtype if not categories.hasnans else object
-        )
-    )
+    is_declared = column.origin == "declared"
+    is_ordered = is_declared and not column.is_nominal
+    categories = pd.Series(pd.Categorical.from_codes(column.codes, list(column.levels), is_ordered))
+    if is_declared:
+        return categories
+    if categories.hasnans:
+        return pd.Series(column.lookup(np.array(column.levels, object), np.nan), dtype=object)
+    return categories.astype(categories.cat.categories.dtype)
 
 
 def is_missing(column: Column) -> Array:
@@ -168,6 +259,15 @@ def is_missing(column: Column) -> Array:
     if isinstance(column, Basis):
         return np.logical_or.reduce([np.isnan(values) for values in column.columns])
     return np.isnan(column) if isinstance(column, np.ndarray) else column.isna().to_numpy()
+
+
+def is_untyped(column: object) -> bool:
+    """With no value in it, a column of text or dates may be stored as numbers, and the reverse."""
+    if isinstance(column, Factor):
+        return not column.levels
+    if not isinstance(column, np.ndarray) or column.dtype.kind != "f":
+        return False
+    return all(np.isnan(part).all() for part in (column[:9], column))
 
 
 def masked(column: Column, missing: Array) -> Column:
@@ -184,7 +284,7 @@ def masked(column: Column, missing: Array) -> Column:
     )
 
 
-def select(column: Column, rows: Any) -> Column:
+def select(column: Column, rows: slice | Array) -> Column:
     return (
         column.iloc[rows].reset_index(drop=True) if isinstance(column, pd.Series) else column[rows]
     )

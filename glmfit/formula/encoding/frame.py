@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,14 +16,25 @@ from glmfit.errors import DataError, check_choice
 from glmfit.formula.encoding import response
 from glmfit.formula.encoding.levels import MOST_LEVELS, Seen, too_many_levels
 from glmfit.formula.parsing.terms import Formula, parse, unknown_column
-from glmfit.formula.transforms.scope import as_numbers
+from glmfit.formula.transforms.scope import NotNumericError, as_numbers
 from glmfit.formula.transforms.variable import Variable, check_column
 from glmfit.support.arrays import Array
 from glmfit.tables.table import Table
-from glmfit.tables.values import Basis, Column, Factor, is_missing
+from glmfit.tables.values import (
+    LONG,
+    Basis,
+    Column,
+    Factor,
+    as_floats,
+    factorize,
+    has_long,
+    holds_integers,
+    is_missing,
+)
 
 # What the column in each role must satisfy, and how to say so.
-RULES: dict[str, tuple[Callable[[Array], Array], str]] = {
+Rules = Mapping[str, tuple[Callable[[Array], Array], str]]
+RULES: Rules = {
     "weights": (lambda x: x >= 0, "cannot be negative"),
     "freq_weights": (
         lambda x: (x >= 0) & (x == np.floor(x)),
@@ -31,6 +42,7 @@ RULES: dict[str, tuple[Callable[[Array], Array], str]] = {
     ),
     "exposure": (lambda x: x > 0, "must be above 0; drop the rows that had no exposure"),
 }
+PREDICTION_RULES = {"exposure": RULES["weights"]}
 
 
 @dataclass(eq=False)
@@ -147,7 +159,7 @@ class Frame:
                 continue
             levels = Seen.of(value, self.kept)
             if keeps_declared and value.origin == "declared":
-                levels = Seen(list(value.levels), levels.like)
+                levels = replace(levels, used=list(value.levels))
             seen.append(levels)
             if len(levels.used) > MOST_LEVELS:
                 check_column(self.table, variable.expression.columns[0])
@@ -196,6 +208,8 @@ def numeric_columns(value: Column) -> Iterator[Array]:
 
 def checked(variable: Variable, value: Column) -> Column:
     if isinstance(value, pd.Series):
+        if holds_integers(value) or value.isna().all():
+            return as_floats(value) if holds_integers(value) else np.full(len(value), np.nan)
         name = variable.name
         kind = pd.api.types.infer_dtype(value)
         if "date" in kind or "time" in kind or kind == "period":
@@ -207,16 +221,17 @@ def checked(variable: Variable, value: Column) -> Column:
     return value
 
 
-def role_values(table: Table, role: str, name: str) -> Array:
+def role_values(table: Table, role: str, name: str, rules: Rules = RULES) -> Array:
     column = table.columns[name]
     if role == "groups":
         return _group_keys(column)
-    if not isinstance(column, np.ndarray) and getattr(column, "origin", "") != "logical":
+    try:
+        values: Array = np.ascontiguousarray(as_numbers(column))
+    except NotNumericError:
         check_column(table, name)
-        raise DataError(f"{role} must be numbers, and {name} is not. Convert it.")
-    values: Array = np.ascontiguousarray(as_numbers(column))
-    if role in RULES:
-        rule, remedy = RULES[role]
+        raise DataError(f"{role} must be numbers, and {name} is not. Convert it.") from None
+    if role in rules:
+        rule, remedy = rules[role]
         broken = ~rule(values) & ~np.isnan(values)
         if broken.any():
             row = broken.argmax()
@@ -229,42 +244,47 @@ def role_values(table: Table, role: str, name: str) -> Array:
 
 def _group_keys(column: Column) -> Array:
     """A float for each label that is the same in every batch, with NaN for a missing one."""
-    if isinstance(column, np.ndarray) and not abs(column).max(initial=0) >= 2**53:
+    if isinstance(column, np.ndarray) and column.dtype != np.float32 and not has_long(column):
         return column.astype(float)
-    if isinstance(column, Factor):
-        hashes = pd.util.hash_array(
-            np.array(list(map(str, column.levels)), object), categorize=False
-        )
-        return column.lookup((hashes >> 2).view(float), np.nan)
-    hashes = pd.util.hash_array(np.asarray(column))
-    return np.where(is_missing(column), np.nan, (hashes >> 2).view(float))
+    assert not isinstance(column, Basis)
+    factor = column if isinstance(column, Factor) else factorize(column, "sorted")
+    hashes = pd.util.hash_array(np.array(list(map(str, factor.levels)), object), categorize=False)
+    keys = (hashes >> 2).view(float)
+    short = [k for k, x in enumerate(factor.levels) if not isinstance(x, str) and abs(x) < LONG]
+    keys[short] = [factor.levels[k] for k in short]
+    return factor.lookup(keys, np.nan)
 
 
 def explained_missing(table: Table, owner: Variable | str, column: Column) -> Array:
     """The rows that are missing because the data are, or because a factor has no level for them."""
-    missing = is_missing(column)
-    if isinstance(owner, str) or owner.expression.is_column or isinstance(column, Factor):
-        return missing
-    inputs = (is_missing(table.columns[name]) for name in owner.expression.columns)
-    deliberate = (
-        "NA" in owner.name or "nan" in owner.name or not owner.is_rowwise or "cut(" in owner.name
+    return (
+        is_missing(column) if isinstance(owner, str) else np.logical_or(*owner.gaps(table, column))
     )
-    return missing if deliberate else missing & np.logical_or.reduce(list(inputs))
 
 
 def check_finite(table: Table, owner: Variable | str, column: Column, ignored: Array) -> None:
-    if isinstance(column, np.ndarray) and (broken := ~np.isfinite(column) & ~ignored).any():
+    is_number = isinstance(column, np.ndarray)
+    broken = (~np.isfinite(column) if is_number else is_missing(column)) & ~ignored
+    if broken.any():
         row = broken.argmax()
-        inputs = (
-            "" if isinstance(owner, str) or owner.expression.is_column else owner.expression.columns
-        )
-        numbers = [n for n in inputs if isinstance(table.columns[n], np.ndarray)]
-        where = "".join(f", where {name} is {table.columns[name][row]:g}" for name in numbers[:2])
         raise DataError(
-            f"{getattr(owner, 'name', owner)} is {column[row]} in {table.row_name(row)}{where}"
-            f" ({broken.sum():,} in all). Drop such rows, make them missing, or transform "
-            "the column another way."
+            f"{getattr(owner, 'name', owner)} is {column[row] if is_number else 'undefined'} in "
+            f"{describe_row(table, owner, row)} ({broken.sum():,} in all). Drop such rows, make "
+            "them missing, or transform the column another way."
         )
+
+
+def describe_row(table: Table, owner: Variable | str, row: np.intp) -> str:
+    is_plain = isinstance(owner, str) or owner.expression.is_column
+    inputs = {} if is_plain else {name: table.columns[name] for name in owner.expression.columns}
+    cells = [
+        f", where {name} is {x[row]:g}"
+        if isinstance(x, np.ndarray)
+        else f", where {name} is {x.levels[x.codes[row]]!r}"
+        for name, x in inputs.items()
+        if isinstance(x, np.ndarray) or (isinstance(x, Factor) and x.codes[row] >= 0)
+    ]
+    return table.row_name(row) + "".join(cells[:2])
 
 
 def _extents(numbers: Columns, count: int) -> Extents:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from formulaic.transforms import contrasts
+from scipy.linalg import hessenberg
 
 from glmfit.design import Coding
 from glmfit.errors import DataError, FormulaError, listing, suggestion
 from glmfit.support.arrays import Array
 from glmfit.support.caching import cached_property
-from glmfit.tables.values import Factor, Label, code_type, sort_key
+from glmfit.tables.values import MIDNIGHT, Factor, Label, code_type, label, sort_key
 
 MOST_LEVELS = 100_000
 MOST_CONTRASTED_LEVELS = 2000
@@ -24,29 +27,41 @@ class Seen:
     """The levels of a factor in some rows. Those of two sets of rows add up."""
 
     used: list[Label]
-    like: Factor  # with no rows, and with every declared level
+    like: Factor  # with no rows and no levels
+    orders: frozenset[tuple[Label, ...]] = frozenset()  # as each batch declared them
 
     @classmethod
     def of(cls, factor: Factor, rows: Array | None) -> Seen:
-        declared = factor.levels if factor.origin in ("declared", "logical") else ()
-        return cls(factor.used(rows), replace(factor, codes=np.zeros(0), levels=declared))
+        used = factor.used(rows)
+        orders = frozenset([tuple(factor.levels)] if factor.origin == "declared" else [])
+        return cls(used, replace(factor, codes=np.zeros(0), levels=()), orders)
 
     def __add__(self, other: Seen) -> Seen:
-        levels, others = list(self.like.levels), list(other.like.levels)
-        like = self.like if self.used else other.like
-        if levels != others and self.used and other.used:
-            # Batches that declare their levels differently have declared no one order.
-            longer, shorter = sorted((levels, others), key=len, reverse=True)
-            agree = [level for level in longer if level in set(shorter)] == shorter
-            like = (
-                replace(like, levels=longer) if agree else replace(like, levels=(), origin="sorted")
-            )
-        return Seen(list(dict.fromkeys(self.used + other.used)), like)
+        used = list(dict.fromkeys(self.used + other.used))
+        return Seen(used, self.like if self.used else other.like, self.orders | other.orders)
+
+    @cached_property
+    def declared(self) -> tuple[Label, ...]:
+        """The one order that has every level and that every batch agrees with, or else ()."""
+        longest = max(self.orders, key=len, default=())
+        rank = {level: k for k, level in enumerate(longest)}
+        if not all(level in rank for level in chain(self.used, *self.orders)):
+            return ()
+        agree = all(rank[a] < rank[b] for order in self.orders for a, b in pairwise(order))
+        return longest if agree else ()
+
+    @property
+    def is_ranked(self) -> bool:
+        """An unordered category whose levels are merely sorted was given no order by anyone."""
+        is_default = self.like.is_nominal and list(self.declared) == sorted(
+            self.declared, key=sort_key
+        )
+        return bool(self.declared) and not is_default
 
     def in_order(self, name: str) -> list[Label]:
-        if self.like.origin == "declared":
+        if self.declared:
             used = set(self.used)
-            levels = [level for level in self.like.levels if level in used]
+            levels = [level for level in self.declared if level in used]
         else:
             mixed = len(set(map(type, self.used))) > 1
             levels = sorted(self.used, key=sort_key if mixed else None)
@@ -116,7 +131,11 @@ class Levels:
     @cached_property
     def _positions(self) -> dict[Label, int]:
         """By value, and failing that by spelling: the text "3" is the level 3, and the reverse."""
-        spelled: dict[Label, int] = {str(text): k for k, text in enumerate(self.labels)}
+        spelled: dict[Label, int] = {
+            str(spelling): k
+            for k, text in enumerate(self.labels)
+            for spelling in (_respelled(text), text)
+        }
         return spelled | {text: k for k, text in enumerate(self.labels)}
 
     def match(self, factor: Factor) -> Array:
@@ -126,6 +145,13 @@ class Levels:
         known = self._positions
         codes = [known[x] if x in known else known.get(str(x), UNSEEN) for x in factor.levels]
         return factor.lookup(np.array(codes, code_type(len(self.labels))), -1)
+
+
+def _respelled(level: Label) -> Label:
+    """Models saved by 0.1.1 hold a date with its midnight, and a float32 with all its digits."""
+    if isinstance(level, float) and abs(level) < 2**24 and float(np.float32(level)) == level:
+        return label(np.float32(level))
+    return level.removesuffix(MIDNIGHT) if isinstance(level, str) else level
 
 
 def position(level: Any, labels: list[Label], name: str) -> int:
@@ -165,12 +191,28 @@ def _contrast(name: str, chosen: Any, labels: list[Label]) -> Contrast:
     try:
         if not isinstance(chosen, contrasts.Contrasts):
             chosen = contrasts.CustomContrasts(chosen)
-        matrix = chosen.get_coding_matrix(labels)
-        spelling = chosen.get_factor_format(labels)
-        suffixes = [spelling.format(name="", field=field) for field in matrix.columns]
-        return Contrast(matrix.to_numpy(float).tolist(), suffixes)
+        if isinstance(chosen, contrasts.PolyContrasts):
+            matrix = _orthogonal_polynomials(chosen.scores, len(labels))
+        else:
+            matrix = chosen.get_coding_matrix(labels).to_numpy(float)
+        spelling, fields = chosen.get_factor_format(labels), chosen.get_coding_column_names(labels)
+        return Contrast(matrix.tolist(), [spelling.format(name="", field=f) for f in fields])
     except (ValueError, TypeError, IndexError):
         raise FormulaError(
             f"The contrast in {name} must be Treatment, Sum, Helmert, Diff or Poly, or a matrix "
             f"with a row for each of the levels {listing(labels)}."
         ) from None
+
+
+def _orthogonal_polynomials(scores: Sequence[float] | None, count: int) -> Array:
+    """Degrees 1 and up, by Householder reduction of the bordered diagonal matrix of the scores.
+
+    Powers and the three-term recurrence both lose all accuracy with many levels.
+    """
+    x = np.arange(count, dtype=float) if scores is None else np.array(scores, float)
+    if len(np.unique(x)) != count or x.shape != (count,):
+        raise ValueError("each level needs a score of its own")
+    bordered = np.diag(np.append(0, (x - x.mean()) / np.ptp(x)))
+    bordered[0, 1:] = bordered[1:, 0] = 1
+    jacobi, q = hessenberg(bordered, calc_q=True)
+    return (q[1:, 1:] * np.cumprod(np.sign(jacobi.diagonal(-1))))[:, 1:]

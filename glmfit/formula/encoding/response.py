@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -53,7 +54,7 @@ class Response:
     labels: list[Label] | None = None
 
     @classmethod
-    def freeze(cls, name: str, kind: Kind, seen: Seen | Range | None, event: Any) -> Response:
+    def freeze(cls, name: str, kind: Kind, seen: Seen | Range | None, event: object) -> Response:
         if event is not None and (kind != "binary" or seen is None):
             raise ModelError(
                 f"event= is for a binomial response of two labels, which {name} is not."
@@ -105,7 +106,7 @@ class Response:
         return np.where(codes < 0, np.nan, codes), None
 
 
-def _event_last(name: str, labels: list[Label], event: Any, is_numeric: bool) -> list[Label]:
+def _event_last(name: str, labels: list[Label], event: object, is_numeric: bool) -> list[Label]:
     if len(labels) > 2:
         remedy = (
             "For counts, write cbind(successes, failures), or use family='poisson'"
@@ -135,13 +136,20 @@ def _check_classes(name: str, kind: Kind, labels: list[Label], seen: Seen) -> No
             f"The response {name} has {len(labels):,} different values, and the limit is "
             f"{MOST_CLASSES} classes. Merge some, or model it as a number."
         )
-    # Labels such as "a_low" and "b_high", or "1 poor" and "2 fair", spell out their order.
-    ranks = [re.match(r"(\d+|[A-Za-z])(?![A-Za-z\d])", str(text)) for text in labels]
-    spelled = [rank[0].zfill(20) for rank in ranks if rank]
-    evident = len(set(spelled)) == len(labels) and spelled == sorted(spelled)
-    is_text = isinstance(labels[0], str) and seen.like.origin != "declared"
-    if kind == "ordered" and is_text and not evident and len(labels) > 2:
+    needs_order = kind == "ordered" and isinstance(labels[-1], str) and len(labels) > 2
+    if needs_order and not seen.is_ranked and not _spell_their_order(labels):
         raise DataError(
             f"The labels of {name} have no evident order: {listing(labels)}. Give it, lowest "
-            f"first, as in factor({name}, levels=[...]), or as the order of a category dtype."
+            f"first, as in factor({name}, levels=[...]), or as an ordered category dtype."
         )
+
+
+def _spell_their_order(labels: list[Label]) -> bool:
+    """As "a_low" and "b_high" do, or "1 poor" and "2 fair", but not "L", "M" and "S"."""
+    ranks = [re.match(r"(\d+|[A-Za-z])(?![A-Za-z\d])", str(text)) for text in labels]
+    spelled = [rank[0].lower() for rank in ranks if rank]
+    if len(spelled) < len(labels):
+        return False
+    if all(rank.isdigit() for rank in spelled):
+        return all(int(a) < int(b) for a, b in pairwise(spelled))
+    return spelled[:2] == ["a", "b"] and all(a < b for a, b in pairwise(spelled))

@@ -15,11 +15,13 @@ from glmfit.design.blocks import SMALL_CELLS
 from glmfit.errors import DataError, FormulaError, listing, suggestion
 from glmfit.formula.encoding.columns import Encoding, ModelColumns
 from glmfit.formula.encoding.frame import (
+    PREDICTION_RULES,
     Frame,
     Recipe,
     Survey,
     check_finite,
     checked,
+    describe_row,
     explained_missing,
     loose_name,
     numeric_columns,
@@ -44,14 +46,14 @@ class Spec:
         self.formula = recipe.formula
         self.columns = ModelColumns(recipe.formula, encodings)
         self.layout, self.names = self.columns.layout, self.columns.names
-        if not self.names:
+        if not (self.names or recipe.offsets or recipe.roles.keys() & {"offset", "exposure"}):
             raise FormulaError(
                 f"{self.formula.text!r} has no coefficient to estimate. Add a term or an intercept."
             )
 
     @classmethod
     def freeze(
-        cls, recipe: Recipe, survey: Survey, kind: Kind, event: Any, frame: Frame | None = None
+        cls, recipe: Recipe, survey: Survey, kind: Kind, event: object, frame: Frame | None = None
     ) -> Spec:
         """The frame, if the data are one, lets a message point to a row."""
         if not survey.count:
@@ -134,9 +136,12 @@ class Spec:
         """Every row, and a mask of those that have no level. A missing number stays NaN."""
         recipe = self.recipe
         values = [checked(variable, variable.evaluate(table)) for variable in recipe.variables]
+        if not allow_unseen:
+            for variable, value in zip(recipe.variables, values, strict=True):
+                _check_has_level(table, variable, value)
         rows, unknown = self.predictors(table, values, None, allow_unseen)
         roles = {
-            role: role_values(table, role, name)
+            role: role_values(table, role, name, PREDICTION_RULES)
             for role, name in recipe.roles.items()
             if role in ("offset", "exposure")
         }
@@ -147,7 +152,10 @@ class Spec:
         """Explain a prediction that is not finite, unless missing values do."""
         for variable in (*self.recipe.variables, *self.recipe.offsets):
             for x in numeric_columns(variable.evaluate(table)):
-                check_finite(table, variable, x, explained_missing(table, variable, x))
+                no_exposure = np.isneginf(x) & (variable in self.recipe.offsets)
+                check_finite(
+                    table, variable, x, explained_missing(table, variable, x) | no_exposure
+                )
 
     def predictors(
         self,
@@ -220,19 +228,36 @@ class Spec:
         )
 
 
+def _check_has_level(table: Table, variable: Variable, value: Column) -> None:
+    """A new value beyond the breaks of cut() is as unknown to the fit as a new label is."""
+    if variable.expression.is_column or not (isinstance(value, Factor) or variable.has_steps):
+        return
+    absent, unlabelled = variable.gaps(table, value)
+    if unlabelled.any():
+        row = describe_row(table, variable, unlabelled.argmax())
+        raise DataError(
+            f"{variable.name} has no level for {row} ({unlabelled.sum():,} in all): the fit never "
+            "saw such a value. Widen the breaks, or recode it. Fit.predict can give NaN for such "
+            "rows instead, with unseen='nan'."
+        )
+    if isinstance(value, Factor):
+        check_finite(table, variable, value, absent)
+
+
 def _check_labels(variable: Variable, seen: Seen, frame: Frame | None) -> None:
     name = variable.expression.columns[0]
-
-    def locate(labels: set[Any]) -> str:
-        if frame is None:
-            return repr(min(labels))
-        return first_cell(frame.table, frame.table.columns[name], labels)  # type: ignore[arg-type]
-
-    check_text(name, seen.used, locate)
+    if frame is None:
+        return check_text(name, seen.used, lambda labels: repr(min(labels)))
+    table, column = frame.table, frame.table.columns[name]
+    assert isinstance(column, Factor)
+    dropped = column.levels if frame.dropped else ()
+    return check_text(name, seen.used, lambda labels: first_cell(table, column, labels), dropped)
 
 
 def _total_offset(terms: Sequence[Column], roles: dict[str, Array]) -> Array | None:
     parts = [as_numbers(term) for term in terms]
     parts += [roles["offset"]] if "offset" in roles else []
-    parts += [np.log(roles["exposure"])] if "exposure" in roles else []
+    if "exposure" in roles:
+        with np.errstate(divide="ignore"):
+            parts.append(np.log(roles["exposure"]))
     return reduce(np.add, parts) if parts else None

@@ -4,14 +4,16 @@ import ast
 import operator
 from collections.abc import Callable
 from functools import reduce
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import pandas as pd
 
 from glmfit.formula.parsing.syntax import COLUMN, dotted_name
+from glmfit.formula.transforms import methods
 from glmfit.formula.transforms.library import KNOWN, LEARNING, SUMMARY_METHODS
 from glmfit.formula.transforms.scope import NotNumericError, Scope, UnlearnedError, as_numbers
+from glmfit.support.arrays import Array
 from glmfit.tables import values
 from glmfit.tables.values import COLUMN_TYPES, Basis, Column, Factor, is_missing, logical
 
@@ -32,6 +34,8 @@ OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
 }
+# These keep long integers exact.
+INTEGER_OPERATORS = (operator.add, operator.sub, operator.floordiv, operator.mod)
 # Methods that are about missing values, and so decide for themselves what is missing.
 MISSING_AWARE = ("isna", "isnull", "notna", "notnull", "fillna", "nan_to_num", "where", "mask")
 
@@ -68,13 +72,15 @@ class Interpreter(ast.NodeVisitor):
     def visit_Attribute(self, node: ast.Attribute) -> Any:
         if dotted_name(node):
             return self.visit_Name(node)
-        owner, member = self._member(node)
-        return self._adopted(member, [owner], always_mask=True)
+        owner = self._owner(node)
+        if values.is_untyped(owner):
+            return np.full(self.count, np.nan)
+        return self._adopted(methods.attribute(owner, _path(node)), [owner], always_mask=True)
 
     def visit_Subscript(self, node: ast.Subscript) -> Any:
         if isinstance(node.value, ast.Attribute) and node.value.attr == "str":
-            owner, text = self._member(node.value)
-            return self._adopted(text[self.visit(node.slice)], [owner], always_mask=True)
+            owner = self.visit(node.value.value)
+            return methods.call(owner, ("str", "__getitem__"), [self.visit(node.slice)], {})
         owner = self.visit(node.value)
         if isinstance(owner, COLUMN_TYPES):
             raise TypeError("a column cannot be indexed; filter the data instead")
@@ -86,8 +92,14 @@ class Interpreter(ast.NodeVisitor):
     def visit_BinOp(self, node: ast.BinOp) -> Any:
         operands = [self.visit(node.left), self.visit(node.right)]
         apply = self._operator(node.op)
-        if any(isinstance(operand, pd.Series) for operand in operands):  # dates
+        if any(map(values.is_untyped, operands)):
+            return np.full(self.count, np.nan)
+        if any(map(_is_temporal, operands)):
+            if not all(map(_may_join_dates, operands)):
+                raise NotNumericError("it does arithmetic on values that are not numbers or dates")
             return self._adopted(apply(*map(values.to_pandas, operands)), operands)
+        if apply in INTEGER_OPERATORS and _need_exactness(operands):
+            return self._adopted(apply(*map(_exact, operands)), operands, always_mask=True)
         return self._elementwise(apply, operands)
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
@@ -114,13 +126,17 @@ class Interpreter(ast.NodeVisitor):
         if isinstance(op, ast.In | ast.NotIn):
             members = right if isinstance(right, list) else [right]
             self._check_comparable(left, members[0])
-            return values.to_pandas(left).isin(members).to_numpy() == isinstance(op, ast.In)
-        apply = self._operator(op)
+            return methods.is_in(left, members) == isinstance(op, ast.In)
+        apply, sides = self._operator(op), [left, right]
+        if any(map(values.is_untyped, sides)):
+            return np.zeros(self.count, bool)
         self._check_comparable(left, right)
         self._check_comparable(right, left)
-        if not any(isinstance(side, Factor | pd.Series) for side in (left, right)):
+        if _need_exactness(sides):
+            return np.asarray(apply(*map(_exact, sides)), bool)
+        if not any(isinstance(side, Factor) or _is_temporal(side) for side in sides):
             return apply(self._numbers(left), self._numbers(right))
-        sides = [values.to_pandas(side) for side in (left, right)]
+        sides = [values.to_pandas(side) for side in sides]
         if isinstance(op, ast.Eq | ast.NotEq):
             sides = [s.astype(object) if getattr(s, "dtype", 0) == "category" else s for s in sides]
         return apply(*sides).to_numpy(bool)
@@ -128,6 +144,8 @@ class Interpreter(ast.NodeVisitor):
     @staticmethod
     def _check_comparable(column: Any, other: Any) -> None:
         """Text never equals a number, so such a test would be false in every row."""
+        if values.is_untyped(column):
+            return
         is_text = isinstance(column, Factor) and all(isinstance(x, str) for x in column.levels[:9])
         if is_text and isinstance(other, int | float | np.ndarray):
             raise NotNumericError("it compares labels with numbers")
@@ -138,50 +156,47 @@ class Interpreter(ast.NodeVisitor):
         name = dotted_name(node.func)
         owner: list[Any] = []
         if name is None and isinstance(node.func, ast.Attribute):
-            if node.func.attr in SUMMARY_METHODS and not _is_accessor(node.func.value):
-                owner, name = [self.visit(node.func.value)], node.func.attr
-                function = LEARNING[name]
-            else:
-                *owner, function = self._member(node.func)
+            owner = [self._owner(node.func)]
+            is_summary = len(_path(node.func)) == 1 and node.func.attr in SUMMARY_METHODS
+            name = node.func.attr if is_summary else None
+            function = LEARNING.get(name or "")
         else:
             function = self.visit(node.func)
-        arguments = [self.visit(argument) for argument in node.args]
+        arguments = [*owner, *(self.visit(argument) for argument in node.args)]
         options = {str(option.arg): self.visit(option.value) for option in node.keywords}
+        if owner and function is None:
+            assert isinstance(node.func, ast.Attribute)
+            return self._method(_path(node.func), arguments, options)
+        return self._function(function, name or "", arguments, options)
 
-        if function is LEARNING.get(name or ""):
-            return function(self.scope, *owner, *arguments, **options)
+    def _function(
+        self, function: Callable[..., Any], name: str, arguments: list[Any], options: dict[str, Any]
+    ) -> Any:
+        if function is LEARNING.get(name):
+            return function(self.scope, *arguments, **options)
         if isinstance(function, np.ufunc) and not options:
             return self._elementwise(function, arguments)
-        if function is KNOWN.get(name or ""):
+        inputs = _columns(arguments, options)
+        if function is KNOWN.get(name):
             result = function(*arguments, **options)
-            is_constant = not any(
-                isinstance(x, COLUMN_TYPES) for x in (*arguments, *options.values())
-            )
-            return _plain(result) if is_constant else result
-
-        inputs = [x for x in (*owner, *arguments, *options.values()) if isinstance(x, COLUMN_TYPES)]
+            return result if inputs else _plain(result)
         result = function(
             *map(values.to_pandas, arguments),
             **{key: values.to_pandas(value) for key, value in options.items()},
         )
         if not inputs:
             return _plain(result)
-        if getattr(node.func, "attr", "") in MISSING_AWARE:
-            inputs = []
-        return self._adopted(result, inputs, always_mask=bool(owner))
+        return self._adopted(result, [] if name.split(".")[-1] in MISSING_AWARE else inputs)
 
-    def _member(self, node: ast.Attribute) -> tuple[Any, Any]:
-        """A column and its pandas attribute, which may come through .str or .dt."""
-        if _is_accessor(node.value):
-            assert isinstance(node.value, ast.Attribute)
-            owner, accessor = self._member(node.value)
-            return owner, getattr(accessor, node.attr)
-        owner = self.visit(node.value)
-        if node.attr == "astype" and isinstance(owner, np.ndarray):
-            # So that 2 is spelled "2" whether or not a missing value has made floats of the column.
-            numbers = values.factorize(owner, "sorted")
-            return owner, pd.Series(numbers.lookup(np.array(numbers.levels, object), np.nan)).astype
-        return owner, getattr(values.to_pandas(owner), node.attr)
+    def _method(self, path: tuple[str, ...], arguments: list[Any], options: dict[str, Any]) -> Any:
+        result = methods.call(arguments[0], path, arguments[1:], options)
+        inputs = [] if path[-1] in MISSING_AWARE else _columns(arguments, options)
+        return self._adopted(result, inputs, always_mask=True)
+
+    def _owner(self, node: ast.Attribute) -> Any:
+        """The column whose pandas attribute this is, which may come through .str or .dt."""
+        inner = node.value
+        return self.visit(inner.value if _is_accessor(inner) else inner)
 
     @staticmethod
     def _operator(op: ast.AST) -> Callable[..., Any]:
@@ -209,10 +224,12 @@ class Interpreter(ast.NodeVisitor):
     def _adopted(self, result: Any, inputs: list[Any], always_mask: bool = False) -> Any:
         """A foreign result as a column; or, if it sums the rows up, as it was in training."""
         inputs = [x for x in inputs if isinstance(x, COLUMN_TYPES)]
-        if np.ndim(result) == 0 or (self.scope.is_whole and len(result) != self.count):
-            return self.scope.remember(lambda: self._summary(result)) if inputs else _plain(result)
         column: Column
-        if np.ndim(result) == 2:
+        if isinstance(result, Factor):
+            column = result
+        elif np.ndim(result) == 0 or (self.scope.is_whole and len(result) != self.count):
+            return self.scope.remember(lambda: self._summary(result)) if inputs else _plain(result)
+        elif np.ndim(result) == 2:
             names = getattr(result, "columns", range(np.shape(result)[1]))
             column = Basis(list(np.array(result, float).T.copy()), list(map(str, names)))
         else:
@@ -228,8 +245,86 @@ class Interpreter(ast.NodeVisitor):
         return _plain(result)
 
 
-def _is_accessor(node: ast.expr) -> bool:
+class GapFinder(Interpreter):
+    """Also notes the rows that an expression makes missing on purpose, unlike log(-1)."""
+
+    def __init__(self, columns: list[Column], borrowed: dict[str, Any], scope: Scope) -> None:
+        super().__init__(columns, borrowed, scope)
+        self.blanked = np.zeros(self.count, bool)  # given NA, as by ifelse(x < 0, NA, x)
+        self.unlabelled = np.zeros(self.count, bool)  # given no level, as beyond cut()'s breaks
+
+    def _function(
+        self, function: Callable[..., Any], name: str, arguments: list[Any], options: dict[str, Any]
+    ) -> Any:
+        result = super()._function(function, name, arguments, options)
+        if not isinstance(result, COLUMN_TYPES):
+            return result
+        if name not in LEARNING and any(map(_is_na, (*arguments, *options.values()))):
+            filled = super()._function(
+                function,
+                name,
+                [0.0 if _is_na(x) else x for x in arguments],
+                {key: 0.0 if _is_na(x) else x for key, x in options.items()},
+            )
+            self.blanked |= is_missing(result) & ~is_missing(filled)
+        elif isinstance(result, Factor) or function is LEARNING["cut"]:
+            self.unlabelled |= _new_gaps(result, _columns(arguments, options))
+        return result
+
+    def _method(self, path: tuple[str, ...], arguments: list[Any], options: dict[str, Any]) -> Any:
+        result = super()._method(path, arguments, options)
+        if not isinstance(result, COLUMN_TYPES):
+            return result
+        if path[-1] in ("where", "mask") or _is_na([arguments, options]):
+            self.blanked |= _new_gaps(result, arguments[:1])
+        elif isinstance(result, Factor):
+            self.unlabelled |= _new_gaps(result, _columns(arguments, options))
+        return result
+
+
+def _new_gaps(result: Column, inputs: list[Column]) -> Array:
+    return is_missing(result) & ~np.logical_or.reduce([is_missing(x) for x in inputs])
+
+
+def _is_na(value: object) -> bool:
+    """Whether it is NA, or a list or dict of constants that has one."""
+    if isinstance(value, list | dict):
+        return any(map(_is_na, value.values() if isinstance(value, dict) else value))
+    return value is None or (isinstance(value, float) and np.isnan(value))
+
+
+def _columns(arguments: list[Any], options: dict[str, Any]) -> list[Column]:
+    return [x for x in (*arguments, *options.values()) if isinstance(x, COLUMN_TYPES)]
+
+
+def _is_temporal(operand: object) -> bool:
+    return isinstance(operand, pd.Series) and not values.holds_integers(operand)
+
+
+def _may_join_dates(operand: object) -> bool:
+    if isinstance(operand, pd.Series):
+        return operand.dtype != object or values.holds_integers(operand)
+    return not isinstance(operand, Factor) or operand.origin == "logical"
+
+
+def _need_exactness(operands: list[Any]) -> bool:
+    are_whole = all(type(x) is int or values.holds_integers(x) for x in operands)
+    return are_whole and any(map(values.is_long, operands))
+
+
+def _exact(operand: Any) -> Any:
+    """Python's integers, which neither round nor overflow. A missing one is 1 for the moment."""
+    if isinstance(operand, int):
+        return operand
+    return pd.Series(operand).to_numpy(object, na_value=1)
+
+
+def _is_accessor(node: ast.expr) -> TypeGuard[ast.Attribute]:
     return isinstance(node, ast.Attribute) and node.attr in ("str", "dt")
+
+
+def _path(node: ast.Attribute) -> tuple[str, ...]:
+    return (node.value.attr, node.attr) if _is_accessor(node.value) else (node.attr,)
 
 
 def _plain(value: Any) -> Any:

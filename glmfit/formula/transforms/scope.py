@@ -9,7 +9,7 @@ import pandas as pd
 
 from glmfit.formula.transforms.statistics import Statistic
 from glmfit.support.arrays import Array
-from glmfit.tables.values import Basis, Factor
+from glmfit.tables.values import Basis, Factor, as_floats, holds_integers
 
 
 class NotNumericError(TypeError):
@@ -57,7 +57,7 @@ class Scope:
 def as_numbers(value: Any) -> Any:
     """Floats, so that no arithmetic overflows. True and False are 1 and 0."""
     if isinstance(value, Factor):
-        if value.origin != "logical":
+        if value.origin != "logical" and value.levels:
             raise NotNumericError("it does arithmetic on labels")
         return np.where(value.codes < 0, np.nan, value.codes)
     if isinstance(value, Basis):
@@ -65,7 +65,9 @@ def as_numbers(value: Any) -> Any:
             raise NotNumericError("it does arithmetic on a basis of several columns")
         return value.columns[0]
     if isinstance(value, pd.Series):
-        raise NotNumericError(f"it does arithmetic on values of type {value.dtype}")
+        if not holds_integers(value):
+            raise NotNumericError(f"it does arithmetic on values of type {value.dtype}")
+        return as_floats(value)
     return np.asarray(value, dtype=float)[()]
 
 

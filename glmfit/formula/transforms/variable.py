@@ -18,16 +18,29 @@ from formulaic.transforms.contrasts import Contrasts
 from glmfit.errors import DataError, FormulaError, GlmfitError, suggestion
 from glmfit.formula.parsing.syntax import Expression, dotted_name
 from glmfit.formula.parsing.terms import unknown_column
-from glmfit.formula.transforms.interpreter import Interpreter
+from glmfit.formula.transforms.interpreter import GapFinder, Interpreter
 from glmfit.formula.transforms.library import CONSTANTS, CONTRASTS, KNOWN, LEARNING, SUMMARY_METHODS
 from glmfit.formula.transforms.scope import NotNumericError, Scope, UnlearnedError
 from glmfit.support.arrays import Array, spread
+from glmfit.support.caching import cached_property
 from glmfit.tables.table import Table
 from glmfit.tables.text import check_text
-from glmfit.tables.values import COLUMN_TYPES, Basis, Column, Factor, Label, select, to_pandas
+from glmfit.tables.values import (
+    COLUMN_TYPES,
+    Basis,
+    Column,
+    Factor,
+    Label,
+    as_written,
+    is_missing,
+    select,
+    to_pandas,
+)
 
 MODULES = {"np": np, "numpy": np, "pd": pd}
 LONGEST_CONSTANT = 10_000
+# Functions with steps, at which it matters whether a float32 is 0.1 or 0.10000000149.
+STEPS = "cut qcut floor ceiling ceil trunc round rint sign integer digitize".split()
 
 
 @dataclass(eq=False)
@@ -93,7 +106,8 @@ class Variable:
                 "computed for new data. Compute it as a column first, or use scale(), center(), "
                 "mean() and the like, which remember the training data."
             )
-        interpreter = self._interpreter(table, Scope(self.learned, is_whole, counts))
+        scope = Scope(self.learned, is_whole, counts)
+        interpreter = Interpreter(self._inputs(table), self.borrowed, scope)
         value = self._run(interpreter, table)
         if is_whole and self.calls_unknown:
             self.is_rowwise = self.agrees_on_parts(table, value)
@@ -105,16 +119,45 @@ class Variable:
         for rows in (several, *several[:: max(len(several) // 3, 1), None]):
             part = table.select(rows)
             try:
-                alone = self._run(self._interpreter(part, Scope(self.learned, False)), part)
+                scope = Scope(self.learned, False)
+                alone = self._run(Interpreter(self._inputs(part), self.borrowed, scope), part)
             except (GlmfitError, UnlearnedError):
                 return False
             if len(rows) and not _same(alone, select(value, rows)):
                 return False
         return True
 
-    def _interpreter(self, table: Table, scope: Scope) -> Interpreter:
+    def gaps(self, table: Table, value: Column) -> tuple[Array, Array]:
+        """The rows that are missing in the data or by design, and those that got no level.
+
+        In any other row, a missing value is a transform out of its domain.
+        """
+        missing = is_missing(value)
+        if self.expression.is_column or not self.is_rowwise:
+            return missing, np.zeros_like(missing)
+        inputs = [is_missing(table.columns[name]) for name in self.expression.columns]
+        absent = missing & np.logical_or.reduce(inputs)
+        rest = missing & ~absent
+        if not rest.any():
+            return absent, rest
+        finder = GapFinder(self._inputs(table), self.borrowed, Scope(self.learned, False))
+        self._run(finder, table)
+        return absent | (rest & finder.blanked), rest & finder.unlabelled & ~finder.blanked
+
+    @cached_property
+    def has_steps(self) -> bool:
+        steps = ast.Compare | ast.Mod | ast.FloorDiv
+        return any(isinstance(node, steps) for node in ast.walk(self.expression.tree)) or any(
+            name.split(".")[-1] in STEPS if name else not self._learns(function)
+            for function in self._called()
+            for name in [dotted_name(function)]
+        )
+
+    def _inputs(self, table: Table) -> list[Column]:
         columns = [table.columns[name] for name in self.expression.columns]
-        return Interpreter(columns, self.borrowed, scope)
+        return [
+            as_written(x) if isinstance(x, np.ndarray) and self.has_steps else x for x in columns
+        ]
 
     def _run(self, interpreter: Interpreter, table: Table) -> Column:
         try:
@@ -185,7 +228,8 @@ def _resolve(name: str, caller: Mapping[str, Any], is_called: bool, names: tuple
 def _constant(name: str, value: Any, names: tuple[str, ...]) -> Any:
     """A copy, so that the model does not change when the caller's variable does."""
     if isinstance(value, np.ndarray | np.generic | tuple | range | set | list):
-        listed = value.tolist() if isinstance(value, np.ndarray | np.generic) else list(value)
+        is_numpy = isinstance(value, np.ndarray | np.generic)
+        listed = as_written(np.asarray(value)).tolist() if is_numpy else list(value)
         if np.size(np.asarray(listed, object)) <= LONGEST_CONSTANT:
             return listed
     elif value is None or isinstance(value, str | int | float | date | timedelta):

@@ -1,0 +1,107 @@
+"""pandas methods in a formula: alike for every storage, and with results of bounded size.
+
+A `path` is a method's name, after that of its accessor if it has one, as in ("str", "lower").
+"""
+
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmfit.formula.transforms.scope import NotNumericError, as_numbers
+from glmfit.support.arrays import Array
+from glmfit.tables import values
+from glmfit.tables.values import COLUMN_TYPES, Column, Factor, label
+
+RECODERS = ("map", "replace", "fillna")
+ARITHMETIC = ("cumsum", "pow")  # which on text or Python's integers could grow without end
+LONGEST_LABEL = 500  # that a method may make of a shorter one
+
+
+def attribute(owner: Column, path: tuple[str, ...]) -> Any:
+    return reduce(getattr, path, values.to_pandas(owner))
+
+
+def call(owner: Any, path: tuple[str, ...], arguments: list[Any], options: dict[str, Any]) -> Any:
+    if not isinstance(owner, COLUMN_TYPES):
+        raise TypeError(f".{path[-1]} is a method of columns")
+    name, given = ".".join(path), [*arguments, *options.values()]
+    if values.is_untyped(owner) and (len(path) > 1 or name == "astype"):
+        return np.full(len(owner), np.nan)
+    if name == "astype":
+        return _converted(owner, *arguments, **options)
+    if name == "isin":
+        return is_in(owner, *given)
+    if name == "shift" and any(np.ndim(x) for x in given):
+        raise TypeError("shift takes one number of rows")
+    if name in ARITHMETIC:
+        owner, arguments = as_numbers(owner), list(map(as_numbers, arguments))
+    is_recoded = name in RECODERS and (_has_labels(owner) or values.is_long(owner))
+    if path[0] == "str" or (is_recoded and not any(isinstance(x, COLUMN_TYPES) for x in given)):
+        return _by_level(owner, path, arguments, options)
+    options = {key: values.to_pandas(x) for key, x in options.items()}
+    return attribute(owner, path)(*map(values.to_pandas, arguments), **options)
+
+
+def is_in(column: Any, members: list[Any]) -> Array:
+    if _has_labels(column) or values.is_long(column):
+        factor, wanted = _as_factor(column), set(map(label, members))
+        return factor.lookup(np.array([x in wanted for x in factor.levels], bool), False)
+    return values.to_pandas(column).isin(members).to_numpy()
+
+
+def _has_labels(column: object) -> bool:
+    return isinstance(column, Factor) and column.origin != "logical"
+
+
+def _as_factor(column: Any) -> Factor:
+    return column if isinstance(column, Factor) else values.factorize(column, "sorted")
+
+
+def _converted(owner: Column, dtype: Any) -> Any:
+    target = pd.api.types.pandas_dtype(dtype) if isinstance(dtype, str | type) else None
+    is_text = dtype in (str, "str", "string")
+    if not is_text and getattr(target, "kind", "") not in tuple("biufmMO"):
+        raise TypeError("astype takes float, int, bool, str, 'category' or a type of date")
+    is_number = getattr(target, "kind", "") in "iuf"
+    if isinstance(owner, pd.Series) and not values.holds_integers(owner):
+        if is_number:
+            raise NotNumericError(
+                "the number behind a time depends on the unit that it is stored in, unlike that "
+                "from (t - pd.Timestamp('2000-01-01')).dt.days or .dt.total_seconds()"
+            )
+        if not is_text:
+            return owner.astype(dtype)
+    if is_number and isinstance(owner, np.ndarray) and owner.dtype.kind == "f":
+        known = pd.Series(owner).dropna()
+        return known.astype(dtype).reindex(range(len(owner)))
+    # By level, so that 2 is spelled "2" whether or not a missing value has made floats of it.
+    return _by_level(owner, ("astype",), [dtype], {})
+
+
+def _by_level(
+    owner: Column, path: tuple[str, ...], arguments: list[Any], options: dict[str, Any]
+) -> Any:
+    """A method of each distinct value. Recoding keeps a declared order."""
+    factor = _as_factor(owner)
+    fills = path == ("fillna",)
+    cells = pd.Series([*factor.levels, *[None] * fills], dtype=object)
+    _check_length([x for x in (*arguments, *options.values()) if path[-1] == "replace"])
+    result = values.from_pandas(reduce(getattr, path, cells)(*arguments, **options))
+    if isinstance(result, Factor):
+        _check_length(list(result.levels), max(map(len, map(str, factor.levels)), default=0))
+        if path[0] in RECODERS and factor.origin == "declared" and _has_labels(result):
+            result = replace(result, origin="declared", is_nominal=factor.is_nominal)
+    if not len(result):
+        return np.full(len(factor), np.nan)
+    rows = values.select(result, factor.codes)
+    if isinstance(rows, np.ndarray) and values.is_long(rows):
+        rows = pd.Series(rows).convert_dtypes()
+    return rows if fills else values.masked(rows, factor.codes < 0)
+
+
+def _check_length(texts: list[Any], before: int = 0) -> None:
+    if any(isinstance(text, str) and len(text) > max(before, LONGEST_LABEL) for text in texts):
+        raise ValueError(f"it makes labels of over {LONGEST_LABEL} characters")
