@@ -19,27 +19,19 @@ from glmfit.support.caching import cached_property
 class History:
     """The point that each iteration reached."""
 
-    on_iteration: Callable[..., Any] = field(default=lambda total=None: None, repr=False)
+    on_iteration: Callable[..., object] = field(default=lambda total=None: None, repr=False)
     steps: list[tuple[Likelihood, Array, float]] = field(default_factory=list)
 
     def record(self, likelihood: Likelihood, coefficients: Array, value: float) -> None:
         self.steps.append((likelihood, coefficients, value))
         self.on_iteration()
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {"steps": self.steps}
 
     def conclude(self, likelihood: Likelihood, coefficients: Array, value: float) -> None:
         """Fold a last, tiny step into the iteration before it."""
         self.steps[-1:] = [(likelihood, coefficients, value)]
-
-
-class NotConvergedError(Exception):
-    """Raised inside a fit; the caller adds names to make a ConvergenceError of it."""
-
-    def __init__(self, message: str, history: History) -> None:
-        super().__init__(message)
-        self.history = history
 
 
 @dataclass(frozen=True, eq=False)

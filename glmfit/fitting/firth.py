@@ -1,17 +1,17 @@
 """Firth's bias reduction: the likelihood times Jeffreys' prior, sqrt(det X'WX)."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from glmfit.design import Rows
+from glmfit.design import Information, Rows
 from glmfit.errors import ModelError
-from glmfit.fitting.estimate import Estimate, History, NotConvergedError
+from glmfit.fitting.driver import Driver
+from glmfit.fitting.estimate import Estimate, History
 from glmfit.fitting.likelihood import Likelihood
 from glmfit.fitting.maximize import independent
 from glmfit.fitting.rank import Predictor
-from glmfit.solvers import Point, Solver, StalledError
+from glmfit.solvers import Point, Solver
 from glmfit.support.arrays import Array
 
 
@@ -37,7 +37,7 @@ class Firth:
         # Leverages of about p / n change the curvature too little to pay for.
         small = likelihood.support(point.information) < 100
 
-        def sums(rows: Rows) -> tuple[Any, ...]:
+        def sums(rows: Rows) -> tuple[Array, Array | None]:
             block = design.block(rows)
             eta = likelihood.predictor(block, rows, z)
             variance = design.quadratic(rows, diagonal, root, root) * rows.weights
@@ -50,13 +50,13 @@ class Firth:
         point.value -= point.penalty
         point.magnitude += design.size / factorization.pivot
         point.score = point.score + design.collect(adjustment)
-        point.information = design.information(gram) if small else point.information
+        point.information = point.information if gram is None else design.information(gram)
         return point
 
     def safe_share(self, coefficients: Array, step: Array) -> float:
         return self.likelihood.safe_share(coefficients, step)
 
-    def support(self, information: Any) -> float:
+    def support(self, information: Information) -> float:
         return max(self.likelihood.support(information), 1.0)
 
 
@@ -76,13 +76,9 @@ def firth(
     )
     if not point.is_feasible:
         point = objective(likelihood.start())
-    try:
-        for count, iterate in enumerate(solver.iterate(objective, point, point.information)):
-            point = iterate.point
-            if count:
-                history.record(likelihood, point.coefficients, point.value + point.penalty)
-    except StalledError as error:
-        raise NotConvergedError(f"Firth's fit did not converge: {error}", history) from None
-    point = likelihood(point.coefficients + iterate.step, "expected")
+    iterates = solver.iterate(objective, point, point.information)
+    point = likelihood(
+        Driver("Firth's fit", history).run(iterates, likelihood).coefficients, "expected"
+    )
     history.conclude(likelihood, point.coefficients, point.value)
     return Estimate(likelihood, point.coefficients, point, history, dependencies, is_firth=True)

@@ -7,13 +7,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
 
-from glmfit.chunks import Memory, Source
+from glmfit.chunks import Source
 from glmfit.design import Block, Design, Information, Rows
-from glmfit.errors import ModelError
 from glmfit.families.linked import RowTerms
-from glmfit.fitting.rank import Predictor, Weights, is_sound, least_squares, orthogonalize
+from glmfit.fitting.batches import Batch, shuffled_batches
+from glmfit.fitting.cost import information_cost
+from glmfit.fitting.initial import Guesses
+from glmfit.fitting.rank import is_sound, orthogonalize
+from glmfit.fitting.separation.escape import Escapes
 from glmfit.solvers import Point
 from glmfit.support.arrays import Array, Matrix
 from glmfit.support.caching import cached_property
@@ -124,48 +126,19 @@ class Likelihood:
         """A trust region on the scale of η. It costs a pass only if the step is a long one."""
         # Working columns lie within [-1, 1], so a step's entries are on that scale already.
         is_short = abs(step).max(initial=0.0) <= LONGEST_MOVE
-        if (
-            is_short
-            or self.family.is_bounded
-            or (self.is_canonical and self.has_constant_information)
-        ):
+        if is_short or self.family.is_bounded or self.is_quadratic:
             return 1.0
         z, change = self.design.spread(coefficients), self.design.spread(step)
 
         def longest(rows: Rows) -> list[float]:
             block = self.design.block(rows)
-            move, distance = self.moves(rows, self.predictor(block, rows, z), block.times(change))
+            eta = self.predictor(block, rows, z)
+            move, distance = self.escapes.risks(rows, eta, block.times(change))
             counted = (rows.weights > 0) & ~(self.escaped(rows) if self.limit else np.False_)
             # A row that is far out may come all the way back, or go as far again.
             return [(counted * move / np.maximum(distance, LONGEST_MOVE)).max(initial=1.0)]
 
         return float(1 / max(self.data.total(longest)))
-
-    def moves(self, rows: Rows, eta: Array, change: Array) -> tuple[Array, Array]:
-        """How far each row moves, unless it can only gain, and how far it is from the centre."""
-        return abs(change) * (self.margins(rows, change) <= 0), abs(eta - self.central_eta)
-
-    def initial_eta(self, rows: Rows, eta: Array) -> Array:
-        """The link of each row's own response, like that of R's `mustart`, or else this η.
-
-        A count is shrunk towards the mean at this η, by a conjugate prior worth one event.
-        """
-        family, own = self.family, rows.t
-        if not self.estimates_dispersion:
-            mean = family.mean(eta)
-            shrunk = own + (mean - own) / (1 + rows.weights * family.family.variance(mean))
-            own = np.where(own == np.rint(own), shrunk, own)
-        initial, (low, high) = family.link(own), family.domain
-        return np.where((low < initial) & (initial < high), initial, eta)
-
-    @cached_property
-    def rows_tell_their_means(self) -> bool:
-        """Whether the responses are a better start than their mean. Single trials are not."""
-        family, totals = self.family.family, self.data.totals
-        if self.is_canonical and self.has_constant_information:
-            return False  # one step is exact from anywhere
-        is_proportion = np.isfinite(family.mean_range).all()
-        return bool(not is_proportion or totals.weight > 4 * totals.rows)
 
     def assemble(self, gram: Array) -> Information:
         information = self.design.information(gram)
@@ -188,18 +161,16 @@ class Likelihood:
         totals = self.data.totals
         return float(self.family.central_eta(totals.statistic / totals.weight, totals.rows))
 
-    def start(self) -> Array:
-        """Coefficients that give every row about the mean response."""
-        design, totals, eta = self.design, self.data.totals, self.central_eta
-        if design.layout.constant is None:
-            return self.closest(lambda rows: np.full(rows.count, eta) - rows.offsets)
-        plain = np.zeros(design.size)
-        plain[design.position[design.layout.constant]] = eta - totals.offset / totals.weight
-        return np.asarray(design.from_plain(plain))
+    @property
+    def guesses(self) -> Guesses:
+        return Guesses(self)
 
-    def closest(self, target: Predictor, weights: Weights = lambda rows: rows.repeats) -> Array:
-        """The coefficients whose X b comes closest to a target."""
-        return least_squares(self.design, self.data, target, weights)
+    @property
+    def escapes(self) -> Escapes:
+        return Escapes(self)
+
+    def start(self) -> Array:
+        return self.guesses.constant()
 
     def is_sound(self, information: Information) -> bool:
         return is_sound(self.design, information)
@@ -227,16 +198,14 @@ class Likelihood:
     def has_constant_information(self) -> bool:
         return bool(self.family.has_constant_weight) and self.extra_terms is None
 
+    @property
+    def is_quadratic(self) -> bool:
+        """Whether one Newton step is exact from anywhere."""
+        return self.is_canonical and self.has_constant_information
+
     @cached_property
     def information_cost(self) -> float:
-        if self.has_constant_information or self.data.count * self.design.size < 100_000:
-            return 1.0
-        # Rough nanoseconds per row.
-        numbers, slots = len(self.design.layout.dense_numbers), len(self.design.layout.slots)
-        score = 5 + 0.35 * numbers + 1.2 * slots + (0 if self.data.in_memory else 200)
-        gram = 0.012 * numbers**2 + 0.3 * numbers + slots * (1 + 0.35 * numbers + 0.2 * slots)
-        algebra = self.design.layout.table * (10 + self.design.square_size / 30) / self.data.count
-        return 1 + (gram + algebra) / score
+        return 1.0 if self.has_constant_information else information_cost(self.design, self.data)
 
     @cached_property
     def _unit(self) -> float:
@@ -251,48 +220,15 @@ class Likelihood:
             max(rows if self.estimates_dispersion else min(rows, diag.min() / self._unit), 1e-3)
         )
 
-    def batches(
-        self, size: int, random: np.random.Generator
-    ) -> Iterator[tuple[float, Callable[[Array], Array]]]:
-        """Shuffled batches of rows: the share of the data in each, and its score function."""
-        if not isinstance(self.data, Memory):
-            raise ModelError("batch_size needs data in memory. Leave it out, or use solver='irls'.")
-        order = random.permutation(self.data.count)
-        for first in range(0, len(order), size):
-            rows = self.data.rows.select(order[first : first + size])
-            rows.is_large = False
-            block = self.design.block(rows)
+    def batches(self, size: int, random: np.random.Generator) -> Iterator[Batch]:
+        return shuffled_batches(self.data, self._score_of, size, random)
 
-            def score(b: Array, rows: Rows = rows, block: Block = block) -> Array:
-                terms = self.terms(rows, self.predictor(block, rows, self.design.spread(b)), None)
-                sums = self.design.collect(block.transposed(terms.score))
-                return sums if self.fixed is None else sums * ~self.fixed
-
-            yield rows.count / len(order), score
-
-    # A row whose y is extreme, such as a count of 0, gains from an infinite η. What follows
-    # describes that escape route, for the search for separation.
-
-    def can_escape(self, rows: Rows) -> Array:
-        return (self.family.sides(rows.t) != 0) & (rows.weights > 0)
-
-    def margins(self, rows: Rows, eta: Array) -> Array:
-        """How far a change of η goes in the direction that each row gains from."""
-        return self.family.sides(rows.t) * eta
-
-    def shortfall(self, rows: Rows, eta: Array) -> Array:
-        return abs(rows.t - self.family.mean(eta))
-
-    def null_space(self, escaping: Callable[[Rows], Array]) -> Matrix:
-        """The directions that move no row but the escaping ones."""
-        return orthogonalize(self.design, self.data, lambda rows: rows.repeats * ~escaping(rows))[1]
-
-    def constraints(self, rows: Rows, escaping: Array) -> Matrix:
-        """The margins of the escaping rows, as linear forms in the coefficients."""
-        chosen = rows.select(np.flatnonzero(escaping))
-        return sparse.diags_array(self.family.sides(chosen.t)) @ self.design.sparse(chosen)
+    def _score_of(self, rows: Rows, coefficients: Array) -> Array:
+        terms = self.terms(rows, self.eta(rows, coefficients), None)
+        score = self.design.collect(self.design.block(rows).transposed(terms.score))
+        return score if self.fixed is None else score * ~self.fixed
 
     def escaped(self, rows: Rows) -> Array:
         assert self.limit is not None
         design, direction, threshold = self.limit
-        return self.margins(rows, design.block(rows).times(direction)) > threshold
+        return self.escapes.margins(rows, design.block(rows).times(direction)) > threshold

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from glmfit.design import Information
 from glmfit.fitting.boundary import BEFORE_BARRIER, NEAR, STRENGTHS, TOUCHING, barriers, clearance
-from glmfit.fitting.estimate import Estimate, History, NotConvergedError
+from glmfit.fitting.driver import Driver, NotConvergedError
+from glmfit.fitting.estimate import Estimate, History
 from glmfit.fitting.likelihood import Likelihood
 from glmfit.fitting.rank import Predictor, echelon, model_directions, orthogonalize
 from glmfit.fitting.separation.cone import Cone
-from glmfit.fitting.separation.detection import Watch, find_separation
+from glmfit.fitting.separation.detection import DriftDetector, find_separation
 from glmfit.fitting.start import begin
-from glmfit.solvers import IRLS, GradientAscent, Iterate, Newton, Point, Solver, StalledError
+from glmfit.solvers import IRLS, GradientAscent, Iterate, Newton, Point, Solver
 from glmfit.support.arrays import Array, Matrix
 
 POOR_PIVOT = 1e-9
@@ -31,8 +34,8 @@ def maximize(
 ) -> Estimate:
     pilot = pilot and isinstance(solver, IRLS)
     likelihood, dependencies, point, guide = independent(likelihood, start, pilot)
-    search = Search(likelihood, history or History())
-    return search.run(solver, point, guide).replace(dependencies=dependencies)
+    search = Search(likelihood, solver, history or History())
+    return search.run(point, guide).replace(dependencies=dependencies)
 
 
 def independent(
@@ -60,26 +63,30 @@ def independent(
     return likelihood, stacked, point, guide
 
 
+class Restart(NamedTuple):
+    """A problem to go on with in place of the present one, and the point to go on from."""
+
+    likelihood: Likelihood
+    cone: Cone | None
+    coefficients: Array
+
+
 @dataclass
 class Search:
     """One maximization. Its likelihood is replaced by the limiting one if separation is found."""
 
     likelihood: Likelihood
+    solver: Solver
     history: History
     cone: Cone | None = None
     repairs_left: int = 4
 
     def __post_init__(self) -> None:
         self._first = self.likelihood.design
+        self._driver = Driver(f"The fit by {self.solver.name}", self.history)
 
-    def run(self, solver: Solver, point: Point, guide: Information) -> Estimate:
-        try:
-            return self._run(solver, point, guide)
-        except StalledError as error:
-            message = f"The fit by {solver.name} did not converge: {error}"
-            raise NotConvergedError(message, self.history) from None
-
-    def _run(self, solver: Solver, point: Point, guide: Information) -> Estimate:
+    def run(self, point: Point, guide: Information) -> Estimate:
+        solver = self.solver
         if self.likelihood.family.is_bounded:
             first_order = not isinstance(solver, IRLS)
             patience = BEFORE_DIAGNOSIS if first_order else BEFORE_BARRIER
@@ -98,7 +105,7 @@ class Search:
             point = self.likelihood(b, "expected")
         estimate = self._conclude(b, point)
         if self._has_drifted_off(estimate.point, guide):
-            raise StalledError(
+            raise self._driver.failure(
                 "the estimates grow without bound, since some fitted means tend to a value that "
                 f"the {self.likelihood.family.link.name} link reaches only in the limit. Choose "
                 "another link, or merge the levels whose responses lie outside its range."
@@ -122,68 +129,66 @@ class Search:
         With `most` iterations it is only a try, which ends quietly and keeps its columns.
         """
         while True:
-            likelihood, watch = self.likelihood, Watch(self.likelihood)
+            iterates = solver.iterate(self.likelihood, point, guide)
+            review = partial(self._review, solver, DriftDetector(self.likelihood), most)
             try:
-                for count, iterate in enumerate(solver.iterate(likelihood, point, guide)):
-                    point = iterate.point
-                    if count:
-                        self.history.record(likelihood, point.coefficients, point.value)
-                    b = self._limit(solver, watch, iterate, count)
-                    if self.likelihood is likelihood and most is None:
-                        b = self._reconditioned(point)
-                    if self.likelihood is not likelihood:
-                        break
-                    if iterate.is_final or count == most:
-                        return iterate
-            except StalledError:
-                b = self._separate(iterate)
-                if self.likelihood is likelihood and (most is None or count >= solver.max_iter):
+                last, _, restart = self._driver.run(iterates, self.likelihood, review)
+            except NotConvergedError as error:
+                if error.stop is None:
                     raise
-                if self.likelihood is likelihood:
-                    return iterate
-            point = self.likelihood(b, "expected")
+                last, restart = error.stop.last, self._separated(error.stop.last)
+                if not restart and (most is None or error.stop.iterations >= solver.max_iter):
+                    raise
+            if not isinstance(restart, Restart):
+                return last
+            point = self._take_up(restart)
             guide = point.information
 
-    def _reconditioned(self, point: Point) -> Array:
-        """The point's coefficients, in new columns if the weights have made the old ones poor."""
-        b, information = point.coefficients, point.information
-        if information and information.factorization.pivot < POOR_PIVOT and self.repairs_left:
-            self.repairs_left -= 1
-            likelihood, repaired = self.likelihood.reconditioned(b)
-            if likelihood(repaired).is_feasible:  # rounding may have crossed a boundary
-                self.likelihood, b = likelihood, repaired
-        return b
-
-    def _limit(self, solver: Solver, watch: Watch, iterate: Iterate, count: int) -> Array:
-        """If the fit is separated, move to the limiting problem and say where to go on from."""
-        b = iterate.point.coefficients
+    def _review(
+        self, solver: Solver, drift: DriftDetector, most: int | None, iterate: Iterate, count: int
+    ) -> Restart | bool | None:
+        """A better problem if this iterate shows one, or else whether a try has run out."""
         if isinstance(solver, GradientAscent):
-            # First-order steps prove nothing either way, so let Newton's look.
             is_due = iterate.is_final or count == BEFORE_DIAGNOSIS
-            if not (is_due and self.likelihood.family.infinite_edges):
-                return b
-            scout = Search(self.likelihood, History(), self.cone)
-            point = self.likelihood(b, "expected")
-            last = scout._climb(IRLS(), point, point.information, most=100)
-            if scout.cone is self.cone:
-                return b
-            self.likelihood, self.cone = scout.likelihood, scout.cone
-            return last.point.coefficients
-        return self._separate(iterate) if watch.has_cause(iterate) else b
+            restart = self._scouted(iterate.point.coefficients) if is_due else None
+        else:
+            restart = self._separated(iterate) if drift.has_cause(iterate) else None
+        return restart or (self._reconditioned(iterate.point) if most is None else count == most)
 
-    def _separate(self, iterate: Iterate) -> Array:
-        """Move to the limiting problem if there is one. Gives the coefficients to go on from."""
+    def _take_up(self, restart: Restart) -> Point:
+        self.likelihood, self.cone, b = restart
+        return self.likelihood(b, "expected")
+
+    def _reconditioned(self, point: Point) -> Restart | None:
+        """The same point in new columns, if the weights have made the old ones poor."""
+        information = point.information
+        if not (information and information.factorization.pivot < POOR_PIVOT and self.repairs_left):
+            return None
+        self.repairs_left -= 1
+        likelihood, b = self.likelihood.reconditioned(point.coefficients)
+        # Rounding may have crossed a boundary.
+        is_usable = likelihood is not self.likelihood and likelihood(b).is_feasible
+        return Restart(likelihood, self.cone, b) if is_usable else None
+
+    def _scouted(self, b: Array) -> Restart | None:
+        """First-order steps prove nothing about separation either way, so let Newton's look."""
         if not self.likelihood.family.infinite_edges:
-            return iterate.point.coefficients
+            return None
+        scout = Search(self.likelihood, self.solver, History(), self.cone)
+        point = self.likelihood(b, "expected")
+        b = scout._climb(IRLS(), point, point.information, most=100).point.coefficients
+        return None if scout.cone is self.cone else Restart(scout.likelihood, scout.cone, b)
+
+    def _separated(self, iterate: Iterate) -> Restart | None:
+        """The limiting problem, if there is one."""
+        if not self.likelihood.family.infinite_edges:
+            return None
         # Columns that were repaired for vanishing weights would blur the null space.
         likelihood, b, step = self.likelihood, iterate.point.coefficients, iterate.step
         if likelihood.design is not self._first:
             b, step = (self._first.from_plain(likelihood.design.to_plain(v)) for v in (b, step))
         separation = find_separation(likelihood.replace(design=self._first), b, step)
-        if separation is None:
-            return iterate.point.coefficients
-        self.likelihood, self.cone = separation
-        return b
+        return None if separation is None else Restart(*separation, b)
 
     def _follow_barrier(self, b: Array, unit: float) -> tuple[Array, bool]:
         totals, distances = self.likelihood.data.totals, [np.inf]
@@ -192,7 +197,7 @@ class Search:
             point = self.likelihood(b, "expected")
             last = self._climb(Newton(tol=1e-4 * strength), point, point.information, most=100)
             if not last.is_final and last.decrement > max(strength * totals.rows, 1e-8) * unit:
-                raise StalledError(
+                raise self._driver.failure(
                     "it cannot settle on the edge of the parameter space. Choose a link that keeps "
                     "the mean in range."
                 )
@@ -204,9 +209,8 @@ class Search:
         return b, distances[-1] < distances[-2] / 2  # only the barrier holds a row off the edge
 
     def _conclude(self, b: Array, point: Point) -> Estimate:
-        likelihood, self.repairs_left = self.likelihood, 1
-        repaired = self._reconditioned(point)
-        if self.likelihood is not likelihood:
-            b, point = repaired, self.likelihood(repaired, "expected")
+        self.repairs_left = 1
+        if restart := self._reconditioned(point):
+            b, point = restart.coefficients, self._take_up(restart)
         self.history.conclude(self.likelihood, b, point.value)
         return Estimate(self.likelihood, b, point, self.history, cone=self.cone)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -12,11 +11,14 @@ from scipy import sparse
 from glmfit.chunks import Source
 from glmfit.design import Design, Information, Rows
 from glmfit.design.stacked import StackedDesign
-from glmfit.errors import DataError, FormulaError, ModelError
+from glmfit.errors import FormulaError, ModelError
 from glmfit.families.linked import RowTerms
 from glmfit.families.multiclass import Multiclass, Ordinal
+from glmfit.fitting.cost import information_cost
+from glmfit.fitting.initial import ClassGuesses, Guesses
 from glmfit.fitting.likelihood import Likelihood
-from glmfit.fitting.rank import SOUND_PIVOT, gram, regress_suspects
+from glmfit.fitting.rank import SOUND_PIVOT
+from glmfit.fitting.separation.escape import ClassEscapes, Escapes
 from glmfit.support.arrays import Array, Matrix
 from glmfit.support.caching import cached_property
 
@@ -47,7 +49,6 @@ def _stacked(columns: Design, family: Any, symmetric: bool) -> Any:
 class MulticlassLikelihood(Likelihood):
     design: Any
     symmetric: bool = False
-    rows_tell_their_means = False
 
     @property
     def columns(self) -> Design:
@@ -79,9 +80,6 @@ class MulticlassLikelihood(Likelihood):
     def fitted_eta(self, rows: Rows, coefficients: Array) -> Array:
         return self.family.at_limit(rows.t, self.eta(rows, coefficients), self._escaped(rows))
 
-    def moves(self, rows: Rows, eta: Array, change: Array) -> tuple[Array, Array]:
-        return -self.margins(rows, change), abs(self.margins(rows, eta))
-
     def outer(self, score: Array, divisor: Any) -> Any:
         return lambda a, b: score[a] * score[b] / divisor
 
@@ -89,19 +87,13 @@ class MulticlassLikelihood(Likelihood):
         joined = sparse.hstack(sums) if sparse.issparse(sums[0]) else np.hstack(sums)
         return joined @ self.design.mixing
 
-    def start(self) -> Array:
-        classes = self.family.classes
-        totals = self.data.total(lambda rows: np.bincount(rows.t, rows.weights, len(classes)))
-        if not totals.all():
-            raise DataError(f"The class {classes[totals.argmin()]!r} has no weight. Drop its rows.")
-        ids, size = self.design.ids, self.design.layout.size
-        b = np.zeros(len(ids))
-        if self.design.layout.intercept is not None:
-            offset = self.family.offset_sign * self.data.totals.offset / self.data.totals.weight
-            b[(ids % size == 0) & (ids >= size)] = (
-                self.family.intercepts(totals / totals.sum()) - offset
-            )
-        return b
+    @property
+    def guesses(self) -> Guesses:
+        return ClassGuesses(self)
+
+    @property
+    def escapes(self) -> Escapes:
+        return ClassEscapes(self)
 
     def is_sound(self, information: Information) -> bool:
         return information.factorization.pivot > SOUND_PIVOT and self.columns.least_spread > 1e-5
@@ -111,42 +103,5 @@ class MulticlassLikelihood(Likelihood):
 
     @cached_property
     def information_cost(self) -> float:
-        single = Likelihood(self.data, self.columns, self.family).information_cost
+        single = information_cost(self.columns, self.data)
         return 1 + (single - 1) * len(self.family.pairs) / self.family.predictors
-
-    def can_escape(self, rows: Rows) -> Array:
-        plus, minus = self.family.forms(rows.t)
-        return (plus != minus) & (rows.weights > 0)
-
-    def margins(self, rows: Rows, eta: Array) -> Array:
-        padded, (plus, minus) = np.pad(eta, [(0, 1), (0, 0)]), self.family.forms(rows.t)
-        return np.take_along_axis(padded, plus, 0) - np.take_along_axis(padded, minus, 0)
-
-    def shortfall(self, rows: Rows, eta: Array) -> Array:
-        return self.family.shortfall(rows.t, eta)
-
-    def null_space(self, escaping: Callable[[Rows], Array]) -> Matrix:
-        def weights(rows: Rows) -> Any:
-            (plus, minus), anchored = self.family.forms(rows.t), rows.repeats * ~escaping(rows)
-            return lambda a, b: (anchored * _sign(plus, minus, a) * _sign(plus, minus, b)).sum(
-                axis=0
-            )
-
-        information = gram(self.design, self.data, weights)
-        squares = information.diag()
-        empty = squares <= 1e-22 * squares.max(initial=0.0)
-        residuals = regress_suspects(information.without(empty), 1e-11)[1]
-        units = sparse.eye_array(len(empty), format="csc")[:, empty]
-        return sparse.hstack([units, sparse.csc_array(residuals)], format="csc")
-
-    def constraints(self, rows: Rows, escaping: Array) -> Matrix:
-        plus, minus = (index[escaping] for index in self.family.forms(rows.t))
-        x = self.columns.sparse(rows.select(escaping.nonzero()[1]))
-        parts = [
-            sparse.diags_array(_sign(plus, minus, a)) @ x for a in range(self.family.predictors)
-        ]
-        return self.from_predictors(parts)
-
-
-def _sign(plus: Array, minus: Array, predictor: int) -> Array:
-    return 1.0 * (plus == predictor) - (minus == predictor)

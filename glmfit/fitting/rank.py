@@ -23,6 +23,7 @@ NEGLIGIBLE = 1e-8  # an entry of a dependency, relative to the largest
 MOST_ROUNDS = 8
 
 Weights = Callable[[Rows], Array]
+PairWeights = Callable[[int, int], Array]  # for each pair of linear predictors
 Predictor = Callable[[Rows], Array]  # X b in each row, without the offset
 
 
@@ -39,12 +40,16 @@ def is_sound(design: Design, information: Information) -> bool:
     return bool((residuals > ALIASED * design.model_norms(information)).all())
 
 
-def gram(design: Any, data: Source, weights: Weights) -> Information:
+def gram(design: Any, data: Source, weights: Callable[[Rows], Array | PairWeights]) -> Information:
     sums = data.total(lambda rows: design.block(rows).gram(weights(rows)), design.layout.table)
     return design.information(sums)
 
 
-def least_squares(design: Design, data: Source, target: Predictor, weights: Weights) -> Array:
+def least_squares(
+    design: Design, data: Source, target: Predictor, weights: Weights = lambda rows: rows.repeats
+) -> Array:
+    """The coefficients whose X b comes closest to a target."""
+
     def sums(rows: Rows) -> tuple[Array, Array]:
         block, w = design.block(rows), weights(rows)
         return block.gram(w), block.transposed(w * target(rows))

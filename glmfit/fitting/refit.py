@@ -7,26 +7,30 @@ from typing import Any
 import numpy as np
 
 from glmfit.errors import ConvergenceError
+from glmfit.fitting.driver import Driver, NotConvergedError
 from glmfit.fitting.estimate import Estimate, History
 from glmfit.fitting.likelihood import Likelihood
 from glmfit.fitting.maximize import Search, independent
-from glmfit.solvers import Iterate, Newton, Objective, Point, StalledError
+from glmfit.solvers import Iterate, Newton, Objective, Point
 from glmfit.support.arrays import Array
 
 # A value is then within half this of its supremum, even if separation keeps that out of reach.
 SMALL_DECREMENT = 1e-10
 
 
-def summit(objective: Objective, point: Point, guide: Any, dispersion: float) -> Iterate:
+def approach_supremum(objective: Objective, point: Point, guide: Any, dispersion: float) -> Iterate:
+    """Climb until the value has settled, whether or not the coefficients have."""
+    iterates = Newton(tol=1e-30, max_iter=500).iterate(objective, point, guide)
     try:
-        for iterate in Newton(tol=1e-30, max_iter=500).iterate(objective, point, guide):
-            if iterate.decrement <= SMALL_DECREMENT * dispersion:
-                break
-    except StalledError:
+        return (
+            Driver()
+            .run(iterates, until=lambda at, _: at.decrement <= SMALL_DECREMENT * dispersion)
+            .last
+        )
+    except NotConvergedError:
         raise ConvergenceError(
             "A refit of the model did not converge. Use Wald tests and intervals instead."
         ) from None
-    return iterate
 
 
 def submodel(estimate: Estimate, kept: Array, dispersion: float) -> tuple[Likelihood, Array]:
@@ -39,9 +43,9 @@ def submodel(estimate: Estimate, kept: Array, dispersion: float) -> tuple[Likeli
     else:
         guide = point.information
     if likelihood.family.is_bounded:
-        found = Search(likelihood, History()).run(Newton(), point, guide)
+        found = Search(likelihood, Newton(), History()).run(point, guide)
         return found.likelihood, found.coefficients
-    last = summit(likelihood, point, guide, dispersion)
+    last = approach_supremum(likelihood, point, guide, dispersion)
     return likelihood, last.point.coefficients + last.step
 
 

@@ -1,18 +1,17 @@
 """Where a fit begins: at a feasible point, and on large data at the fit to a sample."""
 
 from functools import partial
-from itertools import islice
-from typing import Any
 
 import numpy as np
 
 from glmfit.chunks import Memory
-from glmfit.design import Information, Rows
+from glmfit.design import Design, Information, Rows
 from glmfit.errors import DataError
+from glmfit.fitting.driver import Driver, NotConvergedError
 from glmfit.fitting.likelihood import Likelihood
 from glmfit.fitting.prior import WithPrior
-from glmfit.fitting.rank import Predictor
-from glmfit.solvers import IRLS, Point, StalledError
+from glmfit.fitting.rank import Predictor, least_squares
+from glmfit.solvers import IRLS, Point
 from glmfit.solvers.newton import CHEAP_INFORMATION
 from glmfit.support.arrays import Array
 
@@ -27,14 +26,14 @@ def begin(
 ) -> tuple[Point, Information]:
     """The first point, and the information there or a good guess at it."""
     if start is not None:
-        point = likelihood(likelihood.closest(start), "expected")
+        point = likelihood(least_squares(likelihood.design, likelihood.data, start), "expected")
         if point.is_feasible:
             return point, point.information
     elif pilot and (begun := _from_sample(likelihood)):
         return begun
     constant = likelihood.start()
-    if likelihood.rows_tell_their_means:
-        b, value_of_constant = from_responses(likelihood, constant)
+    if likelihood.guesses.responses_tell_means:
+        b, value_of_constant = likelihood.guesses.from_responses(constant)
         point = likelihood(b, "expected")
         if point.is_feasible and not point.value < value_of_constant:
             return point, point.information
@@ -50,29 +49,9 @@ def begin(
     return point, point.information
 
 
-def given(design: Any, coefficients: Array) -> Predictor:
+def given(design: Design, coefficients: Array) -> Predictor:
     z = design.spread(coefficients)
     return lambda rows: design.block(rows).times(z)
-
-
-def from_responses(likelihood: Likelihood, constant: Array) -> tuple[Array, float]:
-    """One step of IRLS from the responses themselves, and the value at the constant to beat."""
-    design, z = likelihood.design, likelihood.design.spread(constant)
-
-    def sums(rows: Rows) -> tuple[Array, Array, float]:
-        block = design.block(rows)
-        eta = likelihood.predictor(block, rows, z)
-        initial = likelihood.initial_eta(rows, eta)
-        terms = likelihood.terms(rows, initial, "expected")
-        pull = terms.score + terms.information * (initial - eta)
-        return (
-            block.gram(terms.information),
-            block.transposed(pull),
-            likelihood.terms(rows, eta, None).value,
-        )
-
-    gram, pull, value = likelihood.data.total(sums, design.layout.table)
-    return constant + design.information(gram).factorization.solve(design.collect(pull)), value
 
 
 def _pushed_inside(likelihood: Likelihood, coefficients: Array) -> Array:
@@ -90,7 +69,9 @@ def _pushed_inside(likelihood: Likelihood, coefficients: Array) -> Array:
         def weights(rows: Rows, excess: Predictor = excess) -> Array:
             return np.asarray(rows.repeats * (1e-6 + (excess(rows) != 0)))
 
-        coefficients = coefficients + likelihood.closest(excess, weights)
+        coefficients = coefficients + least_squares(
+            likelihood.design, likelihood.data, excess, weights
+        )
         if likelihood(coefficients).is_feasible:
             break
     return coefficients
@@ -98,8 +79,8 @@ def _pushed_inside(likelihood: Likelihood, coefficients: Array) -> Array:
 
 def _from_sample(likelihood: Likelihood) -> tuple[Point, Information] | None:
     data, design = likelihood.data, likelihood.design
-    if likelihood.is_canonical and likelihood.has_constant_information and data.in_memory:
-        return None  # one step is exact from anywhere
+    if likelihood.is_quadratic and data.in_memory:
+        return None
     size = max(
         data.count // PILOT_SHARE, LEAST_PILOT_ROWS, 50 * design.square_size, 20 * design.size
     )
@@ -126,29 +107,27 @@ def _from_sample(likelihood: Likelihood) -> tuple[Point, Information] | None:
     return first, guide.scaled(growth) if trusted else first.information
 
 
-def _fit_sample(likelihood: Likelihood, rows: Memory) -> tuple[Any, ...] | None:
+def _fit_sample(
+    likelihood: Likelihood, rows: Memory
+) -> tuple[Information, Array, Array, float, float] | None:
     """A quadratic that peaks at the sample's fit, found only as closely as sampling warrants."""
     sample = likelihood.replace(data=rows)
     try:
         point, guide = begin(sample, None, pilot=True)
-        if (
-            abs(point.coefficients[sample.design.is_indicator]).max(initial=0.0) > WIDEST_LEVELS
-            and not sample.family.is_bounded
-            and sample.rows_tell_their_means
-        ):
+        is_level = sample.design.is_indicator
+        is_wide = abs(point.coefficients[is_level]).max(initial=0.0) > WIDEST_LEVELS
+        if is_wide and sample.guesses.responses_tell_means and not sample.family.is_bounded:
             return None
         # A ridge keeps rare levels finite.
-        ridge = (
-            guide.diag().max() / rows.totals.rows * np.where(sample.design.is_indicator, 10, 1e-3)
-        )
+        ridge = guide.diag().max() / rows.totals.rows * np.where(is_level, 10, 1e-3)
         objective = WithPrior(sample, ridge * sample.start(), ridge)
-        iterates = IRLS().iterate(objective, objective.added_to(point), guide.plus_diagonal(ridge))
-        for iterate in islice(iterates, 12):
-            if iterate.decrement < 10 * len(ridge) * iterate.point.unit:
-                break
-    except (StalledError, DataError):
+        stop = Driver().run(
+            IRLS().iterate(objective, objective.added_to(point), guide.plus_diagonal(ridge)),
+            until=lambda at, count: count == 11 or at.decrement < 10 * len(ridge) * at.point.unit,
+        )
+    except (NotConvergedError, DataError):
         return None
-    point = objective(iterate.point.coefficients + iterate.step, "expected")
+    point = objective(stop.coefficients, "expected")
     if not point.is_feasible:
         return None
     return point.information, point.pull, ridge, point.magnitude, rows.totals.weight

@@ -3,10 +3,11 @@
 import numpy as np
 
 from glmfit.design import Design
-from glmfit.fitting.estimate import Estimate, History, NotConvergedError
+from glmfit.fitting.driver import Driver, NotConvergedError, Stop
+from glmfit.fitting.estimate import Estimate, History
 from glmfit.fitting.likelihood import Likelihood
 from glmfit.fitting.maximize import maximize
-from glmfit.solvers import IRLS, GradientAscent, StalledError
+from glmfit.solvers import IRLS, GradientAscent
 from glmfit.support.arrays import Array, to_dense
 
 SEPARATED = (
@@ -28,17 +29,15 @@ def textbook_ascent(
     point = raw(np.zeros(len(to_raw)) if start is None else selection @ start)
     if not point.is_feasible:  # zeros give no valid mean under this link
         point = raw(to_raw @ likelihood.start())
+    driver = Driver("Gradient ascent", history)
     try:
-        for count, iterate in enumerate(solver.iterate(raw, point, None)):
-            if count:
-                history.record(raw, iterate.point.coefficients, iterate.point.value)
-    except StalledError as error:
-        message = f"Gradient ascent did not converge: {SEPARATED if best.cone else error}"
-        raise NotConvergedError(message, history) from None
+        stop: Stop[None] = driver.run(solver.iterate(raw, point, None), raw)
+    except NotConvergedError as error:
+        raise (driver.failure(SEPARATED) if best.cone else error) from None
     if best.cone:
         return best.replace(history=history)
 
-    b = np.linalg.solve(to_raw, iterate.point.coefficients)
+    b = np.linalg.solve(to_raw, stop.last.point.coefficients)
     point = likelihood(b, "expected")
     dispersion = best.point.unit if likelihood.estimates_dispersion else 1.0
     short = np.sqrt(2 * max(best.point.value - point.value, 0) / dispersion)

@@ -8,7 +8,8 @@ from scipy import special
 
 from glmfit.design import Rows
 from glmfit.families import LinkedFamily, NegativeBinomial
-from glmfit.fitting.estimate import Estimate, NotConvergedError
+from glmfit.fitting.driver import NotConvergedError
+from glmfit.fitting.estimate import Estimate
 from glmfit.fitting.maximize import Search
 from glmfit.solvers import IRLS, Newton, Solver
 from glmfit.support.arrays import Array
@@ -28,8 +29,8 @@ def refitting(solver: Solver) -> Refit:
     def refit(estimate: Estimate, family: LinkedFamily) -> Estimate:
         likelihood = estimate.likelihood.replace(family=family)
         point = likelihood(estimate.coefficients, "expected")
-        found = Search(likelihood, estimate.history, estimate.cone).run(
-            solver, point, point.information
+        found = Search(likelihood, solver, estimate.history, estimate.cone).run(
+            point, point.information
         )
         return found.replace(dependencies=estimate.dependencies)
 

@@ -17,6 +17,7 @@ from glmfit.design.blocks import SMALL_CELLS
 from glmfit.errors import DataError, SeparationWarning, listing, warn
 from glmfit.fitting import Estimate, History, Likelihood, maximize
 from glmfit.fitting.multiclass import likelihood_for
+from glmfit.fitting.rank import least_squares
 from glmfit.fitting.start import given
 from glmfit.formula import Frame, Recipe, Spec, Table
 from glmfit.penalties import ElasticNet, PathSolver, PenaltyShape
@@ -111,7 +112,10 @@ class Learner:
                 estimate.coefficients,
             )
             if fitted.columns.replaced.size or not fitted.columns.layout.kept.all():
-                fitted, b = likelihood, likelihood.closest(given(fitted.design, b))
+                fitted, b = (
+                    likelihood,
+                    least_squares(likelihood.design, likelihood.data, given(fitted.design, b)),
+                )
             self._online = Online(
                 fitted, b, estimate.point if fitted is estimate.likelihood else None
             )

@@ -6,7 +6,6 @@ it moves is seen to gain. That no separated row is left is proved in turn by the
 Newton step vanishes only at a finite optimum.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,11 +15,10 @@ from glmfit.design import Rows
 from glmfit.fitting.likelihood import Likelihood, Limit
 from glmfit.fitting.rank import echelon, model_directions
 from glmfit.fitting.separation.cone import TOLERANCE, Cone, cleaned, distinct
+from glmfit.fitting.separation.escape import Nomination
 from glmfit.solvers import Iterate
 from glmfit.support.arrays import Array, Matrix
 from glmfit.support.forks import no_fork
-
-Nomination = Callable[[Rows], Array]
 
 TIGHTEST_PER_CHUNK = 2000
 MOST_ROUNDS = 20
@@ -31,7 +29,7 @@ class Separation(NamedTuple):
     cone: Cone
 
 
-class Watch:
+class DriftDetector:
     """Tells when the iterations give cause to look: the gains dwindle but the steps do not."""
 
     def __init__(self, likelihood: Likelihood) -> None:
@@ -61,15 +59,15 @@ def find_separation(likelihood: Likelihood, b: Array, step: Array) -> Separation
     step = design.spread(step)
 
     def drifting(rows: Rows) -> Array:
-        moving = likelihood.margins(rows, design.block(rows).times(step)) > 0.1
-        fitted = likelihood.shortfall(rows, likelihood.eta(rows, b)) < 1e-4
-        nominated = likelihood.can_escape(rows) & (moving | fitted)
+        moving = likelihood.escapes.margins(rows, design.block(rows).times(step)) > 0.1
+        fitted = likelihood.escapes.shortfall(rows, likelihood.eta(rows, b)) < 1e-4
+        nominated = likelihood.escapes.possible(rows) & (moving | fitted)
         return np.asarray(nominated | likelihood.escaped(rows) if likelihood.limit else nominated)
 
     nominated: Nomination = drifting
     guess, known = b, 0 if likelihood.fixed is None else likelihood.fixed.sum()
     for _ in range(MOST_ROUNDS):
-        basis = likelihood.null_space(nominated)
+        basis = likelihood.escapes.null_space(nominated)
         if basis.shape[1] <= known:
             return None
         basis, pivots = echelon(basis, np.arange(len(b)))
@@ -90,7 +88,8 @@ def find_separation(likelihood: Likelihood, b: Array, step: Array) -> Separation
 def _moved_by(likelihood: Likelihood, nominated: Nomination, direction: Array) -> Nomination:
     z = likelihood.design.spread(direction)
     return lambda rows: (
-        nominated(rows) & (likelihood.margins(rows, likelihood.design.block(rows).times(z)) > 1e-6)
+        nominated(rows)
+        & (likelihood.escapes.margins(rows, likelihood.design.block(rows).times(z)) > 1e-6)
     )
 
 
@@ -100,7 +99,7 @@ def _tightest(
     """The constraints on c that this one comes closest to breaking, and its least margin."""
 
     def collect(rows: Rows) -> list[tuple[Matrix, float]]:
-        forms = sparse.csr_array(likelihood.constraints(rows, nominated(rows)) @ basis)
+        forms = sparse.csr_array(likelihood.escapes.constraints(rows, nominated(rows)) @ basis)
         forms.data[abs(forms.data) <= TOLERANCE] = 0
         forms.eliminate_zeros()
         least = (forms @ c)[np.diff(forms.indptr) > 0].min(initial=np.inf)

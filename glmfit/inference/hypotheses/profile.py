@@ -12,7 +12,7 @@ from scipy import sparse
 from glmfit.errors import ConvergenceError, DataError, ModelError
 from glmfit.fitting import Estimate, Likelihood, NotConvergedError, maximize
 from glmfit.fitting.firth import Firth
-from glmfit.fitting.refit import summit
+from glmfit.fitting.refit import approach_supremum
 from glmfit.inference.goodness import deviance
 from glmfit.inference.hypotheses.wald import critical_value
 from glmfit.inference.model import Model
@@ -197,7 +197,9 @@ def _crossing(peak: _Peak, form: Array, rise: float, dispersion: float, is_infin
         if not point.is_feasible:
             distance = (here + distance) / 2
             continue
-        point, step, decrement, _ = summit(held, point, point.information or guide, dispersion)
+        point, step, decrement, _ = approach_supremum(
+            held, point, point.information or guide, dispersion
+        )
         b, here, guide = point.coefficients, distance, point.information or guide
         root = np.sqrt(max(peak.fall(point, step, decrement), 0))
         low, high = (here, high) if root < rise else (low, here)
