@@ -1,18 +1,22 @@
 """Firth's bias reduction: the likelihood times Jeffreys' prior, sqrt(det X'WX)."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from glmfit.design import Information, Rows
 from glmfit.errors import ModelError
-from glmfit.fitting.driver import Driver
+from glmfit.fitting.driver import Driver, NotConvergedError, Stop
 from glmfit.fitting.estimate import Estimate, History
 from glmfit.fitting.likelihood import Likelihood
 from glmfit.fitting.maximize import independent
+from glmfit.fitting.peaks import is_below, is_near
 from glmfit.fitting.rank import Predictor
-from glmfit.solvers import Point, Solver
+from glmfit.solvers import IRLS, Iterate, Point, Solver
 from glmfit.support.arrays import Array
+
+FEW_ROWS = 100  # behind some coefficient: with more, every leverage is slight
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,7 @@ class Firth:
         diagonal, root = map(design.on_cells, factorization.inverse_parts())
         z = design.spread(point.coefficients)
         # Leverages of about p / n change the curvature too little to pay for.
-        small = likelihood.support(point.information) < 100
+        small = likelihood.support(point.information) < FEW_ROWS
 
         def sums(rows: Rows) -> tuple[Array, Array | None]:
             block = design.block(rows)
@@ -76,9 +80,43 @@ def firth(
     )
     if not point.is_feasible:
         point = objective(likelihood.start())
-    iterates = solver.iterate(objective, point, point.information)
-    point = likelihood(
-        Driver("Firth's fit", history).run(iterates, likelihood).coefficients, "expected"
-    )
+
+    def climb(point: Point, history: History) -> tuple[Stop[None], History]:
+        iterates = solver.iterate(objective, point, point.information)
+        return Driver("Firth's fit", history).run(iterates, likelihood), history
+
+    stop, history = climb(point, history)
+    for rival in _rivals(objective, stop.last.point) if start is None else ():
+        with suppress(NotConvergedError):
+            other = climb(rival, History(history.on_iteration))
+            if is_below(stop.last.point, other[0].last.point.value):
+                stop, history = other
+    point = likelihood(stop.coefficients, "expected")
     history.conclude(likelihood, point.coefficients, point.value)
     return Estimate(likelihood, point.coefficients, point, history, dependencies, is_firth=True)
+
+
+def _rivals(objective: Firth, peak: Point) -> list[Point]:
+    """Points on the way to the unpenalized fit that may belong to another peak.
+
+    The prior rewards keeping a row of high leverage uncertain. That makes one peak where the row
+    holds the slope down, and another where the other rows have their way.
+    """
+    likelihood = objective.likelihood
+    if likelihood.support(peak.information) >= FEW_ROWS:
+        return []
+    path: list[Array] = []
+
+    def has_settled(iterate: Iterate, count: int) -> bool:
+        path.append(iterate.point.coefficients)
+        return count == 25 or (iterate.decrement < 0.1 and abs(iterate.step).max(initial=0) < 1)
+
+    start = likelihood(peak.coefficients, "expected")
+    with suppress(NotConvergedError):
+        Driver().run(IRLS().iterate(likelihood, start, start.information), until=has_settled)
+    points = [point for point in map(objective, path[1:]) if point.is_feasible]
+    # A climb that sets out further along the path than a dip ends beyond it, as does the last.
+    heights = [peak.value, *(point.value for point in points)]
+    rises = [point for point, before in zip(points, heights, strict=False) if point.value > before]
+    ends = {*points[-1:], *sorted(rises, key=lambda point: point.value)[-1:]}
+    return [point for point in points if point in ends and not is_near(point, peak)]

@@ -14,6 +14,7 @@ from glmfit.fitting.boundary import BEFORE_BARRIER, NEAR, STRENGTHS, TOUCHING, b
 from glmfit.fitting.driver import Driver, NotConvergedError
 from glmfit.fitting.estimate import Estimate, History
 from glmfit.fitting.likelihood import Likelihood
+from glmfit.fitting.peaks import highest_peak, may_have_several_peaks
 from glmfit.fitting.rank import Predictor, echelon, model_directions, orthogonalize
 from glmfit.fitting.separation.cone import Cone
 from glmfit.fitting.separation.detection import DriftDetector, find_separation
@@ -34,8 +35,15 @@ def maximize(
 ) -> Estimate:
     pilot = pilot and isinstance(solver, IRLS)
     likelihood, dependencies, point, guide = independent(likelihood, start, pilot)
-    search = Search(likelihood, solver, history or History())
-    return search.run(point, guide).replace(dependencies=dependencies)
+    history = history or History()
+
+    def climb(point: Point, guide: Information, history: History) -> Estimate:
+        estimate = Search(likelihood, solver, history).run(point, guide)
+        return estimate.replace(dependencies=dependencies)
+
+    if start is None and may_have_several_peaks(likelihood, guide):
+        return highest_peak(likelihood, climb, point, guide, history)
+    return climb(point, guide, history)
 
 
 def independent(

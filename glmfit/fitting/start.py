@@ -79,7 +79,7 @@ def _pushed_inside(likelihood: Likelihood, coefficients: Array) -> Array:
 
 def _from_sample(likelihood: Likelihood) -> tuple[Point, Information] | None:
     data, design = likelihood.data, likelihood.design
-    if likelihood.is_quadratic and data.in_memory:
+    if not design.size or (likelihood.is_quadratic and data.in_memory):
         return None
     size = max(
         data.count // PILOT_SHARE, LEAST_PILOT_ROWS, 50 * design.square_size, 20 * design.size

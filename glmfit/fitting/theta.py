@@ -16,8 +16,9 @@ from glmfit.support.arrays import Array
 
 MOST_TURNS = 100
 POISSON_THETA = 1e7  # times the mean: beyond it, the extra variance is lost in rounding
+AGREEMENT = 1.5  # the ratio within which estimates of the variance point to one peak
 
-
+Tally = tuple[Array, Array]
 Refit = Callable[[Estimate, LinkedFamily], Estimate]
 
 
@@ -38,20 +39,44 @@ def refitting(solver: Solver) -> Refit:
 
 
 def estimate_theta(poisson: Estimate, refit: Refit) -> Estimate:
-    """From the Poisson fit, which is returned as it is if the counts show no extra variance."""
-    estimate, counts = poisson, _tally(poisson)
-    link, totals = poisson.likelihood.family.link, poisson.likelihood.data.totals
-    excess, squares = _moments(poisson)
-    if excess <= 1e-10 * squares:
-        return poisson
-    log_theta, previous = np.log(squares / excess), np.inf
+    """From the Poisson fit, which is returned as it is if no finite θ does better.
+
+    Groups that differ in their dispersion give the likelihood several peaks, of which the Poisson
+    limit may be one. So where the rows disagree, the search also sets out from a small θ.
+    """
+    counts, (by_size, by_row, relative) = _tally(poisson), _moment_estimates(poisson)
+    totals, steps = poisson.likelihood.data.totals, poisson.history.steps
+    mean, peaks = totals.statistic / totals.weight, [(poisson, np.inf, list(steps))]
+
+    def climb(theta: float, most: float) -> None:
+        steps[:] = peaks[0][2]
+        if found := _by_turns(poisson, refit, counts, np.log(theta), np.log(most)):
+            peaks.append((*found, list(steps)))
+
+    if by_size > 1e-10:
+        climb(1 / by_size, POISSON_THETA * max(mean, 1))
+    inflation = 1 + mean * np.maximum([1 / peaks[-1][1], by_size, by_row], 0)  # of the variance
+    if inflation.max() <= AGREEMENT * inflation.min():
+        best = peaks[-1]
+    else:
+        climb(1 / np.clip(relative, 0.01, 1e4), 100 * max(counts[0].max(), 10))
+        best = max(peaks, key=lambda peak: round(_height(*peak[:2], counts), 6))
+    estimate, _, steps[:] = best
+    return estimate
+
+
+def _by_turns(
+    poisson: Estimate, refit: Refit, counts: Tally, log_theta: float, log_most: float
+) -> tuple[Estimate, float] | None:
+    """The peak that this θ leads to, and its own θ, unless that is beyond the most."""
+    estimate, previous, link = poisson, np.inf, poisson.likelihood.family.link
     for _ in range(MOST_TURNS):
-        before, log_theta = log_theta, _best_log_theta(estimate, counts, log_theta)
-        if log_theta > np.log(POISSON_THETA * max(totals.statistic / totals.weight, 1)):
-            return poisson
+        before, log_theta = log_theta, _best_log_theta(estimate, counts, log_theta, log_most)
+        if log_theta > log_most:
+            return None
         change = abs(log_theta - before)
         if estimate is not poisson and (change < 1e-9 or previous <= change < 1e-5):
-            return estimate
+            return estimate, float(np.exp(before))
         family = LinkedFamily(NegativeBinomial(float(np.exp(log_theta))), link)
         estimate, previous = refit(estimate, family), change
     raise NotConvergedError(
@@ -69,7 +94,7 @@ def _weights_and_means(estimate: Estimate, rows: Rows) -> tuple[Array, Array]:
     return (rows.weights, mean) if weight is None else (weight, np.where(weight > 0, mean, 0.0))
 
 
-def _tally(estimate: Estimate) -> tuple[Array, Array]:
+def _tally(estimate: Estimate) -> Tally:
     """The distinct counts and their weights, so that the digamma function is called on few."""
 
     def distinct(values: Array, weights: Array) -> tuple[Array, Array]:
@@ -80,15 +105,41 @@ def _tally(estimate: Estimate) -> tuple[Array, Array]:
     return distinct(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _moments(estimate: Estimate) -> tuple[float, float]:
-    def sums(rows: Rows) -> tuple[float, float]:
+def _moment_estimates(poisson: Estimate) -> Array:
+    """Of 1/θ: with large means counting most, with rows counting alike, and as MASS starts."""
+
+    def sums(rows: Rows) -> Array:
+        weight, mean = _weights_and_means(poisson, rows)
+        squares, evened = (rows.t - mean) ** 2, weight / (1 + mean) ** 2
+        excess, means = squares - rows.t, mean**2
+        relative = weight @ (squares / np.maximum(means, 1e-100))
+        return np.array(
+            [
+                [weight @ excess, evened @ excess, relative],
+                [weight @ means, evened @ means, weight.sum()],
+            ]
+        )
+
+    return np.nan_to_num(np.divide(*poisson.likelihood.data.total(sums)))
+
+
+def _height(estimate: Estimate, theta: float, counts: Tally) -> float:
+    """The log-likelihood, less the sum of log y!."""
+    values, weights = counts
+
+    def sums(rows: Rows) -> float:
         weight, mean = _weights_and_means(estimate, rows)
-        return weight @ ((rows.t - mean) ** 2 - rows.t), weight @ mean**2
+        cost = mean if np.isinf(theta) else (rows.t + theta) * np.log1p(mean / theta)
+        return float(weight @ (special.xlogy(rows.t * (weight > 0), mean) - cost))
 
-    return estimate.likelihood.data.total(sums)
+    height = estimate.likelihood.data.total(sums)
+    if np.isinf(theta):
+        return height
+    rising = special.gammaln(values + theta) - special.gammaln(theta) - values * np.log(theta)
+    return float(height + weights @ rising)
 
 
-def _best_log_theta(estimate: Estimate, counts: tuple[Array, Array], log_theta: float) -> float:
+def _best_log_theta(estimate: Estimate, counts: Tally, log_theta: float, log_most: float) -> float:
     """Newton's method at fixed means, with steps of at most 1."""
     values, weights = counts
     for _ in range(50):
@@ -108,6 +159,6 @@ def _best_log_theta(estimate: Estimate, counts: tuple[Array, Array], log_theta: 
         curvature = slope + theta * curvature
         step = np.clip(-slope / curvature, -1, 1) if curvature < 0 else np.sign(slope)
         log_theta += step
-        if abs(step) < 1e-5:
+        if abs(step) < 1e-5 or log_theta > log_most + 1:
             break
     return log_theta

@@ -1,0 +1,111 @@
+"""Likelihoods that are not concave, where a climb ends on whichever peak its start leads to."""
+
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+
+import numpy as np
+
+from glmfit.calculus import interior_points
+from glmfit.design import Information
+from glmfit.errors import BoundaryWarning, warn
+from glmfit.families import LinkedFamily
+from glmfit.fitting.driver import Driver, NotConvergedError
+from glmfit.fitting.estimate import Estimate, History
+from glmfit.fitting.likelihood import Likelihood
+from glmfit.solvers import Iterate, Point
+from glmfit.solvers.steps import rounding
+from glmfit.support.arrays import Array
+
+ONE_PEAK_SUPPORT = 1000  # rows behind every coefficient, past which no few of them can make a peak
+SCORING_STEPS = 25  # R's limit
+LOCAL_PEAK = (
+    "These estimates are only a local peak: the likelihood rises higher elsewhere, with no maximum "
+    "in reach. Choose another link."
+)
+
+Climb = Callable[[Point, Information, History], Estimate]
+
+
+def may_have_several_peaks(likelihood: Likelihood, guide: Information) -> bool:
+    if likelihood.is_canonical or _is_concave(likelihood.family):
+        return False
+    return likelihood.support(guide) < ONE_PEAK_SUPPORT
+
+
+@lru_cache(maxsize=64)
+def _is_concave(family: LinkedFamily) -> bool:
+    """Whether a row's log-likelihood curves downwards at every η, whatever its response."""
+    grid = interior_points(family.domain, np.linspace(-3.1, 3.1, 8))
+    t, eta = np.meshgrid(interior_points(family.family.mean_range, np.linspace(-9, 9, 7)), grid)
+    observed, expected = (
+        family.terms(t.ravel(), eta.ravel(), None, kind).information
+        for kind in ("observed", "expected")
+    )
+    return not (observed < -1e-6 * expected).any()
+
+
+def highest_peak(
+    likelihood: Likelihood, climb: Climb, point: Point, guide: Information, history: History
+) -> Estimate:
+    """Climb from the point, and from wherever plain Fisher scoring leads if that is elsewhere."""
+    peaks: list[Estimate] = []
+    failures: list[NotConvergedError] = []
+
+    def attempt(point: Point, guide: Information, history: History) -> None:
+        try:
+            peaks.append(climb(point, guide, history))
+        except NotConvergedError as error:
+            failures.append(error)
+
+    attempt(point, guide, history)
+    constant = likelihood.start()
+    for b in (likelihood.guesses.from_responses(constant)[0], constant):
+        if rival := _elsewhere(likelihood, b, peaks):
+            attempt(rival, rival.information, History(history.on_iteration))
+    if not peaks:
+        raise failures[0]
+    top = max(peak.point.value for peak in peaks)
+    best = next(peak for peak in peaks if not is_below(peak.point, top))
+    if any(
+        is_below(best.point, step[2]) for error in failures for step in error.history.steps[-1:]
+    ):
+        warn(LOCAL_PEAK, BoundaryWarning)
+        return best.replace(notes=(LOCAL_PEAK,))
+    return best
+
+
+def is_below(point: Point, value: float) -> bool:
+    """By more than two climbs of one peak would differ."""
+    return point.value < value - 1e-7 * point.unit - rounding(point)
+
+
+def is_near(point: Point, peak: Point) -> bool:
+    """Whether the point is within half a standard error of the peak, and no higher."""
+    gap = point.coefficients - peak.coefficients
+    return gap @ (peak.information @ gap) < peak.unit / 4 and not is_below(peak, point.value)
+
+
+def _elsewhere(likelihood: Likelihood, b: Array, peaks: list[Estimate]) -> Point | None:
+    """The highest point that scoring meets on its way from b, unless it heads for a known peak."""
+    known = [peak.point for peak in peaks if peak.likelihood.design is likelihood.design]
+    path: list[Point] = []
+
+    def has_arrived(iterate: Iterate, _: int) -> bool:
+        path.append(iterate.point)
+        return any(is_near(iterate.point, peak) for peak in known)
+
+    start = likelihood(b, "expected")
+    if not start.is_feasible or Driver().run(_scoring(likelihood, start), until=has_arrived).cause:
+        return None
+    return max(path, key=lambda point: point.value)
+
+
+def _scoring(likelihood: Likelihood, point: Point) -> Iterator[Iterate]:
+    """Fisher scoring as R's glm does it. With no line search, it can leap a valley or a pole."""
+    for count in range(SCORING_STEPS + 1):
+        step = point.information.factorization.solve(point.score)
+        decrement = float(point.score @ step)
+        is_final = count == SCORING_STEPS or not decrement > 1e-6 * point.unit
+        yield Iterate(point, step, decrement, is_final)
+        trials = (likelihood(point.coefficients + step / 2**k, "expected") for k in range(25))
+        point = next((trial for trial in trials if trial.is_feasible), point)
