@@ -8,6 +8,7 @@ from glmfit.api.fit import Fit
 from glmfit.errors import LoadError
 from glmfit.inference.goodness import Goodness
 from glmfit.penalties import CrossValidation
+from glmfit.support.forks import no_fork
 
 
 def load(path: str | os.PathLike[str], own: Mapping[str, Any] | None = None, **named: Any) -> Fit:
@@ -24,8 +25,8 @@ def load(path: str | os.PathLike[str], own: Mapping[str, Any] | None = None, **n
     Raises:
         LoadError: The file is damaged, is newer than this release, or needs something in `own`.
     """
-    from glmfit.storage import file, reading  # they import msgspec
-
+    with no_fork:
+        from glmfit.storage import file, reading  # they import msgspec
     path = os.fspath(path)
     try:
         model, measures, validation = reading.restored(file.read(path), {**(own or {}), **named})

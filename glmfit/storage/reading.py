@@ -3,6 +3,7 @@ among the formula's built-in functions and what the caller hands over.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -39,6 +40,8 @@ def restored(
     family = _family(saved.family, saved.response, own)
     require(family.family.response_kind == spec.response.kind, "its family has another response")
     require(family.coefficient_names(spec.names) == saved.names, "its formula gives other names")
+    if saved.dependencies:
+        require(saved.dependencies.holds_directions(len(spec.names)), "a dependency is amiss")
     model = Model(
         spec=spec,
         family=family,
@@ -78,8 +81,11 @@ def _spec(saved: schema.SavedModel, own: Own) -> Spec:
 
 def _variable(saved: schema.Variable, own: Own) -> Variable:
     if saved.is_column:
-        return Variable(Expression.column(*saved.columns))
-    expression = Expression.read(saved.text, saved.columns)  # checks the syntax and methods
+        return Variable(replace(Expression.column(*saved.columns), text=saved.text))
+    # Reading checks the syntax and methods.
+    expression = replace(
+        Expression.read(saved.source or saved.text, saved.columns), text=saved.text
+    )
     require(expression.columns, f"{saved.text} uses no column")
     if not saved.is_rowwise:  # it is never computed again
         return Variable(expression, is_rowwise=False)

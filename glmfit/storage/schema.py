@@ -64,6 +64,7 @@ class Variable(Record):
     text: str
     columns: Annotated[list[str], Meta(min_length=1)]
     is_column: bool
+    source: str | None = None  # what is parsed, where that is not the text
     is_rowwise: bool = True
     learned: list[Plain] = []
     constants: dict[str, Constant] = {}
@@ -124,7 +125,7 @@ class Sparse(Record):
             require(max(indices, default=-1) < size, "an entry lies outside the matrix")
 
     def holds_directions(self, size: int) -> bool:
-        return self.shape[0] == size and 0 < self.shape[1] <= max(size, len(self.values))
+        return self.shape[0] == size and self.shape[1] <= max(size, len(self.values))
 
 
 class Covariance(Record):
@@ -218,5 +219,5 @@ class SavedModel(Record):
         require(self.roles.keys() <= ROLES, "a role is unknown")
         if self.covariance:
             require(len(self.covariance.diagonal) == size, "the covariance has the wrong size")
-        for matrix in (self.dependencies, self.separation and self.separation.basis):
-            require(not matrix or matrix.holds_directions(size), "a matrix has the wrong shape")
+        if self.separation:
+            require(self.separation.basis.holds_directions(size), "the cone has the wrong size")

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from glmfit.calculus import interior_points
+from glmfit.chunks import Source
 from glmfit.errors import ModelError
 from glmfit.families import FAMILIES, LINKS, NegativeBinomial, Tweedie
 from glmfit.fitting.separation.cone import Cone
@@ -17,14 +18,20 @@ from glmfit.formula.transforms.variable import Variable
 from glmfit.inference.covariance.matrix import Covariance
 from glmfit.inference.model import Model
 from glmfit.storage import schema
+from glmfit.storage.disclosure import without_rows
 from glmfit.support.arrays import Matrix
 
 SHORT = 100  # so many values are a summary, however few the rows
 
 
 def described(
-    model: Model, measures: Mapping[str, float], validation: pd.DataFrame | None
+    model: Model,
+    measures: Mapping[str, float],
+    validation: pd.DataFrame | None,
+    source: Source | None = None,
 ) -> schema.SavedModel:
+    """`source` has the training rows, unless the model was loaded."""
+    model = without_rows(model, source)
     spec, recipe, most = model.spec, model.spec.recipe, max(SHORT, model.nobs // 2)
     statistics = {name: getattr(model, name) for name in schema.Statistics.__struct_fields__}
     return schema.SavedModel(
@@ -46,7 +53,7 @@ def described(
         aliased=np.flatnonzero(model.is_aliased).tolist(),
         covariance=_covariance(model.covariance) if model.covariance else None,
         dependencies=None if model.dependencies is None else _sparse(model.dependencies),
-        separation=_separation(model.cone.without_redundancy()) if model.cone else None,
+        separation=_separation(model.cone) if model.cone else None,
         statistics=schema.Statistics(**statistics),
         measures=schema.Measures(**measures),
         notes=model.notes,
@@ -81,6 +88,8 @@ def _variable(variable: Variable, most: int) -> dict[str, schema.Plain]:
     expression = variable.expression
     fields: dict[str, schema.Plain] = {"text": variable.name, "columns": expression.columns}
     fields |= {"is_column": expression.is_column, "is_rowwise": variable.is_rowwise}
+    if not expression.is_column and expression.source != expression.text:
+        fields["source"] = expression.source
     if not variable.is_rowwise:
         return fields
     if any(_size(learned) > most for learned in variable.learned):

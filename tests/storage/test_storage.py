@@ -1,4 +1,5 @@
 import json
+import os
 import pickle
 import warnings
 from pathlib import Path
@@ -97,7 +98,10 @@ def test_a_loaded_or_unpickled_model_is_the_same_bit_for_bit(name, tmp_path):
     fit.save(tmp_path / "model.json")
     loaded, unpickled = glmfit.load(tmp_path / "model.json", OWN), pickle.loads(pickle.dumps(fit))
     for copy in (loaded, unpickled):
-        assert outputs(copy, new).equals(outputs(fit, new))
+        got = outputs(copy, new)
+        known = got.iloc[:, 0].notna() | (name != "split")  # a file keeps only a box round a cone
+        assert known.mean() > 0.95
+        assert got[known].equals(outputs(fit, new)[known])
         assert copy.tidy().equals(fit.tidy())
         assert str(copy.summary()) == str(fit.summary())
     assert unpickled.fittedvalues.equals(fit.fittedvalues)
@@ -113,6 +117,33 @@ def test_version_1_files_still_open(name):
         loaded.glance().drop(columns="n_iter"), fit.glance().drop(columns="n_iter"), 1e-6, 1e-9
     )
     assert loaded.params.index.equals(fit.params.index)
+
+
+@pytest.mark.parametrize("family", ["multinomial", "ordinal"])
+def test_several_classes_with_an_aliased_column(tmp_path, family):
+    with pytest.warns(glmfit.AliasingWarning):
+        fit = glmfit.glm("grade ~ x + z + I(2 * x + z)", rows(200), family)
+    fit.save(tmp_path / "model.json")
+    assert glmfit.load(tmp_path / "model.json").predict(rows(9)).equals(fit.predict(rows(9)))
+
+
+def test_version_1_texts_keep_their_meaning_when_saved_again(tmp_path):
+    document = json.loads((VERSION_1 / "theta.json").read_text())
+    model, text = document["model"], "I(3 * k %% 2)"  # then (3 * k) %% 2
+    model["variables"][0] |= {"text": text, "columns": ["k"], "is_column": False}
+    model["names"][1] = text
+    (tmp_path / "model.json").write_text(json.dumps({**document, "sha256": checksum(model)}))
+    for _ in range(2):
+        loaded = glmfit.load(tmp_path / "model.json")
+        assert_close(loaded.predict({"k": [1]}, "link"), [sum(model["coefficients"])])
+        assert loaded.params.index[1] == text
+        loaded.save(tmp_path / "model.json")
+
+
+def test_a_quoted_column_keeps_its_name(tmp_path):
+    fit = glmfit.glm('value ~ Q("odd name")', rows(50))
+    fit.save(tmp_path / "model.json")
+    assert glmfit.load(tmp_path / "model.json").params.equals(fit.params)
 
 
 @pytest.mark.parametrize("formula", ["y ~ x + z + g", "split ~ x + z"])
@@ -194,3 +225,27 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(OSError, match=r"model\.json"):
         fitted("theta").save(tmp_path / "model.json")
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+@pytest.mark.parametrize("name", ["pipe", "link"])
+def test_a_named_pipe_is_written_into(tmp_path, name):
+    os.mkfifo(tmp_path / "pipe")
+    (tmp_path / "link").symlink_to("pipe")
+    with os.fdopen(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK)) as reader:
+        fitted("theta").save(tmp_path / name)
+        assert json.load(reader)["format"] == "glmfit"
+    assert (tmp_path / name).is_fifo()
+
+
+def test_links_are_followed_and_kept(tmp_path):
+    fit, link, loop = fitted("theta"), tmp_path / "link", tmp_path / "loop"
+    link.symlink_to("model.json")
+    loop.symlink_to("loop")
+    for _ in ("dangling", "existing"):
+        fit.save(link)
+        assert link.is_symlink()
+        assert glmfit.load(tmp_path / "model.json").nobs == 600
+    with pytest.raises(OSError, match="loop"):
+        fit.save(loop)
+    assert loop.is_symlink()

@@ -1,4 +1,8 @@
-"""The directions along which a separated likelihood rises forever, and what they determine."""
+"""The recession cone of a separated likelihood: the directions along which it rises forever.
+
+A linear form tends to +∞ if it is positive on the whole cone. By Farkas' lemma, that is so just
+when it is a nonnegative combination of the constraints, and so lies in the dual cone.
+"""
 
 from dataclasses import dataclass
 
@@ -10,7 +14,9 @@ from glmfit.support.caching import cached_property
 from glmfit.support.forks import no_fork
 
 TOLERANCE = 1e-8
-MOST_PRUNED = 2000
+FEW_FORMS, BATCH = 30, 2000
+TIGHT_PER_DIMENSION = 6
+SCREENING_ROUNDS, STEPS_PER_ROUND = 10, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,31 +43,19 @@ class Cone:
                 (1 / lone_entries[rows].data, (columns, np.arange(len(rows)))), shape=shape
             )
             change = sparse.eye_array(shape[0]) - placing @ (constraints - lone_entries)[rows]
-            basis, constraints = basis @ change, constraints @ change
+            basis, constraints = product(basis, change), constraints @ change
         constraints = distinct(cleaned(constraints, TOLERANCE))
         single = np.diff(constraints.indptr) == 1
         agreeing = constraints @ sparse.diags_array(_known_signs(constraints[single]))
         implied = (agreeing > 0).sum(axis=1) == np.diff(constraints.indptr)
         return cls(sparse.csr_array(basis), constraints[single | ~implied])
 
-    def without_redundancy(self) -> "Cone":
-        """With only the constraints that form the cone's faces."""
-        constraints = self.constraints
-        kept = np.diff(constraints.indptr) == 1
-        by_column = sparse.csc_array(constraints)
-        for columns in _coupled_groups(constraints):
-            rows, generators = _touching(by_column[:, columns])
-            faces: list[int] = []
-            open_ = np.arange(len(rows))
-            while open_.size:  # the tightest come first, and usually imply the rest
-                faces, open_ = faces + open_[: len(columns)].tolist(), open_[len(columns) :]
-                open_ = open_[~contains(generators[faces], generators[open_])]
-            for face in faces.copy() if len(faces) <= MOST_PRUNED else ():
-                others = [other for other in faces if other != face]
-                if others and contains(generators[others], generators[[face]])[0]:
-                    faces = others
-            kept[rows[faces]] = True
-        return Cone(self.basis, constraints[kept])
+    @cached_property
+    def _duals(self) -> list[tuple[Array, "DualCone"]]:
+        """The cone is a product, of half-lines and of one cone for each set of tied coordinates."""
+        by_column = sparse.csc_array(self.constraints)
+        several = self.constraints[np.diff(self.constraints.indptr) > 1]
+        return [(tied, DualCone(touching(by_column[:, tied])[1])) for tied in linked(several)]
 
     @cached_property
     def coefficient_signs(self) -> Array:
@@ -80,11 +74,11 @@ class Cone:
         can_rise = ((oriented > 0).sum(axis=1) > 0) | free
         can_fall = ((oriented < 0).sum(axis=1) > 0) | free
 
-        by_column = sparse.csc_array(forms), sparse.csc_array(constraints)
-        for columns in _coupled_groups(constraints):
-            (rows, asked), (_, generators) = (_touching(matrix[:, columns]) for matrix in by_column)
-            can_fall[rows] |= ~contains(generators, asked)
-            can_rise[rows] |= ~contains(generators, -asked)
+        by_column = sparse.csc_array(forms)
+        for columns, dual in self._duals:
+            rows, asked = touching(by_column[:, columns])
+            can_fall[rows] |= ~dual.contains(asked)
+            can_rise[rows] |= ~dual.contains(-asked)
         return np.where(can_rise & can_fall, np.nan, 1.0 * can_rise - can_fall)
 
 
@@ -100,6 +94,12 @@ def cleaned(values: Matrix, tolerance: float) -> Matrix:
     return values
 
 
+def product(left: Matrix, right: Matrix) -> Matrix:
+    """Of sparse matrices, with exact zeros where the terms cancel."""
+    entries = left @ right
+    return entries.multiply(abs(entries) > 1e-11 * (abs(left) @ abs(right)))
+
+
 def distinct(rows: Matrix) -> Matrix:
     """The different nonzero rows, told apart by a random projection."""
     keys = (rows @ np.random.default_rng(0).uniform(1, 2, rows.shape[1])).round(12)
@@ -108,15 +108,14 @@ def distinct(rows: Matrix) -> Matrix:
     return rows[np.sort(first)]
 
 
-def _coupled_groups(constraints: Matrix) -> list[Array]:
-    """The sets of coordinates that constraints tie together."""
-    several = abs(constraints[np.diff(constraints.indptr) > 1])
-    if not several.nnz:
+def linked(links: Matrix) -> list[Array]:
+    """The sets of columns that the rows of a sparse matrix tie together."""
+    if not links.nnz:
         return []
     with no_fork:
         from scipy.sparse.csgraph import connected_components
-    _, group = connected_components(several.T @ several)
-    return [np.flatnonzero(group == label) for label in np.unique(group[several.indices])]
+    _, group = connected_components(abs(links.T) @ abs(links))
+    return [np.flatnonzero(group == label) for label in np.unique(group[links.indices])]
 
 
 def _known_signs(singles: Matrix) -> Array:
@@ -125,33 +124,114 @@ def _known_signs(singles: Matrix) -> Array:
     return signs
 
 
-def _touching(columns: Matrix) -> tuple[Array, Array]:
+def touching(columns: Matrix) -> tuple[Array, Array]:
+    """The rows that have an entry in these sparse columns, and those rows, dense."""
     rows = np.unique(columns.indices)
     return rows, sparse.csr_array(columns)[rows].toarray()
 
 
-def contains(generators: Array, vectors: Array) -> Array:
-    """Which vectors are nonnegative combinations of the generators; both are given as rows.
+class DualCone:
+    """The nonnegative combinations of the rows of `generators`.
 
-    Each one solved settles many: a success by the generators it used, a failure by its residual,
-    which is a direction that separates it from the cone.
+    Each answer has one of Farkas' two certificates: the combination, or a direction on which
+    every generator is nonnegative and the form is negative.
     """
+
+    def __init__(self, generators: Array) -> None:
+        self.generators = generators
+
+    @cached_property
+    def centre(self) -> Array:
+        """The direction of greatest margin, by Lawson and Hanson's least distance programming."""
+        count, size = self.generators.shape
+        amounts, _ = nnls(np.column_stack([self.generators, np.ones(count)]), np.eye(size + 1)[-1])
+        centre = amounts @ self.generators
+        return centre / (np.linalg.norm(centre) or 1.0)
+
+    @cached_property
+    def margins(self) -> Array:
+        return self.generators @ self.centre
+
+    @cached_property
+    def by_tightness(self) -> Array:
+        """Scaled to a margin of 1, a generator of high leverage is likely to be a face."""
+        if not self.margins.min() > 0:
+            return np.arange(len(self.generators))
+        scaled = self.generators / self.margins[:, None]
+        return np.argsort(-(np.linalg.qr(scaled).Q ** 2).sum(axis=1), kind="stable")
+
+    @property
+    def _tight(self) -> Array:
+        return self.by_tightness[: TIGHT_PER_DIMENSION * self.generators.shape[1]]
+
+    def contains(self, forms: Array) -> Array:
+        forms = forms / np.linalg.norm(forms, axis=1, keepdims=True)
+        inside, open_ = np.zeros(len(forms), dtype=bool), np.arange(len(forms))
+        if len(forms) > FEW_FORMS and self.margins.min() > 0:
+            batches = np.array_split(forms, -(-len(forms) // BATCH))
+            found = np.concatenate([self._screened(batch) for batch in batches])
+            inside, open_ = found > 0, np.flatnonzero(found == 0)
+        while open_.size:  # a certificate for one form often settles others
+            first, open_ = open_[0], open_[1:]
+            used, residual = self._projected(forms[first])
+            rest, distance = forms[open_], np.linalg.norm(residual)
+            if distance < TOLERANCE:
+                amounts = np.maximum(rest @ np.linalg.pinv(used), 0)
+                settled = (abs(amounts @ used - rest) < TOLERANCE).all(axis=1)
+                inside[first] = inside[open_[settled]] = True
+            else:
+                settled = rest @ residual > TOLERANCE * distance
+            open_ = open_[~settled]
+        return inside
+
+    def _projected(self, form: Array) -> tuple[Array, Array]:
+        """The generators of the nearest point, and the residual. The working set only grows."""
+        working = self._tight
+        while True:
+            generators = self.generators[working]
+            amounts, distance = nnls(generators, form)
+            residual = form - amounts @ generators
+            wanted = np.setdiff1d(np.flatnonzero(self.generators @ residual > 0), working)
+            if distance < TOLERANCE or not wanted.size:
+                return generators[amounts > 0], residual
+            working = np.concatenate([working, wanted])
+
+    def _screened(self, forms: Array) -> Array:
+        """1 for a form inside, -1 for one outside, and 0 where no certificate turned up.
+
+        Douglas-Rachford splitting, for all forms at once, between the amounts of the tight
+        generators that add up to the form and the amounts that are nonnegative.
+        """
+        tight = self.generators[self._tight] / self.margins[self._tight, None]
+        inverse = np.linalg.pinv(tight)
+        found = np.where(forms @ self.centre < -TOLERANCE, -1, 0)
+        open_ = np.flatnonzero(found == 0)
+        z = forms[open_] @ inverse
+        for _ in range(SCREENING_ROUNDS):
+            asked = forms[open_]
+            for _ in range(STEPS_PER_ROUND):
+                positive = np.maximum(z, 0)
+                z = positive + (asked - abs(z) @ tight) @ inverse
+            amounts = np.maximum(z, 0)
+            directions = (amounts @ tight - asked) @ (inverse @ inverse.T)
+            amounts = np.maximum(amounts - directions @ tight.T, 0)
+            is_inside = abs(amounts @ tight - asked).max(axis=1) < TOLERANCE / 100
+            found[open_[is_inside]] = 1
+            open_, z, asked, directions = (x[~is_inside] for x in (open_, z, asked, directions))
+            # Enough of the centre makes any direction one of recession.
+            shortfall = (directions @ self.generators.T / self.margins).min(axis=1)
+            directions -= np.outer(np.minimum(shortfall, 0), self.centre)
+            slopes = (asked * directions).sum(axis=1)
+            is_outside = slopes < -TOLERANCE * np.linalg.norm(directions, axis=1)
+            found[open_[is_outside]] = -1
+            open_, z = open_[~is_outside], z[~is_outside]
+            if not open_.size:
+                break
+        return found
+
+
+def nnls(rows: Array, target: Array) -> tuple[Array, float]:
+    """The nonnegative amounts of the rows that come nearest the target, and the distance left."""
     with no_fork:
-        from scipy.optimize import nnls
-    vectors = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-    inside, open_ = np.zeros(len(vectors), dtype=bool), np.arange(len(vectors))
-    while open_.size:
-        first, open_ = open_[0], open_[1:]
-        amounts, distance = nnls(generators.T, vectors[first], maxiter=50 * len(generators) + 100)
-        rest = vectors[open_]
-        if distance < TOLERANCE:
-            used = generators[amounts > 0]
-            amounts = rest @ np.linalg.pinv(used)
-            settled = (amounts >= 0).all(axis=1) & (abs(amounts @ used - rest) < TOLERANCE).all(
-                axis=1
-            )
-            inside[first] = inside[open_[settled]] = True
-        else:
-            settled = rest @ (vectors[first] - amounts @ generators) > TOLERANCE * distance
-        open_ = open_[~settled]
-    return inside
+        from scipy import optimize
+    return optimize.nnls(rows.T, target, maxiter=50 * len(rows) + 100)
