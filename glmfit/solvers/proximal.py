@@ -22,7 +22,8 @@ MOST_ITERATIONS = 300
 SLOW_PROGRESS = 0.1  # a decrement over the last, above which the information is computed again
 CRAWLING = 0.5  # the same ratio, above which fresh information has not helped
 CHEAP_TO_FACTOR = 150  # coefficients
-MOST_SOLVES = 40  # for one step
+MOST_ROUNDS = 12  # of descent and a solve, before the active-set method takes over
+MOST_PIVOTS = 500  # of that method, for one step
 
 
 class WarmStart(NamedTuple):
@@ -58,9 +59,10 @@ class Proximal:
             if warm_start:
                 start, pushed = warm_start.coefficients, self.guide @ (warm_start.coefficients - b)
                 score = score + warm_start.repeats * self.drift - pushed
-            peak, left = penalized_peak(self.guide, score, start, l1, l2, goal, crawls)
+            guide = _damped(self.guide) if self.is_stiff else self.guide
+            peak, left = penalized_peak(guide, score, start, l1, l2, goal, crawls)
             step, pushed = peak - b, pushed + (score - left)
-            decrement = float(step @ pushed + l2 @ step**2)
+            decrement = abs(float(step @ pushed + l2 @ step**2))  # negative only by rounding
             least, stale = min(least, decrement), 0 if decrement < 0.9 * least else stale + 1
             settled = decrement <= goal or (decrement <= rounding(point) and stale > 3)
             if settled and not warm_start:
@@ -127,17 +129,44 @@ def penalized_peak(
     accuracy = max(goal / 30, 1e-3 * gain)
     solved = np.zeros(0, bool)  # which coefficients were not zero after the last solve
     is_blocked = False
-    for _ in range(MOST_SOLVES):
+    for _ in range(MOST_ROUNDS):
         if not is_blocked:
             active = int(np.count_nonzero(b[: len(square)]))
             if gain > accuracy:
                 gain = sweep(accuracy, 5 + active // 8)
             needs_solve = crawls or active <= CHEAP_TO_FACTOR
             if gain <= accuracy and (not needs_solve or np.array_equal(solved, b != 0)):
-                break
+                return b, score
         is_blocked = not _solve_active(information, score, b, l1, l2)
         gain, solved = np.inf, b != 0
+    _pivot(information, score, b, l1, l2, goal / 30)
     return b, score
+
+
+def _pivot(
+    information: Information, score: Array, b: Array, l1: Array, l2: Array, accuracy: float
+) -> None:
+    """The active-set method of Osborne, Presnell and Turlach (2000), on b and its score in place.
+
+    Where the information is nearly singular, descent lets in far more coefficients than can stay.
+    This admits only the worst violators of the KKT conditions, and more while none has to leave.
+    """
+    curvature, admitted, signs = information.diag() + l2, 1, np.zeros(0)
+    for _ in range(MOST_PIVOTS):
+        if not _solve_active(information, score, b, l1, l2):
+            admitted = 1
+            continue
+        excess = np.where((b == 0) & (curvature > 0), abs(score) - l1, 0).clip(0)
+        moves = np.sign(score) * excess / np.where(excess > 0, curvature, 1)
+        gains = abs(moves) * excess
+        if gains.sum() <= accuracy or np.array_equal(signs, np.sign(b)):
+            return
+        signs = np.sign(b)
+        moves[np.argsort(-gains)[admitted:]] = 0
+        moves /= np.count_nonzero(moves)  # an average of ascents is one
+        b += moves
+        score -= information @ moves
+        admitted = min(2 * admitted, len(b))
 
 
 def _solve_active(information: Information, score: Array, b: Array, l1: Array, l2: Array) -> bool:
@@ -145,7 +174,7 @@ def _solve_active(information: Information, score: Array, b: Array, l1: Array, l
     active = b != 0
     own, signs = b[active], np.sign(b[active])
     slope = score[active] - l1[active] * signs - l2[active] * own
-    system = information.among(active).plus_diagonal(l2[active])
+    system = _damped(information.among(active).plus_diagonal(l2[active]))
     step = system.factorization.solve(slope)
     curvature = step @ (system @ step)
     if not slope @ step > 0 or not curvature > 0:
@@ -157,3 +186,8 @@ def _solve_active(information: Information, score: Array, b: Array, l1: Array, l
     b += change
     score -= information @ change
     return bool(length < room.min())
+
+
+def _damped(information: Information) -> Information:
+    """Positive definite in spite of rounding. A larger ridge would hide weak curvature."""
+    return information.plus_diagonal(4 * EPSILON * information.diag())

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import groupby, islice
+from operator import itemgetter
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from glmfit.support.arrays import Array
 
 MOST_ACTIVE = 10_000
 STAGES = 5  # of the barrier. The weakest would leave too few digits in the score to check it by.
+LAST_STAGE_ITERATIONS = 40
 
 
 class WorkingSet:
@@ -43,11 +45,16 @@ class WorkingSet:
             )
         self.proximal = Proximal(part, start)
         self._barriers: list[Barrier] = []
+        self._held_by: list[Barrier | None] = []  # for each solution whose score is yet to be asked
 
-    def scores(self, points: list[Array]) -> Array:
-        """Of all the coefficients, at points that `solve` gave."""
-        full = self._full.replace(extra_terms=self._barriers[-1]) if self._barriers else self._full
-        return full.scores(self._part, [b[self._at] for b in points])
+    def scores(self, points: list[Array]) -> list[Array]:
+        """Of all the coefficients, at the last points that `solve` gave."""
+        pairs, self._held_by = zip(self._held_by[-len(points) :], points, strict=True), []
+        scores: list[Array] = []
+        for barrier, run in groupby(pairs, key=itemgetter(0)):
+            full = self._full.replace(extra_terms=barrier) if barrier else self._full
+            scores.extend(full.scores(self._part, [b[self._at] for _, b in run]))
+        return scores
 
     def solve(
         self,
@@ -63,15 +70,17 @@ class WorkingSet:
         )
         iterates = self.proximal.iterate(l1, l2, tolerance, warm_start)
         history.steps.clear()
+        barrier = None
         try:
             if not self._part.family.is_bounded:
                 self._b = self._follow(iterates, history)
             elif not self._stays_inside(iterates, history):
-                self._follow_barrier(l1, l2, history)
+                barrier = self._follow_barriers(l1, l2, history)
         except StalledError as error:
             raise NotConvergedError(
                 f"The penalized fit did not converge: {error}", history
             ) from None
+        self._held_by.append(barrier)
         b = np.zeros(len(self.members))
         b[self._at] = self._b
         return b
@@ -93,17 +102,27 @@ class WorkingSet:
                     return True
         return False
 
-    def _follow_barrier(self, l1: Array, l2: Array, history: History) -> None:
+    def _follow_barriers(self, l1: Array, l2: Array, history: History) -> Barrier:
+        """An interior-point method. Returns the last barrier, under which b is optimal."""
         b = 0.9 * self._b + 0.1 * self._inside
         self._barriers = self._barriers or barriers(self._part, self.proximal.point.unit)[:STAGES]
         information = None
-        for barrier, strength in zip(self._barriers, STRENGTHS, strict=False):
+        for stage, barrier in enumerate(self._barriers, 1):
             held = self._part.replace(extra_terms=barrier)
             start = held(b, None if information else "concave")
             # With the stronger barrier's information, the first step lands near the new optimum.
             start.information = start.information or information
             solver = Proximal(held, start, is_stiff=True)
-            accuracy = 1e-4 if barrier is self._barriers[-1] else 0.1
-            b = self._follow(solver.iterate(l1, l2, accuracy * strength), history)
+            accuracy = 1e-4 if stage >= STAGES - 1 else 0.1
+            iterates = solver.iterate(l1, l2, accuracy * STRENGTHS[stage - 1])
+            try:
+                limit = LAST_STAGE_ITERATIONS if stage == STAGES else None
+                b = self._follow(islice(iterates, limit), history)
+            except StalledError:
+                if stage < STAGES:
+                    raise
+                # At a tiny alpha, rounding in this barrier's curvature can exceed the model's own.
+                self._barriers.pop()
             information = solver.guide
         self._b, self.proximal = b, Proximal(self._part, self._part(b, "expected"))
+        return self._barriers[-1]
