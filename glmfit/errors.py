@@ -54,6 +54,10 @@ class BoundaryWarning(UserWarning):
     """The optimum lies on the edge of the parameter space."""
 
 
+class ExtrapolationWarning(UserWarning):
+    """A spline is evaluated beyond its boundary knots."""
+
+
 def warn(message: str, category: type[Warning]) -> None:
     """Warn from the first line outside this package, which is the one that the user wrote."""
     package = str(Path(__file__).parent)

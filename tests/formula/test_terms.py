@@ -1,5 +1,6 @@
 """Formulas as R and statsmodels users type them."""
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -26,6 +27,9 @@ from tests.support import assert_close, assert_same_fit, simulated
         ("ifelse(x > 0, z, 0)", lambda d: d.z * (d.x > 0)),
         ("np.where(x > 0, 'b', 'a')", lambda d: d.x > 0),
         ("log(z, base = 2)", lambda d: np.log2(d.z)),
+        ("(x > 0)", lambda d: d.x > 0),
+        ("(z - 1).abs()", lambda d: d.z - 1),
+        ("stats::poly(z, 1, TRUE)", lambda d: d.z),
         ("np.log (z)", lambda d: np.log(d.z)),
         ("pmin(k, 10L)", lambda d: d.k.clip(upper=10)),
         ("k.clip(upper=10)", lambda d: d.k.clip(upper=10)),
@@ -188,8 +192,49 @@ def test_missing_values_can_be_modelled(data):
 
 def test_splines_extrapolate_as_in_r(d):
     new = {"x": [-2, 14]}
-    assert_close(glmfit.glm("c ~ bs(x, df=5)", d).predict(new), [31.93609108, -79.09054124])
+    cubic = glmfit.glm("c ~ bs(x, df=5)", d)
+    cubic.marginal_effects()  # whose differences cross the boundary knots, with no warning
+    with pytest.warns(glmfit.ExtrapolationWarning, match="1 and 10"):
+        assert_close(cubic.predict(new), [31.93609108, -79.09054124])
     assert_close(glmfit.glm("c ~ ns(x, df=3)", d).predict(new), [-1.35325062, 21.48594934])
+
+
+@pytest.mark.filterwarnings("ignore::glmfit.AliasingWarning")
+@pytest.mark.parametrize(
+    ("term", "from_r"),
+    [
+        ("poly(x, e, degree=2)", [3.2, 25.129498, 1.2765695, -14.672708, 30.21589, -7.7179184]),
+        ("poly(x, e, degree=2, raw=TRUE)", [17 / 15, 4 / 45, 1 / 18, 1 / 18, 2 / 3, -1]),
+        ("splines::ns(pmax(x, 5), df=3)", [40.916795, -10.54522, -73.310483, np.nan]),
+        ("ns(pmax(x, 6), df=4)", [12.776153, -21.170371, 2.6456488, np.nan, np.nan]),
+        ("bs(pmin(x, 6), df=5)", [0.798192, -0.2346689, 0.7427111, 5.535548, 8.611898, np.nan]),
+        ("interaction(y, x > 3)", [0.5, 2.5, 31 / 6, 9]),
+        ("interaction(y, x > 3, lex.order=TRUE)", [0.5, 31 / 6, 2.5, 9]),
+    ],
+)
+def test_coefficients_are_rs(d, term, from_r):
+    fit = glmfit.glm(f"c ~ {term}", d)
+    assert_close(fit.params, from_r)
+    assert_close(fit.predict(d.tail(2)), fit.fittedvalues.tail(2))
+
+
+@pytest.mark.parametrize(
+    ("term", "levels"),
+    [
+        ("addNA(h)", ["v", "w", "NA"]),
+        ("addNA(w * 5)", ["10", "15", "NA"]),
+        ("interaction(w * 5, x > 0)", ["10.False", "15.False", "5.True", "10.True", "15.True"]),
+        ("interaction(relevel(h, 'w'), sep='_')", ["u", "v"]),
+    ],
+)
+def test_made_up_levels_have_one_order_in_any_batches(data, term, levels, tmp_path):
+    data = data.assign(h=data.h.mask(data.k < 4), w=data.w.mask(data.k > 27))
+    data = data.sort_values(["w", "h"], ascending=False, na_position="first", ignore_index=True)
+    fit = glmfit.glm(f"value ~ {term}", data)
+    assert fit.params.index[1:].tolist() == [f"{term}[T.{level}]" for level in levels]
+    assert_same_fit(glmfit.glm(f"value ~ {term}", dd.from_pandas(data, npartitions=8)), fit)
+    fit.save(tmp_path / "model")
+    assert_close(glmfit.load(tmp_path / "model").predict(data), fit.predict(data))
 
 
 @pytest.mark.parametrize(
@@ -214,7 +259,22 @@ def test_splines_extrapolate_as_in_r(d):
         ("value ~ x - offset(z)", "subtracted"),
         ("value ~ as.numeric(factor(k))", "give each its score"),
         ("value ~ relevel(factor(w + 1), ref=3)", "in quotes"),
-        ("value ~ poly(x, z, degree=2)", "one column"),
+        ("value ~ poly(x, z, k, w, degree=25)", "1,000 columns"),
+        ("value ~ bs(x, knots=seq(0, 1, length.out=9999))", "1,000 knots"),
+        ("value ~ ns(x, knots=99)", "must lie between"),
+        ("value ~ factor(w, levels=c(1, 1, 2, 3))", "repeats 1"),
+        ("value ~ factor(w, levels=1:3, labels=c('a', 'b', 'a'))", "repeats 'a'"),
+        ("value ~ cut(x, 2, labels=c('a', 'a'))", "repeats 'a'"),
+        ("value ~ interaction(ifelse(x > 0, 1, 11), ifelse(x > 0, 11, 1), sep='')", "sep="),
+        ("value ~ addNA(ifelse(x > 0, 'NA', 'EU'))", "fillna"),
+        ("value ~ I(h:g)", "interaction"),
+        ("value ~ rms::rcs(x)", "only base, stats and splines"),
+        ("value ~ log(x, base=2, base=3)", "only once"),
+        ("value ~ I(h == 'u)", "quote"),
+        ("value ~ (x - 1)^2", r"I\(x\^2\)"),
+        ("value ~ 1 * x", "no variable"),
+        ("value ~ x + z + -x", "nothing on its left"),
+        ("value ~ " + "-" * 500 + "x", "operations"),
         ("value ~ mean(x)", "one value for each row"),
         ("value ~ poly(w, 3)", "distinct values"),
         ("value ~ bs(x, df=2)", "at least 3"),

@@ -1,17 +1,26 @@
 """Centring, polynomials and splines, equal to R's. Each is fixed by the training data."""
 
-from typing import Any
+from __future__ import annotations
+
+from itertools import takewhile
+from math import comb
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from glmfit.errors import ExtrapolationWarning, listing, warn
 from glmfit.formula.transforms.scope import Scope, as_count, as_vector
 from glmfit.formula.transforms.statistics import Moments, Quantiles
 from glmfit.support.arrays import Array
 from glmfit.support.forks import no_fork
-from glmfit.tables.values import Basis
+from glmfit.tables.values import COLUMN_TYPES, Basis
+
+if TYPE_CHECKING:
+    from scipy.interpolate import BSpline
 
 MOST_DEGREE = 25
 MOST_DF = 1000
+SLACK = 1e-4  # of the boundary knots' span; a marginal effect's differences step less far out
 
 
 def scale(scope: Scope, x: Any, center: Any = True, scale: Any = True, ddof: int = 1) -> Array:
@@ -37,12 +46,35 @@ def standardize(
 
 
 def poly(scope: Scope, x: Any, *rest: Any, degree: Any = 1, raw: bool = False) -> Basis:
-    if any(isinstance(other, np.ndarray) for other in rest):
-        raise TypeError("it takes one column; for a surface, write poly(x, 2) * poly(z, 2)")
-    degree, raw = rest + (degree, raw)[len(rest) :]
-    x, degree = as_vector(x), as_count(degree, "degree", MOST_DEGREE)
-    if raw:
-        return Basis.numbered([x**power for power in range(1, degree + 1)])
+    """Of several columns, the products of their polynomials up to a total degree, as R's polym."""
+    xs = [x, *takewhile(lambda other: isinstance(other, COLUMN_TYPES), rest)]
+    settings = rest[len(xs) - 1 :]
+    degree, raw = settings + (degree, raw)[len(settings) :]
+    degree = as_count(degree, "degree", MOST_DEGREE)
+    if comb(len(xs) + degree, degree) - 1 > MOST_DF:
+        raise ValueError(f"it would have more than {MOST_DF:,} columns; lower its degree")
+    products: dict[tuple[int, ...], Array | None] = {(): None}  # None is the constant 1
+    for column in map(as_vector, xs):
+        polynomials = _powers(column, degree) if raw else _orthogonal(scope, column, degree)
+        products = {
+            (*powers, k): _times(before, polynomials[k - 1]) if k else before
+            for k in range(degree + 1)
+            for powers, before in products.items()
+            if sum(powers) + k <= degree
+        }
+    named = {".".join(map(str, powers)): x for powers, x in products.items() if x is not None}
+    return Basis(list(named.values()), list(named))
+
+
+def _times(first: Array | None, second: Array) -> Array:
+    return second if first is None else first * second
+
+
+def _powers(x: Array, degree: int) -> list[Array]:
+    return [x**power for power in range(1, degree + 1)]
+
+
+def _orthogonal(scope: Scope, x: Array, degree: int) -> list[Array]:
     moments = scope.learn(Moments(degree), x)
     centres, squares = moments["centres"], moments["squares"]
     if not all(
@@ -54,7 +86,7 @@ def poly(scope: Scope, x: Any, *rest: Any, degree: Any = 1, raw: bool = False) -
         ratio = squares[k] / squares[k - 1] if k else 0.0
         before, current = current, (x - centre) * current - ratio * before
         columns.append(current / np.sqrt(squares[k + 1]))
-    return Basis.numbered(columns)
+    return columns
 
 
 def bs(
@@ -76,6 +108,13 @@ def bs(
     ends = (lower_bound, upper_bound) if boundary_knots is None else boundary_knots
     knots = _knots(scope, x, df, knots, ends, degree, degree + 1 - first)
     spline = _spline(knots, np.eye(len(knots) - degree - 1)[:, first:], degree)
+    low, high = knots[[0, -1]]
+    if (abs(x - (low + high) / 2) > (0.5 + SLACK) * (high - low)).any():
+        warn(
+            f"Some values lie beyond the boundary knots of bs(), {low:g} and {high:g}, where its "
+            "end polynomials run wild. Widen Boundary.knots=, or use ns(), which goes on straight.",
+            ExtrapolationWarning,
+        )
     return Basis.numbered(np.ascontiguousarray(spline(x).T), first)
 
 
@@ -100,10 +139,14 @@ def ns(
     return Basis.numbered(np.ascontiguousarray(columns.T))
 
 
-def _spline(knots: Array, coefficients: Array, degree: int) -> Any:
+def _spline(knots: Array, coefficients: Array, degree: int) -> BSpline:
+    """An inner knot tied with a boundary knot adds a B-spline that is 0 everywhere, as in R."""
     with no_fork:
         from scipy.interpolate import BSpline  # slow to import
-    return BSpline(knots, coefficients, degree)
+    low, high = (np.count_nonzero(knots == end) - degree - 1 for end in knots[[0, -1]])
+    return BSpline(
+        knots[low : len(knots) - high], coefficients[low : len(coefficients) - high], degree
+    )
 
 
 def _knots(
@@ -121,9 +164,10 @@ def _knots(
     )
     low, high = least if np.isinf(low) else low, greatest if np.isinf(high) else high
     inner = np.sort(np.atleast_1d(np.asarray(quantiles if inner is None else inner, float)))
-    if not low < high or (inner <= low).any() or (inner >= high).any():
-        raise ValueError(
-            f"its knots {inner.tolist()} must lie strictly between {low:g} and {high:g}; "
-            "lower df, or give knots= yourself"
-        )
+    if not low < high:
+        raise ValueError(f"its boundary knots, {low:g} and {high:g}, leave no range between them")
+    if len(inner) > MOST_DF:
+        raise ValueError(f"it has more than {MOST_DF:,} knots")
+    if not ((inner >= low) & (inner <= high)).all():
+        raise ValueError(f"its knots {listing(inner, 12)} must lie between {low:g} and {high:g}")
     return np.concatenate([[low] * (degree + 1), inner, [high] * (degree + 1)])

@@ -1,15 +1,20 @@
 """Formula functions that make factors."""
 
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from glmfit.errors import listing
 from glmfit.formula.transforms.scope import Scope, as_count, as_vector
 from glmfit.formula.transforms.statistics import Quantiles
-from glmfit.tables.values import Basis, Factor, code_type, factorize, label
+from glmfit.tables.values import Basis, Factor, Label, code_type, factorize, label, sort_key
 
 MOST_BINS = 10_000
 
@@ -23,16 +28,16 @@ def factor(x: Any, levels: Any = None, labels: Any = None, ordered: bool = False
     if made.origin in ("text", "logical"):
         made = replace(made, origin="sorted")
     if levels is not None:
-        positions = {label(level): k for k, level in enumerate(levels)}
+        positions = {level: k for k, level in enumerate(_distinct(levels, "levels"))}
         codes = made.lookup([positions.get(level, -2) for level in made.levels], -1)
         if (codes == -2).any():
             strays = [made.levels[k] for k in np.unique(made.codes[codes == -2])]
             raise ValueError(f"levels= leaves out {listing(strays)}; add them, or drop their rows")
         made = Factor(codes.astype(code_type(len(positions))), list(positions), "declared")
     if labels is not None:
-        if levels is None or len(set(labels)) != len(made.levels):
+        if levels is None or len(labels) != len(made.levels):
             raise ValueError("labels= needs levels=, and a different label for each level")
-        made = replace(made, levels=[label(text) for text in labels])
+        made = replace(made, levels=_distinct(labels, "labels"))
     return replace(made, contrast="poly") if ordered else made
 
 
@@ -48,6 +53,73 @@ def with_contrast(
 
 def relevel(x: Any, ref: Any) -> Factor:
     return replace(factor(x), reference=label(ref))
+
+
+def _distinct(values: Iterable[object], argument: str) -> list[Label]:
+    counts = Counter(map(label, [values] if isinstance(values, str) else values))
+    if repeated := [level for level, count in counts.items() if count > 1]:
+        raise ValueError(f"{argument}= repeats {listing(repeated)}; give each only once")
+    return list(counts)
+
+
+class _Ranked(str):
+    """A made-up level that sorts by its rank, and after any other kind of level.
+
+    So batches that hold different levels still agree on their order.
+    """
+
+    rank: tuple[object, ...]
+
+    @classmethod
+    def of(cls, text: str, rank: tuple[object, ...]) -> _Ranked:
+        level = cls(text)
+        level.rank = rank
+        return level
+
+    def __lt__(self, other: object) -> bool:
+        return isinstance(other, _Ranked) and self.rank < other.rank
+
+    def __gt__(self, other: object) -> bool:
+        return not isinstance(other, _Ranked) or self.rank > other.rank
+
+
+def add_na(x: Any, ifany: bool = False) -> Factor:
+    """Missing values become a last level. Like any level, it is dropped if it is unused."""
+    made = factor(x)
+    if "NA" in made.levels:
+        raise ValueError("it has a level 'NA' already; name another with x.fillna('missing')")
+    levels = [*made.levels, _Ranked.of("NA", (np.inf,))]
+    codes = made.lookup(np.arange(len(made.levels), dtype=code_type(len(levels))), len(made.levels))
+    return replace(made, codes=codes, levels=levels)
+
+
+def interaction(
+    x: Any, *others: Any, drop: bool = True, sep: str = ".", lex_order: bool = False
+) -> Factor:
+    """One level for each combination that occurs. The first factor varies fastest, as in R."""
+    parts = [factor(part) for part in (x, *others)]
+    is_known = np.logical_and.reduce([part.codes >= 0 for part in parts])
+    cells = np.zeros(np.count_nonzero(is_known), np.int64)
+    for part in parts:  # renumbered each time, so that the product never overflows
+        cells = pd.factorize(cells * len(part.levels) + part.codes[is_known])[0]
+    rows = np.zeros(cells.max(initial=-1) + 1, np.intp)  # one from each cell
+    rows[cells] = np.flatnonzero(is_known)
+
+    levels = []
+    for cell in zip(*(part.codes[rows].tolist() for part in parts), strict=True):
+        text = sep.join(str(part.levels[code]) for part, code in zip(parts, cell, strict=True))
+        ranks = list(map(_rank, parts, cell))
+        levels.append(_Ranked.of(text, (0, ranks if lex_order else ranks[::-1])))
+    if len(set(levels)) < len(levels):
+        raise ValueError("two combinations are spelled alike; choose another sep=")
+    codes = np.full(len(is_known), -1, code_type(len(levels)))
+    codes[is_known] = cells
+    return Factor(codes, levels, "sorted")
+
+
+def _rank(part: Factor, code: int) -> tuple[bool, object]:
+    level = part.levels[code]
+    return str(level) != str(part.reference), code if part.origin == "declared" else sort_key(level)
 
 
 def cut(
@@ -74,10 +146,11 @@ def cut(
         codes[x == breaks[0 if right else -1]] = 0 if right else len(breaks) - 2
     if labels is False:
         return np.where(codes < 0, np.nan, codes + 1.0)
-    labels = _intervals(breaks, right, include_lowest, dig_lab) if labels is None else labels
-    if len(set(labels)) != len(breaks) - 1:
+    digits = as_count(dig_lab, "dig.lab", 22)
+    labels = _intervals(breaks, right, include_lowest, digits) if labels is None else labels
+    if len(labels) != len(breaks) - 1:
         raise ValueError(f"it needs {len(breaks) - 1} different labels, one for each interval")
-    return Factor(codes.astype(code_type(len(labels))), list(map(label, labels)), "declared")
+    return Factor(codes.astype(code_type(len(labels))), _distinct(labels, "labels"), "declared")
 
 
 def qcut(scope: Scope, x: Any, q: Any, labels: Any = None) -> Any:

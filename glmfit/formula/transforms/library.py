@@ -13,7 +13,16 @@ from glmfit.formula.transforms import bases, factors
 from glmfit.formula.transforms.scope import Scope, as_count, as_numbers, as_vector
 from glmfit.formula.transforms.statistics import Moments, Quantiles
 from glmfit.tables.text import PLAIN_NUMBER
-from glmfit.tables.values import Basis, Factor, from_pandas, is_missing, logical, masked, to_pandas
+from glmfit.tables.values import (
+    COLUMN_TYPES,
+    Basis,
+    Factor,
+    from_pandas,
+    is_missing,
+    logical,
+    masked,
+    to_pandas,
+)
 
 
 def _mean(scope: Scope, x: Any, na_rm: bool = True) -> float:
@@ -53,6 +62,8 @@ def _combine(*parts: Any) -> list[Any]:
 
 
 def _seq(start: float, to: float, by: float = 1, length_out: Any = None) -> list[float]:
+    if any(isinstance(end, COLUMN_TYPES) for end in (start, to)):
+        raise TypeError("a range runs between two numbers; to cross factors, use interaction(a, b)")
     if length_out is not None:
         return np.linspace(start, to, as_count(length_out, "length.out", 100_000)).tolist()
     by = by if start <= to else -abs(by)
@@ -173,6 +184,8 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "as.factor": factors.factor,
     "ordered": factors.ordered,
     "relevel": factors.relevel,
+    "interaction": factors.interaction,
+    "addNA": factors.add_na,
     "C": factors.with_contrast,
 }
 
