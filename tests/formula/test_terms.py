@@ -216,6 +216,7 @@ def test_coefficients_are_rs(d, term, from_r):
     fit = glmfit.glm(f"c ~ {term}", d)
     assert_close(fit.params, from_r)
     assert_close(fit.predict(d.tail(2)), fit.fittedvalues.tail(2))
+    assert_close(glmfit.glm(f"c ~ {term}", dd.from_pandas(d, npartitions=2)).params, from_r)
 
 
 @pytest.mark.parametrize(
@@ -267,6 +268,8 @@ def test_made_up_levels_have_one_order_in_any_batches(data, term, levels, tmp_pa
         ("value ~ cut(x, 2, labels=c('a', 'a'))", "repeats 'a'"),
         ("value ~ interaction(ifelse(x > 0, 1, 11), ifelse(x > 0, 11, 1), sep='')", "sep="),
         ("value ~ addNA(ifelse(x > 0, 'NA', 'EU'))", "fillna"),
+        ("value ~ exp(x, z)", "takes 1 argument"),
+        ("value ~ np.add(x, 1, out=z)", "takes 2 arguments"),
         ("value ~ I(h:g)", "interaction"),
         ("value ~ rms::rcs(x)", "only base, stats and splines"),
         ("value ~ log(x, base=2, base=3)", "only once"),

@@ -67,7 +67,8 @@ class Seen:
             levels = sorted(self.used, key=sort_key if mixed else None)
         if self.like.reference is not None:
             levels.insert(0, levels.pop(_reference(self.like.reference, levels, name)))
-        return levels
+        # Plain text, now that a level such as interaction()'s has no more use for its rank.
+        return [str(level) if isinstance(level, str) else level for level in levels]
 
 
 class Contrast(NamedTuple):

@@ -125,6 +125,8 @@ class Interpreter(ast.NodeVisitor):
     def _compare(self, op: ast.cmpop, left: Any, right: Any) -> Any:
         if isinstance(op, ast.In | ast.NotIn):
             members = right if isinstance(right, list) else [right]
+            if not isinstance(left, COLUMN_TYPES):
+                return (left in members) == isinstance(op, ast.In)
             self._check_comparable(left, members[0])
             return methods.is_in(left, members) == isinstance(op, ast.In)
         apply, sides = self._operator(op), [left, right]
@@ -174,8 +176,12 @@ class Interpreter(ast.NodeVisitor):
     ) -> Any:
         if function is LEARNING.get(name):
             return function(self.scope, *arguments, **options)
-        if isinstance(function, np.ufunc) and not options:
-            return self._elementwise(function, arguments)
+        if isinstance(function, np.ufunc):
+            # NumPy would write its result into a further argument.
+            if len(arguments) != function.nin or "out" in options:
+                raise TypeError(f"{name} takes {function.nin} argument{'s' * (function.nin > 1)}")
+            if not options:
+                return self._elementwise(function, arguments)
         inputs = _columns(arguments, options)
         if function is KNOWN.get(name):
             result = function(*arguments, **options)

@@ -74,11 +74,13 @@ class Variable:
 
     @property
     def may_learn(self) -> bool:
-        """Whether it may still have something to learn: each call learns at most one thing."""
-        return len(self.learned) < sum(map(self._learns, self._called()))
+        """Whether it may still have something to learn."""
+        return len(self.learned) < sum(
+            _most_learned(call) for call in self._calls() if self._learns(call.func)
+        )
 
-    def _called(self) -> Iterator[ast.expr]:
-        return (node.func for node in ast.walk(self.expression.tree) if isinstance(node, ast.Call))
+    def _calls(self) -> Iterator[ast.Call]:
+        return (node for node in ast.walk(self.expression.tree) if isinstance(node, ast.Call))
 
     def _learns(self, function: ast.expr) -> bool:
         name = dotted_name(function)
@@ -90,10 +92,10 @@ class Variable:
     def calls_unknown(self) -> bool:
         """Whether it calls a pandas method or the caller's function, which might do anything."""
         return any(
-            not self._learns(function)
+            not self._learns(call.func)
             and (name is None or not isinstance(self.borrowed.get(name, np.add), np.ufunc))
-            for function in self._called()
-            for name in [dotted_name(function)]
+            for call in self._calls()
+            for name in [dotted_name(call.func)]
         )
 
     def evaluate(self, table: Table, is_whole: bool = False, counts: Array | None = None) -> Column:
@@ -148,9 +150,9 @@ class Variable:
     def has_steps(self) -> bool:
         steps = ast.Compare | ast.Mod | ast.FloorDiv
         return any(isinstance(node, steps) for node in ast.walk(self.expression.tree)) or any(
-            name.split(".")[-1] in STEPS if name else not self._learns(function)
-            for function in self._called()
-            for name in [dotted_name(function)]
+            name.split(".")[-1] in STEPS if name else not self._learns(call.func)
+            for call in self._calls()
+            for name in [dotted_name(call.func)]
         )
 
     def _inputs(self, table: Table) -> list[Column]:
@@ -163,7 +165,7 @@ class Variable:
         try:
             with np.errstate(all="ignore"):
                 value = interpreter.visit(self.expression.tree)
-        except UnlearnedError:
+        except (UnlearnedError, Warning):
             raise
         except NotNumericError as error:
             for name in self.expression.columns:
@@ -189,6 +191,14 @@ def check_column(table: Table, name: str) -> None:
 def first_cell(table: Table, column: Factor, labels: set[Label]) -> str:
     row = column.lookup([level in labels for level in column.levels], False).argmax()
     return f"{column.levels[column.codes[row]]!r} in {table.row_name(row)}"
+
+
+def _most_learned(call: ast.Call) -> int:
+    """One thing, or for poly(x, z) one for each argument that uses a column."""
+    if dotted_name(call.func) != "poly":
+        return 1
+    names = ([n for n in ast.walk(arg) if isinstance(n, ast.Name)] for arg in call.args)
+    return max(1, sum(not all(map(dotted_name, some)) for some in names))
 
 
 def free_names(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
