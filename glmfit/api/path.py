@@ -48,6 +48,7 @@ class Path:
 
     @cached_property
     def deviance(self) -> pd.Series[float]:
+        self._likelihood.data.check_unchanged()
         return pd.Series(deviances(self._likelihood, self._working), self.params.index)
 
     def plot(self, ax: Axes | None = None) -> Axes:

@@ -109,6 +109,9 @@ class Source(ABC):
         """The same source, for a function of a row's position. A pass in another order raises."""
         return self
 
+    def check_unchanged(self) -> None:  # noqa: B027
+        """Raise if the rows were edited since the fit. A result calls this before it reads them."""
+
     def expect_many_passes(self) -> None:  # noqa: B027
         """A chance to trade memory for speed."""
 
@@ -123,6 +126,7 @@ class Source(ABC):
 
 class Memory(Source):
     in_memory = True
+    check_shared: Callable[[], None] | None = None  # for columns that their owner can still edit
 
     def __init__(self, rows: Rows, chunk_rows: int = CHUNK_ROWS) -> None:
         self.rows, self.count, self.chunk_rows = rows, rows.count, chunk_rows
@@ -163,7 +167,13 @@ class Memory(Source):
         return function(Memory(rows, self.chunk_rows))
 
     def mapped(self, function: Callable[[Rows], Rows]) -> Memory:
-        return Memory(function(self.rows), self.chunk_rows)
+        mapped = Memory(function(self.rows), self.chunk_rows)
+        mapped.check_shared = self.check_shared
+        return mapped
+
+    def check_unchanged(self) -> None:
+        if self.check_shared:
+            self.check_shared()
 
     def expect_many_passes(self) -> None:
         numbers = self.rows.numbers

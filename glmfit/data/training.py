@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from glmfit.chunks import Memory, Source
+from glmfit.data.edits import Checksums
 from glmfit.design import Extents, Rows
 from glmfit.errors import DataError, listing
 from glmfit.formula import Frame, Recipe, Spec, Table
@@ -70,6 +71,8 @@ class InMemory(Training):
         self.spec = Spec.freeze(recipe, frame.survey(kind), kind, request.event, frame)
         self.source = Memory(encode(self.spec, frame, request.family))
         self.dropped = frame.dropped
+        if self.table.shared:
+            self.source.check_shared = Checksums(frame).check
         if frame.kept is None and not self.spec.columns.products:
             own, extents = slice(self.spec.columns.own_numbers), frame.extents
             self.source.rows.numbers = frame.numbers.leading(own.stop)  # the same, but located

@@ -19,6 +19,7 @@ class Extents:
     high: Array
     total: Array
     count: int
+    checksum: Array | None = None  # of large data only
 
     @classmethod
     def of(cls, rows: Rows) -> Extents:
@@ -34,8 +35,10 @@ class Extents:
                 from glmfit.design import kernels
             addresses, _alive = rows.numbers.floats(np.arange(width))
             ends, total = np.empty((2, width)), np.empty(width)
-            kernels.extents(addresses, rows.count, ends.view(np.int64), total)
-            return cls(ends[0], ends[1], total, rows.count)
+            checksum, window = np.empty(width, np.uint64), rows.numbers.rows
+            first = window.start if isinstance(window, slice) else 0
+            kernels.extents(addresses, first, rows.count, ends.view(np.int64), total, checksum)
+            return cls(ends[0], ends[1], total, rows.count, checksum)
         values = np.array([rows.numbers[j] for j in range(width)], float).reshape(width, rows.count)
         return cls(values.min(axis=1), values.max(axis=1), values.sum(axis=1), rows.count)
 
@@ -45,6 +48,9 @@ class Extents:
             np.maximum(self.high, other.high),
             self.total + other.total,
             self.count + other.count,
+            None
+            if self.checksum is None or other.checksum is None
+            else self.checksum + other.checksum,
         )
 
     @property

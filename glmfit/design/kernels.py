@@ -17,6 +17,7 @@ from glmfit.support.jit import inlined, kernel
 # The fields of a row of `slots`. NUMBER is 0 for a factor that multiplies no number.
 CODES, CODE_BYTES, LEVELS, START, NUMBER = range(5)
 SIGNLESS = np.iinfo(np.int64).max
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio
 
 
 def _pointer_to(element: Any) -> Any:
@@ -37,20 +38,30 @@ floats_at, longs_at, ints_at, shorts_at, bytes_at = map(
 
 
 @kernel
-def extents(numbers: Array, count: int, ends: Array, totals: Array) -> None:
-    """The bits of each column's least and greatest value, and its sum."""
+def extents(
+    numbers: Array, first: int, count: int, ends: Array, totals: Array, checksums: Array
+) -> None:
+    """The bits of each column's least and greatest value, its sum, and its checksum.
+
+    That is UMAC's hash NH, keyed by the row's position, so that reordering rows changes it too.
+    """
+    half, low_half = np.uint64(32), np.uint64(0xFFFFFFFF)
     for j in range(len(numbers)):
         x, bits = floats_at(numbers[j]), longs_at(numbers[j])
         # Integer comparisons vectorize where float ones do not, so order floats by their bits.
         low, high, total = SIGNLESS, -SIGNLESS, 0.0
+        checksum, salt = np.uint64(0), np.uint64(first) * GOLDEN
         for i in range(count):
             key = bits[i] ^ ((bits[i] >> 63) & SIGNLESS)
             low = key if key < low else low
             high = key if key > high else high
             total += x[i]
+            salt += GOLDEN
+            salted = np.uint64(bits[i]) + salt
+            checksum += (salted & low_half) * (salted >> half)
         ends[0, j] = low ^ ((low >> 63) & SIGNLESS)
         ends[1, j] = high ^ ((high >> 63) & SIGNLESS)
-        totals[j] = total
+        totals[j], checksums[j] = total, checksum
 
 
 @inlined

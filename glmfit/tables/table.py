@@ -26,7 +26,10 @@ MANY_COLUMNS, SHORT = 100, 5000
 
 
 class Table:
-    """Named columns of one length. Once read, a column is safe from the caller's later edits."""
+    """Named columns of one length. Once read, only the `shared` ones can feel a later edit.
+
+    That takes an edit behind their library's back, to a NumPy array that they were made from.
+    """
 
     def __init__(
         self,
@@ -38,6 +41,7 @@ class Table:
         self.columns, self.count, self.index = dict(columns), count, index
         self.names = tuple(columns)
         self.first_row = first_row  # for messages, if this is one batch of many
+        self.shared: list[str] = []
         self._reader: Callable[[str], tuple[Column, object]] | None = None
         self._frame: pd.DataFrame | None = None
         self._guards: list[object] = []  # while these live, an edit makes their library copy first
@@ -96,6 +100,7 @@ class Table:
             for columns, guard in _number_blocks(self._frame, self.names, set(unread)):
                 table.columns.update(columns)
                 table._guards.append(guard)
+                table.shared += [] if guard is None else columns
             unread = [name for name in unread if name not in table.columns]
         if unread and self._reader:
             mapper = (
@@ -103,9 +108,13 @@ class Table:
             )
             cheap = self.count * len(unread) <= CHEAP_TO_COPY
             for name, (column, guard) in zip(unread, mapper(self._reader, unread), strict=True):
-                shared = not keep or (guard is not None and not cheap)
-                table.columns[name] = column if shared else column.copy()  # type: ignore[union-attr]
-                table._guards += [guard] * shared
+                is_guarded = guard is not None and not isinstance(column, pd.Series)
+                if keep and (cheap or not is_guarded):
+                    table.columns[name] = column.copy()  # type: ignore[union-attr]
+                else:
+                    table.columns[name] = column
+                    table._guards.append(guard)
+                    table.shared.append(name)
         table.columns.update({name: self.columns[name] for name in names if name in self.columns})
         return table
 

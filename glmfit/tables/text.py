@@ -20,7 +20,7 @@ MISSING_WORDS = re.compile(r"\s*(|n/?a|nan|null|none|missing|[-.?–—]+|#.*[!?
 STRAY = re.compile(r"\x1b\[[\d;]*m|</?[a-z]+ ?/?>|[\s\x00-\x1f\u00ad\u200b\ufeff]|[.,;]\s*$")
 WRAPPED = re.compile(r"""([*_`"']+)(.+)\1""")
 BAND = re.compile(r"[<>≤≥]=? ?\d+|\d+ ?(\+|[-–] ?\d+|or \w+)")
-CODE = re.compile(r"[A-Za-z/]{1,4}")
+CODE = re.compile(r"[a-z]{1,2}|(([a-z])/?\2)+", re.IGNORECASE)
 MANY_LEVELS = 20
 EXAMINED = 2000
 

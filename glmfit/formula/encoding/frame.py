@@ -125,7 +125,7 @@ class Frame:
             if isinstance(value, Factor) and value.codes.min(initial=0) < 0:
                 suspects.append((owner, value))
         self.numbers = Columns(numbers, slice(0, table.count))
-        self.extents = _extents(self.numbers, table.count)
+        self.extents = extents_of(self.numbers, table.count)
         broken = np.flatnonzero(~np.isfinite(self.extents.total))
         suspects = [*((owner_of[j], numbers[j]) for j in broken), *suspects]
         self.kept, self.dropped = self._complete_rows(suspects) if suspects else (None, 0)
@@ -287,9 +287,10 @@ def describe_row(table: Table, owner: Variable | str, row: np.intp) -> str:
     return table.row_name(row) + "".join(cells[:2])
 
 
-def _extents(numbers: Columns, count: int) -> Extents:
+def extents_of(numbers: Columns, count: int, is_large: bool = False) -> Extents:
     if not count or not numbers:
-        return Extents(*np.zeros((3, len(numbers))), count)  # type: ignore[call-arg]
+        low, high, total = np.zeros((3, len(numbers)))
+        return Extents(low, high, total, count)
     rows = Rows(count, numbers, Columns([], numbers.rows))
-    rows.is_large = count * len(numbers) > SMALL_CELLS
+    rows.is_large = is_large or count * len(numbers) > SMALL_CELLS
     return Memory(rows).extents
