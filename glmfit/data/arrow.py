@@ -1,8 +1,13 @@
 """A pyarrow Dataset as batches."""
 
+import atexit
 import json
+import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import ClassVar
+from weakref import WeakSet
 
 import pyarrow as pa
 import pyarrow.dataset as ds
@@ -42,7 +47,7 @@ class ArrowBatches(Streamed[pa.Table]):
     def lazy(self, like: pa.Table, frames: Callable[[], Iterator[pa.Table]]) -> ds.Scanner:
         """A Scanner, which can be read once."""
         batches = (batch for table in frames() for batch in table.cast(like.schema).to_batches())
-        return ds.Scanner.from_batches(batches, schema=like.schema)
+        return ds.Scanner.from_batches(_Feed(batches), schema=like.schema)
 
     @contextmanager
     def _checking(self, columns: Sequence[str]) -> Iterator[None]:
@@ -66,6 +71,36 @@ class ArrowBatches(Streamed[pa.Table]):
     def _typed(self, table: pa.Table) -> pa.Table:
         fields = map(self._schema.field, table.column_names)
         return table.cast(pa.schema(fields, self._schema.metadata))
+
+
+class _Feed:
+    """Arrow reads ahead in a thread of its own, which must be out of Python when Python exits."""
+
+    begun: ClassVar[WeakSet["_Feed"]] = WeakSet()
+
+    def __init__(self, batches: Iterator[pa.RecordBatch]) -> None:
+        self._batches, self._lock = batches, threading.Lock()
+
+    def __iter__(self) -> "_Feed":
+        return self
+
+    def __next__(self) -> pa.RecordBatch:
+        with self._lock:
+            self.begun.add(self)
+            return next(self._batches)
+
+    @classmethod
+    def stop_all(cls) -> None:
+        feeds = list(cls.begun)
+        for feed in feeds:
+            feed._batches = iter(())
+            if feed._lock.acquire(timeout=5):  # a forked child may have it held for good
+                feed._lock.release()
+        if feeds:
+            time.sleep(0.05)  # for the thread to hand over its last batch
+
+
+atexit.register(_Feed.stop_all)
 
 
 def _with_plain_keys(dataset: ds.Dataset) -> pa.Schema:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import TypeVar, cast
+from typing import TYPE_CHECKING, TypeVar, cast
 
 import dask
 import dask.dataframe as dd
@@ -16,6 +16,8 @@ import pyarrow.dataset as ds
 from dask.delayed import Delayed
 from dask.sizeof import sizeof
 from distributed import futures_of
+from fsspec.implementations.arrow import ArrowFSWrapper
+from pyarrow.fs import FileSystem
 
 from glmfit.chunks import Memory, Source, limit_threads
 from glmfit.chunks.source import Totals
@@ -39,11 +41,15 @@ from glmfit.errors import DataError
 from glmfit.formula import Table
 from glmfit.formula.encoding.frame import MixedTypesError
 
+if TYPE_CHECKING:
+    from dask.dataframe.dask_expr import Expr
+
 T = TypeVar("T")
 # Dask's workers ask the system afresh for every array from 128 kB, so keep vectors below that.
 CHUNK_ROWS = 16_000
 LEAST_SAMPLE = 2000
 PROBE_ROWS = 1000
+SUFFIXES = (".parquet", ".parq", ".pq")
 Part = tuple[Memory | None, Fingerprint]  # a partition's complete rows, and what they came from
 
 
@@ -52,6 +58,7 @@ class DaskBatches(Batches):
         self.frame = frame.copy()
         self.names = tuple(map(str, frame.columns))
         self.as_table = partial(_as_table, _keys(frame))
+        self._checked: set[str] = set()
 
     def select(self, columns: Sequence[str]) -> dd.DataFrame:
         tasks.require_alive(self.frame)
@@ -60,11 +67,7 @@ class DaskBatches(Batches):
         return self.frame[[self.frame.columns[self.names.index(name)] for name in columns]]
 
     def tables(self, columns: Sequence[str]) -> list[Delayed]:
-        selected = self.select(columns)
-        for reader in _parquet_readers(selected):
-            if reader.filters:  # only then does Dask let Arrow cast one file to another's types
-                _check_files(reader, check_schemas)
-        return tasks.each(self.as_table, selected.to_delayed())
+        return tasks.each(self.as_table, self.select(columns).to_delayed())
 
     def total(self, columns: Sequence[str], function: Callable[[Table], T]) -> T | None:
         with self.naming_files(columns):
@@ -86,11 +89,11 @@ class DaskBatches(Batches):
             frame = frame if kept is None else frame.iloc[kept]
             if not with_data:
                 return as_pandas(values, frame.index)
-            return frame.rename(columns=yielding(frame.columns, values)).assign(**values)
+            named = {str(name): x for name, x in values.items()}
+            return frame.rename(columns=yielding(frame.columns, named)).assign(**named)
 
         selected = self.select(columns)
         with self.naming_files(columns):
-            self.tables(columns)
             probe = selected.partitions[0].map_partitions(pd.DataFrame.head, PROBE_ROWS).compute()
         meta = results(probe).iloc[:0]
         return selected.map_partitions(results, check, meta=meta, enforce_metadata=False)
@@ -100,11 +103,18 @@ class DaskBatches(Batches):
 
     @contextmanager
     def naming_files(self, columns: Sequence[str]) -> Iterator[None]:
+        if not self._checked.issuperset(columns):
+            for dataset, read in _datasets(self.select(columns)):
+                # Dask gives a column that is empty in the first file its type from the others.
+                typed = [name for name in read if dataset.schema.field(name).type != pa.null()]
+                check_schemas(dataset, typed)
+            self._checked.update(columns)
         try:
             yield
         except (MixedTypesError, KeyError, *READ_ERRORS) as error:
-            for reader in _parquet_readers(self.select(columns)):
-                _check_files(reader, check_schemas, check_contents)
+            for dataset, read in _datasets(self.select(columns)):
+                check_schemas(dataset, read)
+                check_contents(dataset, read)
             raise error if isinstance(error, DataError) else unreadable(error) from None
 
 
@@ -221,24 +231,27 @@ def _size(held: Table | Memory) -> int:
 sizeof.register((Table, Memory), _size)
 
 
-def _parquet_readers(frame: dd.DataFrame) -> list[dask.Expr]:
-    """Each with the columns and filters that Dask will give it."""
-    steps = frame.expr.simplify().walk()
-    return [step for step in steps if type(step).__name__.startswith("ReadParquet")]
+def _parquet_readers(query: Expr) -> list[Expr]:
+    return [step for step in query.walk() if type(step).__name__.startswith("ReadParquet")]
 
 
-def _check_files(reader: dask.Expr, *checks: Callable[[ds.Dataset, Sequence[str]], None]) -> None:
-    system, _, paths = fsspec.get_fs_token_paths(
-        reader.path, storage_options=reader.storage_options
-    )
-    found = (file for path in paths for file in system.find(path))
-    files = [file for file in found if file.endswith((".parquet", ".parq", ".pq"))]
-    try:
-        dataset = ds.dataset(files, filesystem=system)
-    except READ_ERRORS as error:
-        raise unreadable(error) from error
-    for check in checks:
-        check(dataset, [name for name in reader.columns if name in dataset.schema.names])
+def _datasets(frame: dd.DataFrame) -> Iterator[tuple[ds.Dataset, list[str]]]:
+    """The Parquet files behind a frame, and the columns that Dask will read from them."""
+    for reader in _parquet_readers(frame.expr.simplify()):
+        system = reader.filesystem
+        if isinstance(system, FileSystem):
+            system = ArrowFSWrapper(system)
+        if isinstance(system, fsspec.AbstractFileSystem):
+            paths = system.expand_path(reader.path)
+        else:
+            options = reader.storage_options
+            system, _, paths = fsspec.get_fs_token_paths(reader.path, storage_options=options)
+        found = (file for path in paths for file in system.find(path))
+        try:
+            dataset = ds.dataset([f for f in found if f.endswith(SUFFIXES)], filesystem=system)
+        except READ_ERRORS as error:
+            raise unreadable(error) from error
+        yield dataset, [name for name in reader.columns if name in dataset.schema.names]
 
 
 def _keys(frame: dd.DataFrame) -> dict[str, pa.DataType]:
@@ -249,7 +262,7 @@ def _keys(frame: dd.DataFrame) -> dict[str, pa.DataType]:
             if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered:
                 yield name, dtype.categories.tolist()
 
-    steps = (step for step in frame.expr.walk() if type(step).__name__.startswith("ReadParquet"))
+    steps = _parquet_readers(frame.expr)
     made = [levels for step in steps for _, levels in categories(pd.Series(step.dtypes))]
     return {
         name: key_type(pa.array(levels))

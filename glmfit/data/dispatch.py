@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeVar
 
 from glmfit.chunks import Memory
 from glmfit.data.batches import Batches
@@ -19,6 +19,7 @@ from glmfit.formula.encoding.frame import loose_name
 from glmfit.support.arrays import Array
 from glmfit.support.forks import no_fork
 
+T = TypeVar("T")
 WEIGHTS = ("weights", "freq_weights")
 BACK_ENDS = {
     ("polars", "LazyFrame"): ("polars", "PolarsBatches"),
@@ -46,9 +47,9 @@ def read(data: object, request: Request) -> Training:
 def map_new(
     data: object,
     spec: Spec,
-    given: dict[str, Any],
-    function: Callable[[Table], Mapping[Any, Array]],
-) -> Any:
+    given: dict[str, object],
+    function: Callable[[Table], Mapping[Hashable, Array]],
+) -> object:
     """A function's columns for every row of new data."""
     batches = batches_of(data)
     if batches is None:
@@ -60,8 +61,8 @@ def map_new(
 
 
 def total_new(
-    data: object, spec: Spec, family: Any, given: dict[str, Any], function: Callable[[Rows], Any]
-) -> tuple[Any, int]:
+    data: object, spec: Spec, family: Any, given: dict[str, object], function: Callable[[Rows], T]
+) -> tuple[T | None, int]:
     """A function's sum over the complete rows of new data with a response, and the rows dropped."""
     for role in given.keys() - {*WEIGHTS, "offset", "exposure"}:
         raise ModelError(f"{role}= is not known. {suggestion(role, (*WEIGHTS, 'threshold'))}")
@@ -77,7 +78,7 @@ def total_new(
     spec = copy.copy(spec)
     spec.recipe = replace(spec.recipe, roles=roles)
 
-    def on_table(table: Table) -> tuple[Any, int]:
+    def on_table(table: Table) -> tuple[T | None, int]:
         frame = Frame(spec.recipe, spec.new_table(table, given, with_response=True))
         rows = encode(spec, frame, family)
         return Memory(rows).total(function) if rows.count else None, frame.dropped

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TypeVar, cast
 
 from glmfit.chunks import Memory
-from glmfit.data.batches import Batches, Result
+from glmfit.data.batches import Batches, Encode, Result
 from glmfit.data.learning import check_rowwise, learn
 from glmfit.data.training import PerRow, Request, Training, encode, joined, with_tables
 from glmfit.design import Rows
@@ -31,7 +31,7 @@ class Lazy(Training):
         survey = self.pinned.survey(partial(_survey, recipe, family.response_kind))
         survey = survey or Survey([], None, 0, 0)
         self.spec = spec = Spec.freeze(recipe, survey, family.response_kind, request.event)
-        self.encode = lambda table: encode(spec, Frame(spec.recipe, table), family)
+        self.encode: Encode = lambda table: encode(spec, Frame(spec.recipe, table), family)
         self.source, self.dropped = self.pinned.encoded(self.encode, survey.count), survey.dropped
 
     def per_row(self, function: PerRow, with_data: bool = False) -> object:

@@ -10,7 +10,8 @@ from polars.io.plugins import register_io_source
 from glmfit.data.batches import unreadable
 from glmfit.data.streams import Streamed
 
-READ_ERRORS = (pl.exceptions.PolarsError, OSError)
+# Polars remembers the size of a file, and panics if it has shrunk.
+READ_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
 
 
 class PolarsBatches(Streamed[pl.DataFrame]):

@@ -13,38 +13,8 @@ from distributed import Client, LocalCluster
 
 import glmfit
 from glmfit import DataError, FormulaError
+from tests.data.sources import OPENERS, collect, write
 from tests.support import assert_close, assert_same_fit, simulated
-
-OPENERS = {
-    "polars": lambda folder: pl.scan_parquet(f"{folder}/*.parquet"),
-    "arrow": ds.dataset,
-    "dask": dd.read_parquet,
-}
-COLLECTORS = {
-    pl.LazyFrame: lambda lazy: lazy.collect().to_pandas(),
-    ds.Scanner: lambda lazy: lazy.to_table().to_pandas(),
-    dd.DataFrame: lambda lazy: lazy.compute(),
-    dd.Series: lambda lazy: lazy.compute().to_frame(),
-}
-
-
-def collect(lazy):
-    return COLLECTORS[type(lazy)](lazy)
-
-
-def write(data, folder):
-    """The second file is empty."""
-    ends = [0, len(data) // 3, len(data) // 3, 2 * len(data) // 3, len(data)]
-    for k in range(4):
-        data[ends[k] : ends[k + 1]].to_parquet(folder / f"part{k}.parquet", index=False)
-    return folder
-
-
-@pytest.fixture(autouse=True)
-def small_batches(monkeypatch):
-    monkeypatch.setattr("glmfit.data.streams.BATCH_NUMBERS", 1)
-    monkeypatch.setattr("glmfit.data.streams.SAMPLE_NUMBERS", 8000)
-    monkeypatch.setattr("glmfit.data.sketches.SKETCH_POINTS", 50)
 
 
 @pytest.fixture(scope="module")
@@ -54,11 +24,6 @@ def stored(tmp_path_factory):
     data = data.assign(x=data.x.mask(data.index % 97 == 0), label=np.where(data.y, "yes", "no"))
     data["pure"] = data.y.mask(data.g == "g0003", 1)
     return data, write(data, tmp_path_factory.mktemp("stored"))
-
-
-@pytest.fixture(params=OPENERS)
-def opener(request):
-    return OPENERS[request.param]
 
 
 @pytest.mark.parametrize(

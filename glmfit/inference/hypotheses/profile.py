@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from glmfit.data.batches import ChangedError
 from glmfit.errors import ConvergenceError, DataError, ModelError
 from glmfit.fitting import Estimate, Likelihood, NotConvergedError, maximize
 from glmfit.fitting.firth import Firth
@@ -103,6 +104,8 @@ class _Profile:
             )
             try:
                 held = maximize(Likelihood(data, others, likelihood.family), Newton(), pilot=False)
+            except ChangedError:
+                raise
             except DataError:  # the parameter space ends first
                 return self.rise
             except NotConvergedError:

@@ -67,7 +67,7 @@ def cross_validate(
             rows = replace(rows, weight=rows.weights * share, frequency=frequency)
             return rows.select(np.flatnonzero(share)) if held_out and share.any() else rows
 
-        return likelihood.data.mapped(reweighted)
+        return likelihood.data.in_fixed_order().mapped(reweighted)
 
     losses, weights = np.full((folds, len(alphas)), np.nan), np.zeros(folds)
     for fold in range(folds):
