@@ -35,7 +35,7 @@ from glmfit.data.batches import (
 from glmfit.data.files import READ_ERRORS, check_contents, check_schemas
 from glmfit.data.fingerprint import Fingerprint
 from glmfit.data.hive import key_type
-from glmfit.data.training import as_pandas, yielding
+from glmfit.data.training import as_pandas, unclashed_names
 from glmfit.design import Extents, Rows
 from glmfit.errors import DataError
 from glmfit.formula import Table
@@ -90,7 +90,7 @@ class DaskBatches(Batches):
             if not with_data:
                 return as_pandas(values, frame.index)
             named = {str(name): x for name, x in values.items()}
-            return frame.rename(columns=yielding(frame.columns, named)).assign(**named)
+            return frame.rename(columns=unclashed_names(frame.columns, named)).assign(**named)
 
         selected = self.select(columns)
         with self.naming_files(columns):

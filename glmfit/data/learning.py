@@ -7,7 +7,7 @@ from glmfit.data.sketches import Sketch, sketch
 from glmfit.errors import DataError, FormulaError
 from glmfit.formula import Recipe, Table
 from glmfit.formula.encoding.frame import role_values
-from glmfit.formula.transforms.scope import UnlearnedError
+from glmfit.formula.transforms.state import UnlearnedError
 from glmfit.formula.transforms.statistics import Quantiles, Statistic
 from glmfit.formula.transforms.variable import Variable
 from glmfit.support.arrays import Array

@@ -26,7 +26,7 @@ from glmfit.data.batches import (
     changed,
 )
 from glmfit.data.fingerprint import Fingerprint
-from glmfit.data.training import yielding
+from glmfit.data.training import unclashed_names
 from glmfit.design import Extents, Rows
 from glmfit.design.rows import concatenate
 from glmfit.errors import DataError
@@ -258,6 +258,8 @@ def _results_frame(batch: Batch, function: Results, with_data: bool) -> nw.DataF
             known = nw.new_series("known", ~np.ma.getmaskarray(x), backend=frame.implementation)
             results = results.with_columns(known).select(nw.when("known").then(str(name)))
     if with_data:
-        frame = (frame if kept is None else frame[kept]).rename(yielding(frame.columns, plain))
+        frame = (frame if kept is None else frame[kept]).rename(
+            unclashed_names(frame.columns, plain)
+        )
         results = frame.with_columns(*results.iter_columns())
     return results

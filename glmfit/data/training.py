@@ -122,12 +122,12 @@ def with_tables(table: Table, source: Memory, function: Callable[[Table, Rows], 
 
 def beside(table: Table, results: Mapping[str, Any]) -> dict[str, Any]:
     """The table's columns and then the results."""
-    names = yielding(table.columns, results)
+    names = unclashed_names(table.columns, results)
     columns = {names[name]: to_pandas(x, floats=False).array for name, x in table.columns.items()}
     return {**columns, **results}
 
 
-def yielding(names: Iterable[str], results: Mapping[str, Any]) -> dict[str, str]:
+def unclashed_names(names: Iterable[str], results: Mapping[str, Any]) -> dict[str, str]:
     """A name for each of the data's columns. One that has a result's name gives way."""
     renamed, taken = {}, set(results)
     for name in names:

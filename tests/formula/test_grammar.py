@@ -12,7 +12,7 @@ from glmfit.formula.parsing.grammar import Parser, tokenize
 from glmfit.formula.parsing.legacy import respell
 from glmfit.formula.parsing.syntax import Expression
 from glmfit.formula.parsing.terms import parse, parse_condition
-from glmfit.formula.transforms.scope import as_numbers
+from glmfit.formula.transforms.arguments import as_numbers
 from glmfit.formula.transforms.variable import Variable
 from tests.support import assert_close, seeds
 

@@ -16,7 +16,7 @@ from glmfit.errors import DataError, check_choice
 from glmfit.formula.encoding import response
 from glmfit.formula.encoding.levels import MOST_LEVELS, Seen, too_many_levels
 from glmfit.formula.parsing.terms import Formula, parse, unknown_column
-from glmfit.formula.transforms.scope import NotNumericError, as_numbers
+from glmfit.formula.transforms.arguments import NotNumericError, as_numbers
 from glmfit.formula.transforms.variable import Variable, check_column
 from glmfit.support.arrays import Array
 from glmfit.tables.table import Table

@@ -29,7 +29,7 @@ from glmfit.formula.encoding.frame import (
 )
 from glmfit.formula.encoding.levels import UNSEEN, Levels, Seen
 from glmfit.formula.encoding.response import Kind, Response
-from glmfit.formula.transforms.scope import as_numbers
+from glmfit.formula.transforms.arguments import as_numbers
 from glmfit.formula.transforms.variable import Variable, check_column, first_cell
 from glmfit.support.arrays import Array
 from glmfit.tables.table import Table

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from glmfit.errors import ExtrapolationWarning, listing, warn
-from glmfit.formula.transforms.scope import Scope, as_count, as_vector
+from glmfit.formula.transforms.arguments import as_count, as_vector
+from glmfit.formula.transforms.state import TransformState
 from glmfit.formula.transforms.statistics import Moments, Quantiles
 from glmfit.support.arrays import Array
 from glmfit.support.forks import no_fork
@@ -23,9 +24,11 @@ MOST_DF = 1000
 SLACK = 1e-4  # of the boundary knots' span; a marginal effect's differences step less far out
 
 
-def scale(scope: Scope, x: Any, center: Any = True, scale: Any = True, ddof: int = 1) -> Array:
+def scale(
+    state: TransformState, x: Any, center: Any = True, scale: Any = True, ddof: int = 1
+) -> Array:
     x = as_vector(x)
-    moments = scope.learn(Moments(), x)
+    moments = state.learn(Moments(), x)
     (mean,), (count, squares) = moments["centres"], moments["squares"]
     centre = mean if center is True else float(center)
     if scale is True:
@@ -35,17 +38,17 @@ def scale(scope: Scope, x: Any, center: Any = True, scale: Any = True, ddof: int
     return (x - centre) / (scale or 1.0)
 
 
-def center(scope: Scope, x: Any) -> Array:
-    return scale(scope, x, scale=False)
+def center(state: TransformState, x: Any) -> Array:
+    return scale(state, x, scale=False)
 
 
 def standardize(
-    scope: Scope, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0
+    state: TransformState, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0
 ) -> Array:
-    return scale(scope, x, center, rescale, ddof)
+    return scale(state, x, center, rescale, ddof)
 
 
-def poly(scope: Scope, x: Any, *rest: Any, degree: Any = 1, raw: bool = False) -> Basis:
+def poly(state: TransformState, x: Any, *rest: Any, degree: Any = 1, raw: bool = False) -> Basis:
     """Of several columns, the products of their polynomials up to a total degree, as R's polym."""
     xs = [x, *takewhile(lambda other: isinstance(other, COLUMN_TYPES), rest)]
     settings = rest[len(xs) - 1 :]
@@ -55,7 +58,7 @@ def poly(scope: Scope, x: Any, *rest: Any, degree: Any = 1, raw: bool = False) -
         raise ValueError(f"it would have more than {MOST_DF:,} columns; lower its degree")
     products: dict[tuple[int, ...], Array | None] = {(): None}  # None is the constant 1
     for column in map(as_vector, xs):
-        polynomials = _powers(column, degree) if raw else _orthogonal(scope, column, degree)
+        polynomials = _powers(column, degree) if raw else _orthogonal(state, column, degree)
         products = {
             (*powers, k): _times(before, polynomials[k - 1]) if k else before
             for k in range(degree + 1)
@@ -74,8 +77,8 @@ def _powers(x: Array, degree: int) -> list[Array]:
     return [x**power for power in range(1, degree + 1)]
 
 
-def _orthogonal(scope: Scope, x: Array, degree: int) -> list[Array]:
-    moments = scope.learn(Moments(degree), x)
+def _orthogonal(state: TransformState, x: Array, degree: int) -> list[Array]:
+    moments = state.learn(Moments(degree), x)
     centres, squares = moments["centres"], moments["squares"]
     if not all(
         squares[k + 1] > 1e-20 * squares[k] * squares[1] / squares[0] for k in range(degree)
@@ -90,7 +93,7 @@ def _orthogonal(scope: Scope, x: Array, degree: int) -> list[Array]:
 
 
 def bs(
-    scope: Scope,
+    state: TransformState,
     x: Any,
     df: Any = None,
     knots: Any = None,
@@ -106,7 +109,7 @@ def bs(
     x, degree = as_vector(x), as_count(degree, "degree", MOST_DEGREE)
     first = 0 if intercept or include_intercept else 1
     ends = (lower_bound, upper_bound) if boundary_knots is None else boundary_knots
-    knots = _knots(scope, x, df, knots, ends, degree, degree + 1 - first)
+    knots = _knots(state, x, df, knots, ends, degree, degree + 1 - first)
     spline = _spline(knots, np.eye(len(knots) - degree - 1)[:, first:], degree)
     low, high = knots[[0, -1]]
     if (abs(x - (low + high) / 2) > (0.5 + SLACK) * (high - low)).any():
@@ -119,7 +122,7 @@ def bs(
 
 
 def ns(
-    scope: Scope,
+    state: TransformState,
     x: Any,
     df: Any = None,
     knots: Any = None,
@@ -128,7 +131,7 @@ def ns(
 ) -> Basis:
     """Natural cubic splines, which are straight beyond the boundary knots."""
     x, first = as_vector(x), 0 if intercept else 1
-    knots = _knots(scope, x, df, knots, boundary_knots or (None, None), 3, 2 - first)
+    knots = _knots(state, x, df, knots, boundary_knots or (None, None), 3, 2 - first)
     ends, splines = knots[[0, -1]], np.eye(len(knots) - 4)[:, first:]
     # The combinations of B-splines with no curvature at either end.
     straight = np.linalg.qr(_spline(knots, splines, 3)(ends, 2).T, mode="complete").Q[:, 2:]
@@ -150,7 +153,7 @@ def _spline(knots: Array, coefficients: Array, degree: int) -> BSpline:
 
 
 def _knots(
-    scope: Scope, x: Array, df: Any, inner: Any, ends: Any, degree: int, least_df: int
+    state: TransformState, x: Array, df: Any, inner: Any, ends: Any, degree: int, least_df: int
 ) -> Array:
     count = 0 if df is None or inner is not None else as_count(df, "df", MOST_DF) - least_df
     if count < 0:
@@ -159,7 +162,7 @@ def _knots(
         sign * np.inf if end is None else end for sign, end in zip((-1, 1), ends, strict=True)
     )
     within = x if np.isinf([low, high]).all() else np.where((x >= low) & (x <= high), x, np.nan)
-    least, *quantiles, greatest = scope.learn(
+    least, *quantiles, greatest = state.learn(
         Quantiles(tuple(np.linspace(0, 1, count + 2))), within
     )
     low, high = least if np.isinf(low) else low, greatest if np.isinf(high) else high

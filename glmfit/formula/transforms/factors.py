@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 
 from glmfit.errors import listing
-from glmfit.formula.transforms.scope import Scope, as_count, as_vector
+from glmfit.formula.transforms.arguments import as_count, as_vector
+from glmfit.formula.transforms.state import TransformState
 from glmfit.formula.transforms.statistics import Quantiles
 from glmfit.tables.values import Basis, Factor, Label, code_type, factorize, label, sort_key
 
@@ -123,7 +124,7 @@ def _rank(part: Factor, code: int) -> tuple[bool, object]:
 
 
 def cut(
-    scope: Scope,
+    state: TransformState,
     x: Any,
     breaks: Any,
     labels: Any = None,
@@ -134,7 +135,7 @@ def cut(
     """As in R, a value outside the breaks is missing."""
     x = as_vector(x)
     if np.ndim(breaks) == 0:
-        low, high = scope.learn(Quantiles((0, 1)), x)
+        low, high = state.learn(Quantiles((0, 1)), x)
         breaks = np.linspace(low, high, as_count(breaks, "breaks", MOST_BINS) + 1)
         breaks[[0, -1]] += np.array([-1, 1]) * (high - low) / 1000
     breaks = np.sort(np.asarray(breaks, float))
@@ -153,11 +154,11 @@ def cut(
     return Factor(codes.astype(code_type(len(labels))), _distinct(labels, "labels"), "declared")
 
 
-def qcut(scope: Scope, x: Any, q: Any, labels: Any = None) -> Any:
+def qcut(state: TransformState, x: Any, q: Any, labels: Any = None) -> Any:
     """Bins of about equal counts. The outer two are open, so every new value has a bin."""
     shares = np.linspace(0, 1, as_count(q, "q", MOST_BINS) + 1) if np.ndim(q) == 0 else q
-    inner = np.unique(scope.learn(Quantiles(tuple(shares[1:-1])), x))
-    return cut(scope, x, [-np.inf, *inner, np.inf], labels)
+    inner = np.unique(state.learn(Quantiles(tuple(shares[1:-1])), x))
+    return cut(state, x, [-np.inf, *inner, np.inf], labels)
 
 
 def _intervals(breaks: Any, right: bool, include_lowest: bool, digits: int) -> list[str]:

@@ -11,8 +11,9 @@ import pandas as pd
 
 from glmfit.formula.parsing.syntax import COLUMN, dotted_name
 from glmfit.formula.transforms import methods
+from glmfit.formula.transforms.arguments import NotNumericError, as_numbers
 from glmfit.formula.transforms.library import KNOWN, LEARNING, SUMMARY_METHODS
-from glmfit.formula.transforms.scope import NotNumericError, Scope, UnlearnedError, as_numbers
+from glmfit.formula.transforms.state import TransformState, UnlearnedError
 from glmfit.support.arrays import Array
 from glmfit.tables import values
 from glmfit.tables.values import COLUMN_TYPES, Basis, Column, Factor, is_missing, logical
@@ -43,8 +44,10 @@ MISSING_AWARE = ("isna", "isnull", "notna", "notnull", "fillna", "nan_to_num", "
 class Interpreter(ast.NodeVisitor):
     """Columns are the types in `values`; constants are plain Python."""
 
-    def __init__(self, columns: list[Column], borrowed: dict[str, Any], scope: Scope) -> None:
-        self.columns, self.borrowed, self.scope = columns, borrowed, scope
+    def __init__(
+        self, columns: list[Column], borrowed: dict[str, Any], state: TransformState
+    ) -> None:
+        self.columns, self.borrowed, self.state = columns, borrowed, state
         self.count = len(columns[0])
 
     def generic_visit(self, node: ast.AST) -> Any:
@@ -175,7 +178,7 @@ class Interpreter(ast.NodeVisitor):
         self, function: Callable[..., Any], name: str, arguments: list[Any], options: dict[str, Any]
     ) -> Any:
         if function is LEARNING.get(name):
-            return function(self.scope, *arguments, **options)
+            return function(self.state, *arguments, **options)
         if isinstance(function, np.ufunc):
             # NumPy would write its result into a further argument.
             if len(arguments) != function.nin or "out" in options:
@@ -233,8 +236,8 @@ class Interpreter(ast.NodeVisitor):
         column: Column
         if isinstance(result, Factor):
             column = result
-        elif np.ndim(result) == 0 or (self.scope.is_whole and len(result) != self.count):
-            return self.scope.remember(lambda: self._summary(result)) if inputs else _plain(result)
+        elif np.ndim(result) == 0 or (self.state.is_whole and len(result) != self.count):
+            return self.state.remember(lambda: self._summary(result)) if inputs else _plain(result)
         elif np.ndim(result) == 2:
             names = getattr(result, "columns", range(np.shape(result)[1]))
             column = Basis(list(np.array(result, float).T.copy()), list(map(str, names)))
@@ -246,7 +249,7 @@ class Interpreter(ast.NodeVisitor):
         return column
 
     def _summary(self, result: Any) -> Any:
-        if not self.scope.is_whole:
+        if not self.state.is_whole:
             raise UnlearnedError(None)
         return _plain(result)
 
@@ -254,8 +257,10 @@ class Interpreter(ast.NodeVisitor):
 class GapFinder(Interpreter):
     """Also notes the rows that an expression makes missing on purpose, unlike log(-1)."""
 
-    def __init__(self, columns: list[Column], borrowed: dict[str, Any], scope: Scope) -> None:
-        super().__init__(columns, borrowed, scope)
+    def __init__(
+        self, columns: list[Column], borrowed: dict[str, Any], state: TransformState
+    ) -> None:
+        super().__init__(columns, borrowed, state)
         self.blanked = np.zeros(self.count, bool)  # given NA, as by ifelse(x < 0, NA, x)
         self.unlabelled = np.zeros(self.count, bool)  # given no level, as beyond cut()'s breaks
 

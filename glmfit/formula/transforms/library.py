@@ -10,7 +10,8 @@ from formulaic.transforms import contrasts
 from scipy import special
 
 from glmfit.formula.transforms import bases, factors
-from glmfit.formula.transforms.scope import Scope, as_count, as_numbers, as_vector
+from glmfit.formula.transforms.arguments import as_count, as_numbers, as_vector
+from glmfit.formula.transforms.state import TransformState
 from glmfit.formula.transforms.statistics import Moments, Quantiles
 from glmfit.tables.text import PLAIN_NUMBER
 from glmfit.tables.values import (
@@ -25,36 +26,36 @@ from glmfit.tables.values import (
 )
 
 
-def _mean(scope: Scope, x: Any, na_rm: bool = True) -> float:
-    return scope.learn(Moments(), x)["centres"][0]
+def _mean(state: TransformState, x: Any, na_rm: bool = True) -> float:
+    return state.learn(Moments(), x)["centres"][0]
 
 
-def _sum(scope: Scope, x: Any, na_rm: bool = True) -> float:
-    moments = scope.learn(Moments(), x)
+def _sum(state: TransformState, x: Any, na_rm: bool = True) -> float:
+    moments = state.learn(Moments(), x)
     return moments["centres"][0] * moments["squares"][0]
 
 
-def _variance(scope: Scope, x: Any, na_rm: bool = True, ddof: int = 1) -> float:
-    count, squares = scope.learn(Moments(), x)["squares"]
+def _variance(state: TransformState, x: Any, na_rm: bool = True, ddof: int = 1) -> float:
+    count, squares = state.learn(Moments(), x)["squares"]
     return squares / (count - ddof)
 
 
-def _sd(scope: Scope, x: Any, na_rm: bool = True, ddof: int = 1) -> float:
-    return float(np.sqrt(_variance(scope, x, ddof=ddof)))
+def _sd(state: TransformState, x: Any, na_rm: bool = True, ddof: int = 1) -> float:
+    return float(np.sqrt(_variance(state, x, ddof=ddof)))
 
 
 def _quantile(
-    scope: Scope, x: Any, probs: Any = (0, 0.25, 0.5, 0.75, 1), na_rm: bool = True
+    state: TransformState, x: Any, probs: Any = (0, 0.25, 0.5, 0.75, 1), na_rm: bool = True
 ) -> Any:
     shares = np.atleast_1d(np.asarray(probs, float))
     if not ((shares >= 0) & (shares <= 1)).all():
         raise ValueError("its probabilities must be between 0 and 1")
-    quantiles = scope.learn(Quantiles(tuple(shares)), x)
+    quantiles = state.learn(Quantiles(tuple(shares)), x)
     return quantiles if np.ndim(probs) else quantiles[0]
 
 
 def _quantile_at(share: float) -> Callable[..., Any]:
-    return lambda scope, x, na_rm=True: _quantile(scope, x, share)
+    return lambda state, x, na_rm=True: _quantile(state, x, share)
 
 
 def _combine(*parts: Any) -> list[Any]:
@@ -124,7 +125,7 @@ def _treatment(reference: Any = None, *, base: Any = None) -> Any:
     return contrasts.TreatmentContrasts(*([] if chosen is None else [chosen]))
 
 
-# These take the scope first, and learn from the training data.
+# These take the state first, and learn from the training data.
 LEARNING: dict[str, Callable[..., Any]] = {
     "scale": bases.scale,
     "center": bases.center,

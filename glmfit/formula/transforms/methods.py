@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmfit.formula.transforms.scope import NotNumericError, as_numbers
+from glmfit.formula.transforms.arguments import NotNumericError, as_numbers
 from glmfit.support.arrays import Array
 from glmfit.tables import values
 from glmfit.tables.values import COLUMN_TYPES, Column, Factor, label

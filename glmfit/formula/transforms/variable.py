@@ -18,9 +18,10 @@ from formulaic.transforms.contrasts import Contrasts
 from glmfit.errors import DataError, FormulaError, GlmfitError, suggestion
 from glmfit.formula.parsing.syntax import Expression, dotted_name
 from glmfit.formula.parsing.terms import unknown_column
+from glmfit.formula.transforms.arguments import NotNumericError
 from glmfit.formula.transforms.interpreter import GapFinder, Interpreter
 from glmfit.formula.transforms.library import CONSTANTS, CONTRASTS, KNOWN, LEARNING, SUMMARY_METHODS
-from glmfit.formula.transforms.scope import NotNumericError, Scope, UnlearnedError
+from glmfit.formula.transforms.state import TransformState, UnlearnedError
 from glmfit.support.arrays import Array, spread
 from glmfit.support.caching import cached_property
 from glmfit.tables.table import Table
@@ -108,8 +109,8 @@ class Variable:
                 "computed for new data. Compute it as a column first, or use scale(), center(), "
                 "mean() and the like, which remember the training data."
             )
-        scope = Scope(self.learned, is_whole, counts)
-        interpreter = Interpreter(self._inputs(table), self.borrowed, scope)
+        state = TransformState(self.learned, is_whole, counts)
+        interpreter = Interpreter(self._inputs(table), self.borrowed, state)
         value = self._run(interpreter, table)
         if is_whole and self.calls_unknown:
             self.is_rowwise = self.agrees_on_parts(table, value)
@@ -121,8 +122,8 @@ class Variable:
         for rows in (several, *several[:: max(len(several) // 3, 1), None]):
             part = table.select(rows)
             try:
-                scope = Scope(self.learned, False)
-                alone = self._run(Interpreter(self._inputs(part), self.borrowed, scope), part)
+                state = TransformState(self.learned, False)
+                alone = self._run(Interpreter(self._inputs(part), self.borrowed, state), part)
             except (GlmfitError, UnlearnedError):
                 return False
             if len(rows) and not _same(alone, select(value, rows)):
@@ -142,7 +143,7 @@ class Variable:
         rest = missing & ~absent
         if not rest.any():
             return absent, rest
-        finder = GapFinder(self._inputs(table), self.borrowed, Scope(self.learned, False))
+        finder = GapFinder(self._inputs(table), self.borrowed, TransformState(self.learned, False))
         self._run(finder, table)
         return absent | (rest & finder.blanked), rest & finder.unlabelled & ~finder.blanked
 
