@@ -56,16 +56,16 @@ class Totals(NamedTuple):
     has_offset: int  # the number of rows with one
 
     @classmethod
-    def of(cls, sums: tuple[Any, ...]) -> Totals:
+    def of(cls, sums: tuple[float, ...]) -> Totals:
         if not sums[0]:
             raise DataError("Every row has a weight of zero, or no trials. Some must be positive.")
-        return cls(*sums)
+        return cls._make(sums)
 
     @staticmethod
-    def sums(rows: Rows) -> tuple[Any, ...]:
+    def sums(rows: Rows) -> tuple[float, ...]:
         weight, has_offset = rows.weight, rows.offset is not None
 
-        def total(values: Any) -> float:
+        def total(values: Array | None) -> float:
             return 0.0 if values is None else values.sum() if weight is None else values @ weight
 
         counted = rows.count if weight is None else np.count_nonzero(weight)
@@ -181,5 +181,5 @@ class Memory(Source):
             self.rows.numbers = numbers.as_floats()
             self._chunks = {}
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "_chunks": {}}
