@@ -23,6 +23,7 @@ SLOW_PROGRESS = 0.1  # a decrement over the last, above which the information is
 CRAWLING = 0.5  # the same ratio, above which fresh information has not helped
 CHEAP_TO_FACTOR = 150  # coefficients
 MOST_ROUNDS = 12  # of descent and a solve, before the active-set method takes over
+BLUR = 1e-8  # of the value, relative to its magnitude
 MOST_PIVOTS = 500  # of that method, for one step
 
 
@@ -84,13 +85,20 @@ class Proximal:
         )
 
     def _advance(self, step: Array, l1: Array, l2: Array, refresh: bool, patient: bool) -> None:
-        def height(point: Point) -> float:
-            return point.value - penalty(point.coefficients, l1, l2)
+        def ascends(trial: Point) -> bool:
+            point, b = self.point, self.point.coefficients
+            cost = penalty(trial.coefficients, l1, l2) - penalty(b, l1, l2)
+            gain = trial.value - point.value - cost
+            if gain >= -rounding(point):
+                return True
+            # Rows far into a tail blur the value, so judge a tiny loss by integrating the score.
+            integral = (point.score + trial.score) @ (trial.coefficients - b) / 2
+            return bool(gain > -BLUR * point.magnitude and integral > cost)
 
         for halvings in range(60 if patient else 1):
             b = self.point.coefficients + step / 2**halvings
             trial = self.objective(b, self.kind if refresh and not halvings else None)
-            if trial.is_feasible and height(trial) >= height(self.point) - rounding(self.point):
+            if trial.is_feasible and ascends(trial):
                 self.point = self.objective(b, self.kind) if halvings else trial
                 self.guide = self.point.information or self.guide
                 return

@@ -55,6 +55,7 @@ class Problem(NamedTuple):
     weights: np.ndarray
     model: tuple[str, str]
     penalty: glmfit.ElasticNet
+    offset: np.ndarray | None = None
 
 
 def awkward(seed):
@@ -87,13 +88,14 @@ def awkward(seed):
     weights = random.lognormal(0, random.choice([0, 0, 1, 2]), rows)
     alpha, ratio = 10.0 ** random.choice([-1, -2, -3, -4, -6, -6]), random.choice([1, 1, 0.5, 0])
     penalty = glmfit.ElasticNet(alpha, ratio, standardize=random.random() < 0.75)
-    return Problem(x, 1.0 * y, weights, model, penalty)
+    offset = random.normal(0, random.choice([0, 0, 0, 1]), rows)
+    return Problem(x, 1.0 * y, weights, model, penalty, offset)
 
 
 def kkt_violation(problem, params):
     """The largest, for standardized columns and weights that sum to 1."""
-    x, y, weights, model, penalty = problem
-    weights, eta = weights / weights.sum(), params[0] + x @ params[1:]
+    x, y, weights, model, penalty, offset = problem
+    weights, eta = weights / weights.sum(), params[0] + x @ params[1:] + offset
     spread = np.sqrt(weights @ (x - weights @ x) ** 2)
     z = np.column_stack([np.ones(len(y)), (x - weights @ x) / spread])
     b, unit = params * np.r_[1, spread], np.r_[0, spread ** (penalty.standardize - 1.0)]
@@ -121,10 +123,16 @@ def multipliers(gradient, slack, normals, distance):
 
 
 def fitted(problem):
-    x, y, weights, (family, link), penalty = problem
+    x, y, weights, (family, link), penalty, offset = problem
     data = pd.DataFrame(x).add_prefix("x").assign(y=y)
     return glmfit.glm(
-        "y ~ .", data, FAMILIES.get(family, family), link=link, weights=weights, penalty=penalty
+        "y ~ .",
+        data,
+        FAMILIES.get(family, family),
+        link=link,
+        weights=weights,
+        offset=offset,
+        penalty=penalty,
     )
 
 
@@ -141,7 +149,7 @@ def test_the_kkt_conditions_hold(seed):
 @pytest.mark.parametrize("seed", seeds(4))
 def test_they_hold_all_along_a_path(seed):
     problem = awkward(10**6 + 5 * seed)
-    x, y, weights, (family, link), penalty = problem
+    x, y, weights, (family, link), penalty, offset = problem
     path = glmfit.path(
         "y ~ .",
         pd.DataFrame(x).add_prefix("x").assign(y=y),
@@ -152,6 +160,7 @@ def test_they_hold_all_along_a_path(seed):
         tol=1e-20,
         link=link,
         weights=weights,
+        offset=offset,
     )
     for alpha, params in zip(path.alphas, path.params.to_numpy(), strict=True):
         here = problem._replace(penalty=replace(penalty, alpha=alpha))
@@ -160,7 +169,7 @@ def test_they_hold_all_along_a_path(seed):
 
 @pytest.mark.parametrize("seed", seeds(3))
 def test_they_hold_for_several_classes(seed):
-    x, y, weights, _, penalty = awkward(len(SCORES) * seed)
+    x, y, weights, _, penalty, _ = awkward(len(SCORES) * seed)
     y, alpha = np.searchsorted(np.quantile(y, [0.3, 0.7]), y), penalty.alpha
     penalty = glmfit.ElasticNet(alpha, l1_ratio=0.5 if seed % 2 else 1)
     fit = fitted(Problem(x, y, weights, ("multinomial", None), penalty))

@@ -12,15 +12,16 @@ import numpy as np
 
 from glmfit.design import Information
 from glmfit.errors import DataError
-from glmfit.fitting import Estimate, History, Likelihood, NotConvergedError, maximize
+from glmfit.fitting import Driver, Estimate, History, Likelihood, NotConvergedError, maximize
 from glmfit.fitting.boundary import NEAR, clearance
 from glmfit.fitting.prior import WithPrior
 from glmfit.fitting.refit import positions
+from glmfit.fitting.start import begin
 from glmfit.penalties.elastic_net.scaling import column_moments, penalized_likelihood, strengths
 from glmfit.penalties.elastic_net.screening import Forecast, Solution, StrongRules
 from glmfit.penalties.elastic_net.settings import PenaltyShape
 from glmfit.penalties.elastic_net.working_set import WorkingSet
-from glmfit.solvers import IRLS, GradientAscent, StalledError
+from glmfit.solvers import IRLS, GradientAscent
 from glmfit.solvers.proximal import WarmStart
 from glmfit.support.arrays import Array
 
@@ -168,15 +169,16 @@ class PathSolver:
             row * full.design.per_coefficient(self.moments[1]) + l2 + self._pinned
         )
         solver = GradientAscent(tol=self._tolerance(tol) / 100)
-        self.history.steps.clear()
-        try:
-            for point, *_ in solver.iterate(objective, objective(self._forecast.last.b), guide):
-                self.history.record(full, point.coefficients, point.value + point.penalty)
-                del self.history.steps[:-100]  # each is as long as the columns are many
-        except StalledError as error:
-            raise NotConvergedError(
-                f"The ridge fit did not converge: {error}", self.history
-            ) from None
+        steps = self.history.steps
+        steps.clear()
+
+        def forget_old_steps(*_: object) -> None:
+            del steps[:-100]  # each is as long as the columns are many
+
+        iterates = solver.iterate(objective, objective(self._forecast.last.b), guide)
+        point = (
+            Driver("The ridge fit", self.history).run(iterates, full, forget_old_steps).last.point
+        )
         self._forecast = self._forecast.then(
             Solution(alpha, point.coefficients.copy(), point.score)
         )
@@ -185,11 +187,13 @@ class PathSolver:
     def _unpenalized_start(self) -> Array:
         """About the mean response in every row, with all penalized coefficients at zero."""
         full, b = self.likelihood, np.zeros(len(self._free))
-        if full.design.layout.intercept is not None:
+        needs_search = full.family.is_bounded and full.data.totals.has_offset  # to be in range
+        if full.design.layout.intercept is not None and not needs_search:
             b = full.start()
         elif self._free.any():
             part = full.with_columns(full.columns.keeping(self._columns_of(self._free)))
-            b[positions(full.design.ids, part.design.ids)] = part.start()
+            start = begin(part, None, pilot=False)[0].coefficients if needs_search else part.start()
+            b[positions(full.design.ids, part.design.ids)] = start
         return b * self._free
 
     def _check_unpenalized(self, likelihood: Likelihood) -> None:

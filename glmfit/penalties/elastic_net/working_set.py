@@ -10,10 +10,9 @@ from operator import itemgetter
 import numpy as np
 
 from glmfit.errors import DataError, ModelError
-from glmfit.fitting import History, Likelihood, NotConvergedError
+from glmfit.fitting import Driver, History, Likelihood, NotConvergedError
 from glmfit.fitting.boundary import BEFORE_BARRIER, NEAR, STRENGTHS, Barrier, barriers, clearance
 from glmfit.fitting.refit import positions
-from glmfit.solvers import StalledError
 from glmfit.solvers.objective import Iterate
 from glmfit.solvers.proximal import Proximal, WarmStart
 from glmfit.support.arrays import Array
@@ -41,7 +40,7 @@ class WorkingSet:
         start = part(self._b, "expected")
         if not start.is_feasible:
             raise DataError(
-                "The link gives no valid mean with every slope at zero. Add an intercept."
+                "The link gives no valid mean with every penalized slope at zero. Add an intercept."
             )
         self.proximal = Proximal(part, start)
         self._barriers: list[Barrier] = []
@@ -71,31 +70,21 @@ class WorkingSet:
         iterates = self.proximal.iterate(l1, l2, tolerance, warm_start)
         history.steps.clear()
         barrier = None
-        try:
-            if not self._part.family.is_bounded:
-                self._b = self._follow(iterates, history)
-            elif not self._stays_inside(iterates, history):
-                barrier = self._follow_barriers(l1, l2, history)
-        except StalledError as error:
-            raise NotConvergedError(
-                f"The penalized fit did not converge: {error}", history
-            ) from None
+        if not self._part.family.is_bounded:
+            self._b = self._follow(iterates, history)
+        elif not self._stays_inside(iterates, history):
+            barrier = self._follow_barriers(l1, l2, history)
         self._held_by.append(barrier)
         b = np.zeros(len(self.members))
         b[self._at] = self._b
         return b
 
     def _follow(self, iterates: Iterator[Iterate], history: History) -> Array:
-        for count, (point, step, _, is_final) in enumerate(iterates):
-            if count:
-                history.record(self._part, point.coefficients, point.value)
-            if is_final:
-                return point.coefficients + step
-        raise StalledError("it was cut short.")
+        return Driver("The penalized fit", history).run(iterates, self._part).coefficients
 
     def _stays_inside(self, iterates: Iterator[Iterate], history: History) -> bool:
         if clearance(self._part, self._b) > NEAR:
-            with suppress(StalledError):
+            with suppress(NotConvergedError):
                 b = self._follow(islice(iterates, BEFORE_BARRIER), history)
                 if clearance(self._part, b) > NEAR:
                     self._b = b
@@ -118,7 +107,7 @@ class WorkingSet:
             try:
                 limit = LAST_STAGE_ITERATIONS if stage == STAGES else None
                 b = self._follow(islice(iterates, limit), history)
-            except StalledError:
+            except NotConvergedError:
                 if stage < STAGES:
                     raise
                 # At a tiny alpha, rounding in this barrier's curvature can exceed the model's own.
