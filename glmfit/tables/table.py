@@ -129,6 +129,10 @@ class Table:
         series = nw.from_native(given, series_only=True, pass_through=True)
         if isinstance(series, nw.Series):
             column = from_narwhals(series)
+        elif (
+            isinstance(given, np.ma.MaskedArray) and given.ndim == 1 and values.is_long(given.data)
+        ):
+            column = values.from_pandas(pd.Series(given.tolist(), dtype=object))
         elif hasattr(given, "dictionary_encode"):  # an Arrow array in one piece
             column = values.from_pandas(pd.Series(pd.arrays.ArrowExtensionArray(given)))
         elif not _is_sequence(given):
@@ -168,7 +172,7 @@ class Table:
     def replacing(self, name: str, column: Column) -> Table:
         return Table({**self.columns, name: column}, self.count)
 
-    def row_name(self, position: Any) -> str:
+    def row_name(self, position: int | np.integer) -> str:
         name = self.first_row + position if self.index is None else self.index[position]
         return f"row {values.label(name)!r}"
 

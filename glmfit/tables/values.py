@@ -174,10 +174,10 @@ def from_pandas(series: pd.Series[Any]) -> Column:
         arrow = series.array.__arrow_array__()
         if hasattr(arrow.type, "index_type"):
             return from_dictionary(arrow, "sorted")
-        if dtype.kind in "mM":
-            return arrow.to_pandas(date_as_object=False)
-        if arrow.type == "null":
-            return np.full(len(series), np.nan)
+        if arrow.type in ("string", "large_string", "string_view"):
+            return from_dictionary(arrow, "text")
+        if dtype.kind not in "fiub":
+            return from_pandas(arrow.to_pandas(date_as_object=False))
     kind = "string" if isinstance(dtype, pd.StringDtype) else pd.api.types.infer_dtype(series)
     if kind == "string":
         return factorize(series, "text")
@@ -217,17 +217,21 @@ def _from_dates(series: pd.Series[Any], kind: str) -> pd.Series[Any]:
 
 def from_dictionary(arrow: pa.ChunkedArray, origin: Origin) -> Factor:
     """An ordered dictionary is "declared", whatever the origin given. It may hold a null."""
-    encoded = arrow.dictionary_encode().unify_dictionaries().combine_chunks()
-    entries, indices = encoded.dictionary, encoded.indices
-    present = entries.drop_null().unique()
-    levels = labels_of(pd.Index(present.to_pandas()))
-    if encoded.null_count:
-        indices = indices.cast("int32").fill_null(-1)
-    codes = indices.to_numpy().astype(code_type(len(entries)))
-    if len(present) < len(entries):
-        position = {entry: k for k, entry in enumerate(present.to_pylist())}
-        merged = [position.get(entry, -1) for entry in entries.to_pylist()]
-        codes = np.array([*merged, -1], codes.dtype).take(codes)
+    encoded, entries = arrow.dictionary_encode(), None
+    position: dict[Label, int] = {}
+    parts: list[Array] = [np.zeros(0, np.int8)]
+    for chunk in encoded.chunks:
+        if entries is None or not chunk.dictionary.equals(entries):
+            entries = chunk.dictionary
+            own = factorize(entries.to_pandas(integer_object_nulls=True), origin)
+            places = [position.setdefault(level, len(position)) for level in own.levels]
+            recoded = own.lookup(np.array(places, code_type(len(position))), -1)
+            is_same = np.array_equal(recoded, np.arange(len(entries)))
+        indices = chunk.indices.cast("int32").fill_null(-1) if chunk.null_count else chunk.indices
+        codes = indices.to_numpy()
+        codes = codes if is_same else np.append(recoded, -1).take(codes)
+        parts.append(codes.astype(recoded.dtype))
+    codes, levels = np.concatenate(parts), list(position)
     is_ordered = encoded.type.ordered
     return Factor(codes, levels, "declared" if is_ordered else origin, is_nominal=not is_ordered)
 

@@ -60,6 +60,11 @@ def test_identifiers_above_the_signed_range(d, library, has_gap):
     low, high = d.groupby("key").c.mean()
     assert fit.params.index[1] == f"factor(key)[T.{2**64 - 1}]"
     assert_close(fit.params, [low, high - low])
+    chosen = glmfit.glm("c ~ factor(ifelse(x > 0, key, 0))", library(d))
+    assert_same_fit(chosen, fit, names=False)
+    masked = np.ma.masked_array(d.key.to_numpy(np.uint64, na_value=0), d.key.isna())
+    for key in (masked, d.key.array):
+        assert_same_fit(glmfit.glm("c ~ factor(key)", {"c": d.c, "key": key}), fit)
 
 
 def test_a_group_has_one_key_whatever_its_batch_holds():
@@ -86,6 +91,7 @@ def test_single_precision_is_read_as_it_was_written(d):
     for term in ("factor(dose)", "I(dose * 10 > 1)", "I(dose >= threshold)", "I(!is_low(dose))"):
         assert_close(glmfit.glm(f"c ~ {term}", d).params.iloc[1], step)
     assert glmfit.glm("c ~ factor(dose)", d).params.index[1] == "factor(dose)[T.0.7]"
+    assert_same_fit(glmfit.logit("dose ~ x", d, event=0.7), glmfit.logit("I(dose > 0.5) ~ x", d))
 
 
 def test_levels_as_the_first_release_saved_them_still_match():
@@ -106,9 +112,32 @@ def test_times(d, library):
         glmfit.glm("c ~ t.astype(int)", library(d))
 
 
+def test_methods_see_a_missing_boolean(d):
+    d["flag"] = pd.array([True, False, None, False, None] * 2)
+    for term, same in [
+        ("flag.isna()", "is.na(flag)"),
+        ("flag.fillna(TRUE)", "I(is.na(flag) | flag)"),
+    ]:
+        assert_same_fit(glmfit.glm(f"c ~ {term}", d), glmfit.glm(f"c ~ {same}", d), names=False)
+
+
+def test_a_column_is_not_overwritten_by_an_argument(d):
+    with pytest.raises(DataError, match="Rename"):
+        glmfit.glm("c ~ `(weights)`", d.rename(columns={"x": "(weights)"}), weights=d.e)
+
+
+def test_arrow_keeps_the_intervals_of_pandas(d):
+    d["band"] = pd.cut(d.x, [0, 2, 6, 10])
+    assert_same_fit(glmfit.glm("c ~ band", pa.table(d)), glmfit.glm("c ~ band", d))
+
+
 def test_a_null_in_a_dictionary_is_missing(d):
     g = pa.array(["a", "b", None, "a", "b"] * 2).dictionary_encode(null_encoding="encode")
-    for column in (g, pd.Series(pd.arrays.ArrowExtensionArray(g))):
+    for column in (
+        g,
+        pa.chunked_array([g[:5], g[:5]]),
+        pd.Series(pd.arrays.ArrowExtensionArray(g)),
+    ):
         fit = glmfit.glm("c ~ g", {"c": d.c, "g": column})
         assert (fit.nobs, fit.params.index.tolist()) == (8, ["Intercept", "g[T.b]"])
 

@@ -62,7 +62,7 @@ class Recipe:
         text: str,
         names: tuple[str, ...],
         caller: Mapping[str, Any],
-        roles: Mapping[str, Any],
+        roles: Mapping[str, object],
         missing: str,
     ) -> Recipe:
         """A role given as values, not by name, is expected in the column `loose_name(role)`."""
@@ -71,7 +71,7 @@ class Recipe:
         for name in roles.values():
             if isinstance(name, str) and name not in names:
                 raise unknown_column(name, names)
-        return cls(
+        recipe = cls(
             formula,
             Variable.bind(formula.response, caller, names),
             [Variable.bind(expression, caller, names) for expression in formula.variables],
@@ -79,6 +79,12 @@ class Recipe:
             {role: v if isinstance(v, str) else loose_name(role) for role, v in roles.items()},
             missing == "drop",
         )
+        for role in (role for role, given in roles.items() if not isinstance(given, str)):
+            if any(loose_name(role) in v.expression.columns for v in recipe.everything):
+                raise DataError(
+                    f"{role}= takes the column name {loose_name(role)!r}. Rename yours."
+                )
+        return recipe
 
     @property
     def everything(self) -> list[Variable]:
@@ -113,11 +119,16 @@ class Frame:
         self.offsets = evaluated[1 + len(recipe.variables) :]
 
         # Predictors come first, so that their extents can serve the design as well.
-        owners = [*recipe.variables, *recipe.offsets, recipe.response, *self.roles]
+        owners: list[Variable | str] = [
+            *recipe.variables,
+            *recipe.offsets,
+            recipe.response,
+            *self.roles,
+        ]
         values = [*self.values, *self.offsets, self.response, *self.roles.values()]
         # Not a list of pairs: thousands of those would set off the garbage collector.
         numbers, owner_of = [], []
-        suspects: list[tuple[Any, Column]] = []
+        suspects: list[tuple[Variable | str, Column]] = []
         for owner, value in zip(owners, values, strict=True):
             for x in numeric_columns(value):
                 numbers.append(x)
@@ -134,7 +145,9 @@ class Frame:
             self.kept = positions[counts[positions] > 0]
         self.count = table.count if self.kept is None else len(self.kept)
 
-    def _complete_rows(self, suspects: list[tuple[Any, Column]]) -> tuple[Array | None, int]:
+    def _complete_rows(
+        self, suspects: list[tuple[Variable | str, Column]]
+    ) -> tuple[Array | None, int]:
         missing = np.zeros(self.table.count, dtype=bool)
         for owner, column in suspects:
             absent = explained_missing(self.table, owner, column)
@@ -263,27 +276,30 @@ def explained_missing(table: Table, owner: Variable | str, column: Column) -> Ar
 
 
 def check_finite(table: Table, owner: Variable | str, column: Column, ignored: Array) -> None:
-    is_number = isinstance(column, np.ndarray)
-    broken = (~np.isfinite(column) if is_number else is_missing(column)) & ~ignored
+    numbers = column if isinstance(column, np.ndarray) else None
+    broken = (is_missing(column) if numbers is None else ~np.isfinite(numbers)) & ~ignored
     if broken.any():
         row = broken.argmax()
+        value = "undefined" if numbers is None else numbers[row]
         raise DataError(
-            f"{getattr(owner, 'name', owner)} is {column[row] if is_number else 'undefined'} in "
-            f"{describe_row(table, owner, row)} ({broken.sum():,} in all). Drop such rows, make "
-            "them missing, or transform the column another way."
+            f"{getattr(owner, 'name', owner)} is {value} in {describe_row(table, owner, row)} "
+            f"({broken.sum():,} in all). Drop such rows, make them missing, or transform the "
+            "column another way."
         )
 
 
 def describe_row(table: Table, owner: Variable | str, row: np.intp) -> str:
-    is_plain = isinstance(owner, str) or owner.expression.is_column
-    inputs = {} if is_plain else {name: table.columns[name] for name in owner.expression.columns}
-    cells = [
-        f", where {name} is {x[row]:g}"
-        if isinstance(x, np.ndarray)
-        else f", where {name} is {x.levels[x.codes[row]]!r}"
-        for name, x in inputs.items()
-        if isinstance(x, np.ndarray) or (isinstance(x, Factor) and x.codes[row] >= 0)
-    ]
+    """Its name, and the cells that a transform was given there."""
+    inputs = (
+        () if isinstance(owner, str) or owner.expression.is_column else owner.expression.columns
+    )
+    cells = []
+    for name in inputs:
+        column = table.columns[name]
+        if isinstance(column, np.ndarray):
+            cells.append(f", where {name} is {column[row]:g}")
+        elif isinstance(column, Factor) and column.codes[row] >= 0:
+            cells.append(f", where {name} is {column.levels[column.codes[row]]!r}")
     return table.row_name(row) + "".join(cells[:2])
 
 

@@ -155,8 +155,9 @@ def _respelled(level: Label) -> Label:
     return level.removesuffix(MIDNIGHT) if isinstance(level, str) else level
 
 
-def position(level: Any, labels: list[Label], name: str) -> int:
-    for spelling in (labels, list(map(str, labels))):
+def position(level: Label, labels: list[Label], name: str) -> int:
+    spellings: list[list[Label]] = [labels, list(map(str, labels))]
+    for spelling in spellings:
         if level in spelling:
             return spelling.index(level)
     raise FormulaError(

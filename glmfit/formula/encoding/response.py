@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from glmfit.errors import DataError, ModelError, listing, suggestion
 from glmfit.formula.encoding.levels import Levels, Seen
 from glmfit.support.arrays import Array
-from glmfit.tables.values import Basis, Column, Factor, Label, factorize, label
+from glmfit.tables.values import Basis, Column, Factor, Label, as_written, factorize, label
 
 Kind = Literal["number", "binary", "classes", "ordered"]
 MOST_CLASSES = 100
@@ -24,7 +24,7 @@ class Range(NamedTuple):
 
     values: tuple[float, ...]
 
-    def __add__(self, other: Any) -> Range:
+    def __add__(self, other: Range) -> Range:  # type: ignore[override]
         values = sorted({*self.values, *other.values})
         return Range(tuple(values[: SHOWN - 1] + values[SHOWN - 1 :][-1:]))
 
@@ -41,8 +41,8 @@ def survey(column: Column, rows: Array | None, kind: Kind) -> Seen | Range | Non
         return Range(())
     low, high = y.min(), y.max()
     between = (y > low) & (y < high)
-    others = y[between][:1000].tolist() if between.any() else []
-    return Range((float(low), float(high))) + Range(tuple(others))
+    others = as_written(y[between][:1000]).tolist() if between.any() else []
+    return Range(tuple(as_written(np.array([low, high])).tolist())) + Range(tuple(others))
 
 
 @dataclass(frozen=True)

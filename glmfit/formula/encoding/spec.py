@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 from math import prod
-from typing import Any
 
 import numpy as np
 
@@ -97,7 +96,7 @@ class Spec:
         return rows
 
     def needed(
-        self, names: Sequence[str], given: dict[str, Any], with_response: bool = False
+        self, names: Sequence[str], given: dict[str, object], with_response: bool = False
     ) -> list[str]:
         """The columns to read from new data. `given` holds values for roles such as the offset."""
         roles, given = self.recipe.roles, {role: v for role, v in given.items() if v is not None}
@@ -119,7 +118,9 @@ class Spec:
             raise DataError(f"The new data have no column {name!r}. {suggestion(name, names)}")
         return list(dict.fromkeys(needed))
 
-    def new_table(self, data: Any, given: dict[str, Any], with_response: bool = False) -> Table:
+    def new_table(
+        self, data: object, given: dict[str, object], with_response: bool = False
+    ) -> Table:
         table = Table.of(data)
         table = table.read(self.needed(table.names, given, with_response), keep=False)
         supplied = {

@@ -169,8 +169,9 @@ class Interpreter(ast.NodeVisitor):
             function = self.visit(node.func)
         arguments = [*owner, *(self.visit(argument) for argument in node.args)]
         options = {str(option.arg): self.visit(option.value) for option in node.keywords}
-        if owner and function is None:
-            assert isinstance(node.func, ast.Attribute)
+        if function is None:
+            if not (owner and isinstance(node.func, ast.Attribute)):
+                raise TypeError("it calls something that is not a function")
             return self._method(_path(node.func), arguments, options)
         return self._function(function, name or "", arguments, options)
 

@@ -19,6 +19,7 @@ from glmfit.tables.values import (
     Basis,
     Factor,
     from_pandas,
+    is_long,
     is_missing,
     logical,
     masked,
@@ -91,7 +92,8 @@ def _clip(x: Any, lower: Any = None, upper: Any = None) -> Any:
 def _ifelse(test: Any, yes: Any, no: Any) -> Any:
     test = as_vector(test)
     yes, no = (
-        np.asarray(to_pandas(v), object if _is_text(v) else float) for v in map(_plain, (yes, no))
+        np.asarray(to_pandas(v), object if _is_text(v) or is_long(v) else float)
+        for v in map(_plain, (yes, no))
     )
     return masked(from_pandas(pd.Series(np.where(test != 0, yes, no))), np.isnan(test))
 
@@ -175,7 +177,7 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "is.na": lambda x: logical(is_missing(x)),
     "np.isnan": lambda x: logical(is_missing(x)),
     "as.numeric": _as_numeric,
-    "as.integer": lambda x: np.trunc(_as_numeric(x)),
+    "as.integer": lambda x: x if is_long(x) else np.trunc(_as_numeric(x)),
     "I": lambda x: x,
     "offset": as_numbers,
     "cbind": _cbind,

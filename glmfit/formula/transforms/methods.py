@@ -21,7 +21,12 @@ LONGEST_LABEL = 500  # that a method may make of a shorter one
 
 
 def attribute(owner: Column, path: tuple[str, ...]) -> Any:
-    return reduce(getattr, path, values.to_pandas(owner))
+    series = values.to_pandas(owner)
+    if isinstance(owner, Factor) and owner.origin == "logical":
+        series = series.astype("boolean").mask(owner.codes < 0)
+    elif isinstance(owner, Factor) and path[0] in ("where", "mask"):
+        series = series.astype(object)  # a category would refuse a new label
+    return reduce(getattr, path, series)
 
 
 def call(owner: Any, path: tuple[str, ...], arguments: list[Any], options: dict[str, Any]) -> Any:
@@ -46,10 +51,14 @@ def call(owner: Any, path: tuple[str, ...], arguments: list[Any], options: dict[
 
 
 def is_in(column: Any, members: list[Any]) -> Array:
-    if _has_labels(column) or values.is_long(column):
+    if isinstance(column, Factor) or values.is_long(column):
         factor, wanted = _as_factor(column), set(map(label, members))
-        return factor.lookup(np.array([x in wanted for x in factor.levels], bool), False)
-    return values.to_pandas(column).isin(members).to_numpy()
+        has_na = any(map(pd.isna, members))
+        return factor.lookup(np.array([x in wanted for x in factor.levels], bool), has_na)
+    series = values.to_pandas(column)
+    if series.dtype.kind in "mM":  # which may be given as text
+        return np.logical_or.reduce([(series == member).to_numpy() for member in members])
+    return series.isin(members).to_numpy()
 
 
 def _has_labels(column: object) -> bool:
@@ -88,7 +97,8 @@ def _by_level(
     factor = _as_factor(owner)
     fills = path == ("fillna",)
     cells = pd.Series([*factor.levels, *[None] * fills], dtype=object)
-    _check_length([x for x in (*arguments, *options.values()) if path[-1] == "replace"])
+    if path[-1] == "replace":
+        _check_length([arguments, options])
     result = values.from_pandas(reduce(getattr, path, cells)(*arguments, **options))
     if isinstance(result, Factor):
         _check_length(list(result.levels), max(map(len, map(str, factor.levels)), default=0))
@@ -102,6 +112,9 @@ def _by_level(
     return rows if fills else values.masked(rows, factor.codes < 0)
 
 
-def _check_length(texts: list[Any], before: int = 0) -> None:
-    if any(isinstance(text, str) and len(text) > max(before, LONGEST_LABEL) for text in texts):
+def _check_length(value: object, before: int = 0) -> None:
+    if isinstance(value, list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            _check_length(item, before)
+    elif isinstance(value, str) and len(value) > max(before, LONGEST_LABEL):
         raise ValueError(f"it makes labels of over {LONGEST_LABEL} characters")

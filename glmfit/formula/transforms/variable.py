@@ -239,8 +239,11 @@ def _resolve(name: str, caller: Mapping[str, Any], is_called: bool, names: tuple
 def _constant(name: str, value: Any, names: tuple[str, ...]) -> Any:
     """A copy, so that the model does not change when the caller's variable does."""
     if isinstance(value, np.ndarray | np.generic | tuple | range | set | list):
-        is_numpy = isinstance(value, np.ndarray | np.generic)
-        listed = as_written(np.asarray(value)).tolist() if is_numpy else list(value)
+        listed = (
+            as_written(np.asarray(value)).tolist()
+            if isinstance(value, np.ndarray | np.generic)
+            else list(value)
+        )
         if np.size(np.asarray(listed, object)) <= LONGEST_CONSTANT:
             return listed
     elif value is None or isinstance(value, str | int | float | date | timedelta):
