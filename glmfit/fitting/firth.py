@@ -17,6 +17,8 @@ from glmfit.solvers import IRLS, Iterate, Point, Solver
 from glmfit.support.arrays import Array
 
 FEW_ROWS = 100  # behind some coefficient: with more, every leverage is slight
+STEEP = 3.0  # a working slope: what it adds to η in the furthest row
+MOST_RIVALS = 8
 
 
 @dataclass(frozen=True)
@@ -86,25 +88,35 @@ def firth(
         return Driver("Firth's fit", history).run(iterates, likelihood), history
 
     stop, history = climb(point, history)
-    for rival in _rivals(objective, stop.last.point) if start is None else ():
-        with suppress(NotConvergedError):
-            other = climb(rival, History(history.on_iteration))
-            if is_below(stop.last.point, other[0].last.point.value):
-                stop, history = other
+    has_one_peak = likelihood.support(stop.last.point.information) >= FEW_ROWS
+    for rivals in () if has_one_peak or start is not None else (_released, _held_down):
+        for rival in rivals(objective, stop.last.point):
+            with suppress(NotConvergedError):
+                other = climb(rival, History(history.on_iteration))
+                if is_below(stop.last.point, other[0].last.point.value):
+                    stop, history = other
     point = likelihood(stop.coefficients, "expected")
     history.conclude(likelihood, point.coefficients, point.value)
     return Estimate(likelihood, point.coefficients, point, history, dependencies, is_firth=True)
 
 
-def _rivals(objective: Firth, peak: Point) -> list[Point]:
-    """Points on the way to the unpenalized fit that may belong to another peak.
+# The prior rewards keeping a row of high leverage uncertain. That makes one peak where the row
+# holds a slope down, and another where the other rows have their way.
 
-    The prior rewards keeping a row of high leverage uncertain. That makes one peak where the row
-    holds the slope down, and another where the other rows have their way.
-    """
+
+def _held_down(objective: Firth, peak: Point) -> list[Point]:
+    """The peak with a steep slope set to 0, for each one that the other rows barely insist on."""
+    b, (diagonal, root) = peak.coefficients, peak.information.factorization.inverse_parts()
+    variance = diagonal + (root**2).sum(axis=1)
+    is_steep = (abs(b) > STEEP) & ~objective.likelihood.design.is_indicator
+    doubtful = np.flatnonzero(is_steep & (b**2 < 16 * variance))[:MOST_RIVALS]
+    points = (objective(b * (np.arange(len(b)) != j)) for j in doubtful)
+    return [point for point in points if point.is_feasible]
+
+
+def _released(objective: Firth, peak: Point) -> list[Point]:
+    """Points on the way to the unpenalized fit that may belong to another peak."""
     likelihood = objective.likelihood
-    if likelihood.support(peak.information) >= FEW_ROWS:
-        return []
     path: list[Array] = []
 
     def has_settled(iterate: Iterate, count: int) -> bool:

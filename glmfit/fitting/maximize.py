@@ -127,7 +127,12 @@ class Search:
         factorization = point.information.factorization
         step, faintest = factorization.solve(point.score), point.information.diag().min()
         underflowed = factorization.pivot < 1e-14 or faintest < 1e-40 * first.diag().max()
-        return bool(underflowed or abs(step).max() > 1e-2 * abs(point.coefficients).max(initial=1))
+        size, usual = (
+            abs(point.coefficients).max(initial=1),
+            max(abs(self.likelihood.central_eta), 1),
+        )
+        is_moving = abs(step).max() > min(size / 100, usual)
+        return bool(underflowed or is_moving or size > 1e10 * usual)
 
     def _climb(
         self, solver: Solver, point: Point, guide: Information, most: int | None = None

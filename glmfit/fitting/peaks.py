@@ -80,9 +80,10 @@ def is_below(point: Point, value: float) -> bool:
 
 
 def is_near(point: Point, peak: Point) -> bool:
-    """Whether the point is within half a standard error of the peak, and no higher."""
+    """Whether the point is on the slope of the peak, within a tenth of a standard error of it."""
     gap = point.coefficients - peak.coefficients
-    return gap @ (peak.information @ gap) < peak.unit / 4 and not is_below(peak, point.value)
+    is_level = peak.value - peak.unit / 100 < point.value and not is_below(peak, point.value)
+    return is_level and gap @ (peak.information @ gap) < peak.unit / 100
 
 
 def _elsewhere(likelihood: Likelihood, b: Array, peaks: list[Estimate]) -> Point | None:
@@ -105,7 +106,7 @@ def _scoring(likelihood: Likelihood, point: Point) -> Iterator[Iterate]:
     for count in range(SCORING_STEPS + 1):
         step = point.information.factorization.solve(point.score)
         decrement = float(point.score @ step)
-        is_final = count == SCORING_STEPS or not decrement > 1e-6 * point.unit
+        is_final = count == SCORING_STEPS or not decrement > 1e-9 * point.unit
         yield Iterate(point, step, decrement, is_final)
         trials = (likelihood(point.coefficients + step / 2**k, "expected") for k in range(25))
         point = next((trial for trial in trials if trial.is_feasible), point)

@@ -147,3 +147,23 @@ def test_a_mean_that_the_link_only_approaches_is_no_optimum(d, solver):
         glmfit.logit("y ~ x", d, link=floored, solver=solver)
     with pytest.raises(glmfit.ConvergenceError):
         glmfit.glm("I(c - 3) ~ I(x > 4)", d, link="log", solver=solver)
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
+def test_means_of_many_magnitudes_take_few_iterations(unit):
+    random = np.random.default_rng(0)
+    codes = {name: random.integers(40, size=4000) for name in "abc"}
+    eta = sum(random.normal(0, 2.5, 40)[code] for code in codes.values())
+    y = unit * random.gamma(2, np.exp(eta) / 2)
+    fit = glmfit.glm("y ~ C(a) + C(b) + C(c)", {**codes, "y": y}, "poisson")
+    for code in codes.values():
+        assert_close(np.bincount(code, fit.fittedvalues), np.bincount(code, y))
+    assert fit.n_iter <= 10
+
+
+@pytest.mark.parametrize("start", [None, [1, 0]])
+def test_a_step_does_not_fling_a_small_group_far_past_its_mean(start):
+    data = {"g": ["a"] * 4000 + ["b"] * 4, "y": [2, 4] * 2000 + [9000] * 4}
+    fit = glmfit.glm("y ~ g", data, "gamma", link="log", start=start)
+    assert_close(fit.params, np.log([3, 3000]))
+    assert fit.n_iter <= 15

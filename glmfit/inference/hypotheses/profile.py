@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -10,9 +11,10 @@ import numpy as np
 from scipy import sparse
 
 from glmfit.data.batches import ChangedError
-from glmfit.errors import ConvergenceError, DataError, ModelError
-from glmfit.fitting import Estimate, Likelihood, NotConvergedError, maximize
+from glmfit.errors import BoundaryWarning, ConvergenceError, DataError, ModelError, warn
+from glmfit.fitting import Estimate, History, Likelihood, NotConvergedError
 from glmfit.fitting.firth import Firth
+from glmfit.fitting.maximize import Search, independent
 from glmfit.fitting.refit import approach_supremum
 from glmfit.inference.goodness import deviance
 from glmfit.inference.hypotheses.wald import critical_value
@@ -41,7 +43,15 @@ def profile_intervals(model: Model, estimate: Estimate, alpha: float) -> Array:
     with np.errstate(all="ignore"):
         profile = _Profile(model, estimate, rise)
         for j in np.flatnonzero(~model.is_aliased).tolist():
-            ends[j] = [profile.end(j, side) for side in (-1, 1)]
+            for end, side in enumerate((-1, 1)):
+                with suppress(ConvergenceError):
+                    ends[j, end] = profile.end(j, side)
+    if missing := np.isnan(ends[~model.is_aliased]).sum():
+        warn(
+            f"{missing} of the profile intervals' ends could not be found, and are NaN: the model "
+            "cannot be refitted that far from its estimates. Use method='wald' for those.",
+            BoundaryWarning,
+        )
     return ends
 
 
@@ -94,25 +104,32 @@ class _Profile:
             deviance(likelihood, self.estimate.coefficients),
         )
 
+        origin = 0.0 if is_infinite else self.model.coefficients[j]
+
         @cache
         def excess(units: float) -> float:
             if not units and not is_infinite:
                 return -self.rise
-            z = (self.model.coefficients[j] + units * unit) * column
+            z = (origin + units * unit) * column
             data = likelihood.data.mapped(
                 lambda rows: replace(rows, offset=rows.offsets + raw.block(rows).times(z))
             )
             try:
-                held = maximize(Likelihood(data, others, likelihood.family), Newton(), pilot=False)
+                rest, _, point, guide = independent(
+                    Likelihood(data, others, likelihood.family), None, pilot=False
+                )
+                held = Search(rest, Newton(), History()).run(point, guide)
             except ChangedError:
                 raise
-            except DataError:  # the parameter space ends first
-                return self.rise
-            except NotConvergedError:
+            except DataError:
+                if likelihood.family.is_bounded:  # the parameter space ends first
+                    return self.rise
                 raise ConvergenceError(NOT_FOUND) from None
-            return float(
-                np.sqrt(max(deviance(held.likelihood, held.coefficients) - least, 0)) - self.rise
-            )
+            except NotConvergedError as error:
+                fall = _settled_deviance(error.history) - least
+            else:
+                fall = deviance(held.likelihood, held.coefficients) - least
+            return float(np.sqrt(max(fall, 0)) - self.rise)
 
         inside, outside = 0.0, 2.0
         while excess(inside) > 0:
@@ -120,10 +137,27 @@ class _Profile:
             if inside < -UNBOUNDED:
                 raise ConvergenceError(NOT_FOUND)
         while excess(outside) < 0:
-            inside, outside = outside, 2 * outside + 2
-            if outside > UNBOUNDED:
+            gain = (excess(outside) - excess(inside)) / self.rise
+            if outside > UNBOUNDED or (not is_infinite and _has_levelled_off(outside, gain)):
                 return unit * np.inf
-        return self.model.coefficients[j] + unit * brentq(excess, inside, outside, xtol=1e-9)
+            inside, outside = outside, 2 * outside + 2
+        return origin + unit * brentq(excess, inside, outside, xtol=1e-9)
+
+
+def _has_levelled_off(errors: float, gain: float) -> bool:
+    """Whether a profile, this far out, gained next to no share of its goal in a long stride.
+
+    The inverse Gaussian's does so, since its deviance stays finite as the mean grows.
+    """
+    return errors > 10 and gain < 1e-3
+
+
+def _settled_deviance(history: History) -> float:
+    """Of a fit with no maximum, whose coefficients drift on after its deviance has stopped."""
+    last = [deviance(likelihood, b) for likelihood, b, _ in history.steps[-2:]]
+    if len(last) < 2 or not np.isclose(*last, rtol=1e-7):
+        raise ConvergenceError(NOT_FOUND)
+    return last[-1]
 
 
 @dataclass(frozen=True)
@@ -191,7 +225,7 @@ def _crossing(peak: _Peak, form: Array, rise: float, dispersion: float, is_infin
     guide = _HeldInformation(peak.point.information, form)
     held = _Held(peak.objective, form, guide.direction)
     error = float(abs(form).max()) if is_infinite else np.sqrt(guide.variance * dispersion)
-    b, here = peak.point.coefficients, 0.0
+    b, here, root = peak.point.coefficients, 0.0, 0.0
     low, high = -np.inf if is_infinite else 0.0, np.inf
     distance = 0.0 if is_infinite else rise * np.sqrt(guide.variance)
     for _ in range(MOST_STEPS):
@@ -203,6 +237,7 @@ def _crossing(peak: _Peak, form: Array, rise: float, dispersion: float, is_infin
         point, step, decrement, _ = approach_supremum(
             held, point, point.information or guide, dispersion
         )
+        is_stride, before = distance > 1.5 * here and not is_infinite, root
         b, here, guide = point.coefficients, distance, point.information or guide
         root = np.sqrt(max(peak.fall(point, step, decrement), 0))
         low, high = (here, high) if root < rise else (low, here)
@@ -211,7 +246,8 @@ def _crossing(peak: _Peak, form: Array, rise: float, dispersion: float, is_infin
             return float(here + move)
         if high - low < 1e-9 * error:
             return here
-        if here > UNBOUNDED * error:
+        is_level = is_stride and _has_levelled_off(here / error, (root - before) / rise)
+        if here > UNBOUNDED * error or (is_level and high == np.inf):
             return np.inf
         furthest = 2 * max(error, abs(here))
         distance = here + np.clip(move, -furthest, furthest)
