@@ -99,7 +99,13 @@ class Response:
             return np.where(impossible, -1, successes / np.where(trials > 0, trials, 1)), trials
         if self.labels is None or (self.labels == [0, 1] and isinstance(column, np.ndarray)):
             if isinstance(column, Factor):
-                return column.lookup(np.array(column.levels, float), np.nan), None
+                try:
+                    return column.lookup(np.array(column.levels, float), np.nan), None
+                except ValueError:
+                    raise DataError(
+                        f"The response {self.name} was numeric in training, but here holds "
+                        f"{listing(column.levels)}. Convert it."
+                    ) from None
             return np.ascontiguousarray(column, float), None
         factor = column if isinstance(column, Factor) else factorize(column, "sorted")
         codes = Levels(self.labels).match(factor)

@@ -6,17 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from glmfit.errors import GlmfitError
 from glmfit.formula.transforms.arguments import as_vector
 from glmfit.formula.transforms.statistics import Statistic
 from glmfit.support.arrays import Array
 
 
-class UnlearnedError(Exception):
+class UnlearnedError(GlmfitError):
     """One batch of rows is not enough to go on. `statistic` is None if no survey could help."""
 
     def __init__(self, statistic: Statistic | None, values: Any = None, counts: Any = None) -> None:
         super().__init__(statistic)
         self.statistic, self.values, self.counts = statistic, values, counts
+
+    def __str__(self) -> str:
+        return "The model lacks a summary of its training data that its formula uses. Fit it again."
 
 
 @dataclass
