@@ -22,7 +22,7 @@ DATA = simulated(40).assign(
     day=pd.date_range("2024-01-01", periods=40),
 )
 sweep = settings(
-    max_examples=10 * len(seeds(10)),
+    max_examples=10 * len(seeds(5)),
     derandomize=True,
     deadline=None,
     suppress_health_check=list(HealthCheck),

@@ -5,7 +5,7 @@ from itertools import chain, product
 
 from glmfit.errors import FormulaError
 from glmfit.formula.parsing.grammar import Node, excerpt
-from glmfit.formula.parsing.syntax import Expression
+from glmfit.formula.parsing.syntax import METHODS, Expression
 
 MOST_TERMS = 50_000  # from one crossing
 MOST_WORK = 2_000_000  # variables written into terms, all told
@@ -17,7 +17,8 @@ ALGEBRA = frozenset(("+", "-", "*", "/", ":", "%in%", "^", "**"))
 
 def variable(node: Node, source: str, names: frozenset[str]) -> Expression:
     """A name by itself is a column, even if it is also that of a function or a constant."""
-    if node.kind == "name" and (node.text in names or node.text.split(".")[0] not in names):
+    owner, _, last = node.text.rpartition(".")
+    if node.kind == "name" and (node.text in names or not (owner and last in METHODS)):
         return Expression.column(node.text)
     if node.kind == "number" and node.text in names:
         raise FormulaError(f"In {excerpt(source)}, put the column name `{node.text}` in backticks.")

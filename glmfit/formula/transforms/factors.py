@@ -15,6 +15,7 @@ from glmfit.errors import listing
 from glmfit.formula.transforms.arguments import as_count, as_vector
 from glmfit.formula.transforms.state import TransformState
 from glmfit.formula.transforms.statistics import Quantiles
+from glmfit.support.arrays import Array
 from glmfit.tables.values import Basis, Factor, Label, code_type, factorize, label, sort_key
 
 MOST_BINS = 10_000
@@ -113,7 +114,7 @@ def interaction(
         levels.append(_Ranked.of(text, (0, ranks if lex_order else ranks[::-1])))
     if len(set(levels)) < len(levels):
         raise ValueError("two combinations are spelled alike; choose another sep=")
-    codes = np.full(len(is_known), -1, code_type(len(levels)))
+    codes: Array = np.full(len(is_known), -1, code_type(len(levels)))
     codes[is_known] = cells
     return Factor(codes, levels, "sorted")
 
@@ -161,7 +162,7 @@ def qcut(state: TransformState, x: Any, q: Any, labels: Any = None) -> Any:
     return cut(state, x, [-np.inf, *inner, np.inf], labels)
 
 
-def _intervals(breaks: Any, right: bool, include_lowest: bool, digits: int) -> list[str]:
+def _intervals(breaks: Array, right: bool, include_lowest: bool, digits: int) -> list[str]:
     while len(set(ends := [f"{end + 0:.{digits}g}".replace("inf", "Inf") for end in breaks])) < len(
         breaks
     ):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field
 from datetime import date, timedelta
@@ -177,9 +178,10 @@ class Variable:
             raise FormulaError(f"Cannot compute {self.name}: {cause}.") from (
                 error if self.borrowed else None
             )
-        if not isinstance(value, COLUMN_TYPES) or len(value) != table.count:
-            raise FormulaError(f"{self.name} must give one value for each row, and does not.")
-        return value
+        with suppress(TypeError):  # what is made of constants alone has no length
+            if isinstance(value, COLUMN_TYPES) and len(value) == table.count:
+                return value
+        raise FormulaError(f"{self.name} must give one value for each row, and does not.")
 
 
 def check_column(table: Table, name: str) -> None:

@@ -51,7 +51,7 @@ def evaluate(
     is_several = isinstance(hypotheses, Iterable) and not isinstance(hypotheses, str)
     items = [*hypotheses] if is_several else [hypotheses]  # type: ignore[misc]
     texts = [item for item in items if isinstance(item, str)]
-    if texts and len(texts) == len(items) and np.ndim(hypotheses) < 2:
+    if texts and len(texts) == len(items) and getattr(hypotheses, "ndim", 1) < 2:
         return _read(", ".join(texts), names, estimates)
     try:
         forms = np.atleast_2d(np.asarray(hypotheses, float))
@@ -75,7 +75,7 @@ def _read(source: str, names: list[str], estimates: Array) -> Equations:
     labels, values, gradients = [], [], []
     for tree in trees:
         # A chain a = b = c is two hypotheses, and a lone a is a = 0.
-        for left, right in pairwise(tree.parts if tree.joins("=") else (tree, None)):
+        for left, right in list(pairwise(tree.parts)) if tree.joins("=") else [(tree, None)]:
             with np.errstate(all="ignore"):
                 value, gradient = evaluator.at(left)
                 if right:
