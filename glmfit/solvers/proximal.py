@@ -14,6 +14,7 @@ import numpy as np
 from glmfit.solvers.objective import Iterate, Objective, Point, StalledError
 from glmfit.solvers.steps import EPSILON, rounding
 from glmfit.support.arrays import Array
+from glmfit.support.forks import no_fork
 
 if TYPE_CHECKING:
     from glmfit.design import Information
@@ -96,7 +97,9 @@ class Proximal:
             return bool(gain > -BLUR * point.magnitude and integral > cost)
 
         for halvings in range(60 if patient else 1):
-            b = self.point.coefficients + step / 2**halvings
+            b = self.point.coefficients + step / (
+                2**halvings if halvings < 10 else 10.0 ** (halvings - 7)
+            )
             trial = self.objective(b, self.kind if refresh and not halvings else None)
             if trial.is_feasible and ascends(trial):
                 self.point = self.objective(b, self.kind) if halvings else trial
@@ -127,7 +130,8 @@ def penalized_peak(
     Coordinate descent finds the active set. Where it then crawls, or where that is
     cheap anyway, one linear solve finishes the others.
     """
-    from glmfit.solvers.descent import descend
+    with no_fork:
+        from glmfit.solvers.descent import descend  # which imports numba
 
     b, score, order = start.copy(), score.copy(), np.arange(len(start))
     square, diagonal = np.ascontiguousarray(information.square), information.diagonal

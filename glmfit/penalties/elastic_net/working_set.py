@@ -12,6 +12,7 @@ import numpy as np
 from glmfit.errors import DataError, ModelError
 from glmfit.fitting import Driver, History, Likelihood, NotConvergedError
 from glmfit.fitting.boundary import BEFORE_BARRIER, NEAR, STRENGTHS, Barrier, barriers, clearance
+from glmfit.fitting.driver import Stop
 from glmfit.fitting.refit import positions
 from glmfit.solvers.objective import Iterate
 from glmfit.solvers.proximal import Proximal, WarmStart
@@ -80,7 +81,10 @@ class WorkingSet:
         return b
 
     def _follow(self, iterates: Iterator[Iterate], history: History) -> Array:
-        return Driver("The penalized fit", history).run(iterates, self._part).coefficients
+        stop: Stop[None] = Driver("The penalized fit", history).run(iterates, self._part)
+        if self._barriers and clearance(self._part, stop.coefficients) <= 0:
+            return stop.last.point.coefficients  # the last step, which is untried, crosses the edge
+        return stop.coefficients
 
     def _stays_inside(self, iterates: Iterator[Iterate], history: History) -> bool:
         if clearance(self._part, self._b) > NEAR:
