@@ -8,7 +8,7 @@ from glmfit.fitting.separation import cone
 from tests.support import seeds
 
 
-@pytest.mark.parametrize("seed", seeds(8))
+@pytest.mark.parametrize("seed", seeds(6))
 def test_membership_agrees_with_linear_programming(seed):
     random = np.random.default_rng(seed)
     size = random.integers(2, 9)

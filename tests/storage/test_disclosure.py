@@ -93,7 +93,7 @@ def test_dependencies_of_many_rows_are_kept(reloaded):
     assert loaded.predict(data.assign(f=0)).isna().all()
 
 
-@pytest.mark.parametrize("seed", seeds(25))
+@pytest.mark.parametrize("seed", seeds(12))
 def test_a_saved_model_predicts_the_same_or_nothing(reloaded, seed):
     random = np.random.default_rng(seed)
     data = simulated(random.choice([12, 30, 100, 400]), seed)

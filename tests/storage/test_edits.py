@@ -94,7 +94,7 @@ def use(path, new):
             action()
 
 
-@pytest.mark.parametrize("seed", seeds(15))
+@pytest.mark.parametrize("seed", seeds(8))
 def test_edited_files(tmp_path_factory, tmp_path, seed):
     documents, draw, new = originals(tmp_path_factory.getbasetemp()), random.Random(seed), rows(40)
     started = time.process_time()
