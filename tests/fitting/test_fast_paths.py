@@ -19,7 +19,7 @@ def awkward(seed, family, trouble):
     """The table, and its model matrix. It is sorted by the factor for every other seed."""
     random = np.random.default_rng([seed, FAMILIES.index(family), TROUBLES.index(trouble)])
     x = random.normal(size=(ROWS, 12))
-    levels = 8 if family == "multinomial" else random.integers(45, 70)  # enough to be eliminated
+    levels = 8 if family == "multinomial" else random.integers(66, 80)  # enough to be eliminated
     g, rare = random.integers(levels, size=ROWS), random.choice(ROWS, 24, replace=False)
     g = np.sort(g) if seed % 2 else g
     is_wide = trouble == "wide means" and family in ("poisson", "gamma")
