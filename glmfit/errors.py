@@ -83,6 +83,15 @@ def suggestion(name: object, known: Iterable[Any]) -> str:
     return f"Choose from {listing(names.values(), 12)}."
 
 
+def check_alpha(alpha: object) -> None:
+    """Above a half, it is a confidence level given by mistake."""
+    if not (isinstance(alpha, float | np.floating) and 0 < alpha <= 0.5):
+        raise ModelError(
+            f"alpha is 1 less the confidence level, above 0 and up to 0.5. For 95% it is 0.05, "
+            f"not {alpha!r}."
+        )
+
+
 def check_choice(argument: str, value: object, choices: Iterable[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise ModelError(f"{argument}={value!r} is not known. {suggestion(value, choices)}")

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from glmfit.errors import DataError, ModelError, listing
+from glmfit.errors import DataError, ModelError, check_alpha, listing
 from glmfit.support.arrays import Array
 from glmfit.support.caching import cached_property
 
@@ -151,8 +151,7 @@ class Ranking:
         return float(ordered / (self._true[-1] * self.negative.sum()))
 
     def interval(self, alpha: float) -> tuple[float, float]:
-        if not 0 < alpha < 1:
-            raise ModelError(f"alpha must be between 0 and 1, not {alpha!r}.")
+        check_alpha(alpha)
         positives, negatives = self._true[-1], self._false[-1]
         if min(positives, negatives) < 2:
             raise DataError("DeLong's interval needs at least two rows of each class.")

@@ -14,13 +14,14 @@ import pandas as pd
 from glmfit.data import Training, map_new, total_new
 from glmfit.data.training import InMemory
 from glmfit.errors import ModelError, check_choice
+from glmfit.families import ExponentialFamily, Link
 from glmfit.fitting import Estimate
 from glmfit.formula import Table
 from glmfit.inference.diagnostics import residuals
 from glmfit.inference.diagnostics.checks import overdispersion, variance_inflation
 from glmfit.inference.diagnostics.quantile import quantile_residuals
 from glmfit.inference.estimands.effects import marginal_effects
-from glmfit.inference.goodness import MEASURES, Goodness, history_frame
+from glmfit.inference.goodness import Goodness, Measures, history_frame
 from glmfit.inference.hypotheses import anova, wald
 from glmfit.inference.hypotheses.linear import combinations, joint_test
 from glmfit.inference.hypotheses.profile import profile_intervals
@@ -31,8 +32,10 @@ from glmfit.plots.methods import Plots
 from glmfit.report.document import Document
 from glmfit.report.evaluation import Evaluation, collector
 from glmfit.report.summary import summarize
+from glmfit.response_models import ResponseModel
 from glmfit.support.arrays import Array
 from glmfit.support.caching import cached_property
+from glmfit.support.forks import no_fork
 
 
 class Fit:
@@ -43,22 +46,20 @@ class Fit:
     """
 
     _model: Model
-    _goodness: Goodness
+    _goodness: Goodness | Measures
     _fitted: tuple[Training, Estimate] | None  # None once loaded from a file
-
-    cross_validation: CrossValidation | None
-    """How `ElasticNetCV` chose alpha."""
+    _validation: pd.DataFrame | None
 
     def __init__(
         self,
         model: Model,
-        goodness: Goodness,
+        goodness: Goodness | Measures,
         fitted: tuple[Training, Estimate] | None,
-        cross_validation: CrossValidation | None = None,
+        validation: pd.DataFrame | None = None,
     ) -> None:
-        vars(self).update(
-            _model=model, _goodness=goodness, _fitted=fitted, cross_validation=cross_validation
-        )
+        if fitted and fitted[0].source.may_vanish:
+            goodness = Measures.of(goodness)
+        vars(self).update(_model=model, _goodness=goodness, _fitted=fitted, _validation=validation)
 
     # Estimates
 
@@ -79,7 +80,7 @@ class Fit:
 
     @property
     def pvalues(self) -> pd.Series[float]:
-        """Two-sided: t tests where the dispersion is estimated and errors are classical, else z."""
+        """Two-sided: t with clusters, or with classical errors and an estimated scale; else z."""
         model = self._model
         z = wald.statistics(model.estimates, model.std_errors)
         return self._per_coefficient(wald.p_values(z, model.df_inference))
@@ -87,13 +88,14 @@ class Fit:
     def cov_params(self) -> pd.DataFrame:
         """The covariance matrix of the estimates."""
         model = self._model
-        matrix = model.require_covariance("A covariance matrix").to_dense()
-        matrix[~model.is_finite] = matrix[:, ~model.is_finite] = np.nan
+        matrix = model.require_uncertainty("A covariance matrix").covariance.to_dense()
+        unknown = np.isnan(model.std_errors)
+        matrix[unknown] = matrix[:, unknown] = np.nan
         return pd.DataFrame(matrix, model.names.view(), model.names.view(), copy=False)
 
     def conf_int(self, alpha: float = 0.05, method: str = "wald") -> pd.DataFrame:
         """Intervals of level 1 - alpha, by "wald" or "profile" likelihood, as columns 0 and 1."""
-        self._model.require_covariance("Confidence intervals")
+        self._model.require_uncertainty("Confidence intervals")
         ends = self.tidy(alpha, method)[["conf_low", "conf_high"]]
         return pd.DataFrame(ends.to_numpy(), self._model.names.view())
 
@@ -105,12 +107,17 @@ class Fit:
     @property
     def theta(self) -> float | None:
         """The negative binomial's θ, in the variance μ + μ²/θ. None for other families."""
-        return self._model.theta or getattr(self.family, "theta", None)
+        return self._model.response.constants.get("theta")
 
     @property
     def alpha(self) -> float | None:
         """The strength of an elastic-net penalty, as given or as chosen."""
         return self._model.alpha
+
+    @property
+    def cross_validation(self) -> CrossValidation | None:
+        """How `ElasticNetCV` chose alpha."""
+        return None if self._validation is None else CrossValidation(self._validation)
 
     @property
     def aliased(self) -> list[str]:
@@ -129,12 +136,12 @@ class Fit:
         return self._model.spec.formula.text
 
     @property
-    def family(self) -> Any:
-        return self._model.family.family
+    def family(self) -> ExponentialFamily | ResponseModel:
+        return self._model.response.family
 
     @property
-    def link(self) -> Any:
-        return self._model.family.link
+    def link(self) -> Link:
+        return self._model.response.link
 
     @property
     def deviance(self) -> float:
@@ -219,8 +226,8 @@ class Fit:
 
     def augment(self) -> Any:
         """The model's data columns, with fitted values, residuals, `hat` and `cooks_distance`."""
-        self._model.require_one_predictor("augment()")
-        influence = residuals.INFLUENCE if self._model.covariance else ()
+        self._model.response.as_glm("augment()")
+        influence = residuals.INFLUENCE if self._model.uncertainty else ()
         training, estimate = self._needs_data("augment()")
         names = ("fitted", *residuals.RESIDUALS, *influence)
         return training.per_row(residuals.row_values(estimate, self._predictor, names), True)
@@ -241,13 +248,13 @@ class Fit:
             model.estimates, model.std_errors, model.names, model.df_inference, alpha
         )
         if method == "profile":
-            model.require_covariance("Profile intervals")
+            model.require_trusted_likelihood("A profile interval", "method='wald'")
             _, estimate = self._needs_data("A profile interval")
             table[["conf_low", "conf_high"]] = profile_intervals(model, estimate, alpha)
-        return table if model.covariance else table[["estimate"]]
+        return table if model.uncertainty else table[["estimate"]]
 
     def glance(self) -> pd.DataFrame:
-        """One row of measures of the whole fit. Its `pseudo_rsquared` is McFadden's."""
+        """One row of measures of the whole fit."""
         return pd.DataFrame([self._glance()])
 
     def odds_ratios(self, alpha: float = 0.05, method: str = "wald") -> pd.DataFrame:
@@ -327,11 +334,11 @@ class Fit:
         return anova.drop_one(self._model, self._needs_data("drop1()")[1], self.deviance)
 
     def wald_test(self, hypotheses: Any) -> pd.DataFrame:
-        """One joint test of linear hypotheses, such as `"a = b, c = 0"`, or of a matrix of them."""
+        """One joint test of hypotheses, such as `"a = b, c = 0"`, or of a matrix of them."""
         return joint_test(self._model, hypotheses)
 
     def t_test(self, hypotheses: Any, alpha: float = 0.05) -> pd.DataFrame:
-        """The estimate, test and interval of each linear combination, such as `"a + 2 * b"`."""
+        """Estimate, test and interval of each function of the coefficients, as in `"-a / b"`."""
         return combinations(self._model, hypotheses, alpha)
 
     def overdispersion_test(self) -> pd.DataFrame:
@@ -366,7 +373,9 @@ class Fit:
         """
         if data is not None:
             collect = collector(self._predictor)
-            collected, dropped = total_new(data, self._model.spec, self.family, roles, collect)
+            collected, dropped = total_new(
+                data, self._model.spec, self._model.response, roles, collect
+            )
             return Evaluation.of(self._model, collected, dropped, threshold)
         if roles:
             raise ModelError(f"{next(iter(roles))}= is for new rows. Pass the data too.")
@@ -384,22 +393,18 @@ class Fit:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, without its training rows, as JSON that `glmfit.load` reads."""
-        from glmfit.storage import file, writing  # they import msgspec
-
-        validation = self.cross_validation and self.cross_validation.table
-        file.write(path, writing.described(self._model, self._measures(), validation))
+        with no_fork:
+            from glmfit.storage import file, writing  # they import msgspec
+        source = self._fitted[0].source if self._fitted else None
+        measures = Measures.of(self._goodness)
+        file.write(path, writing.described(self._model, measures, self._validation, source))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Rows in memory come along. A fit to lazy data is pickled as it would be saved."""
         goodness, fitted = self._goodness, self._fitted
         if fitted and not isinstance(fitted[0], InMemory):
-            goodness, fitted = Goodness(None, **self._measures()), None
-        return _unpickled, (
-            cloudpickle.dumps((self._model, goodness, fitted, self.cross_validation)),
-        )
-
-    def _measures(self) -> dict[str, float]:
-        return {name: float(getattr(self._goodness, name)) for name in MEASURES}
+            goodness, fitted = Measures.of(goodness), None
+        return _unpickled, (cloudpickle.dumps((self._model, goodness, fitted, self._validation)),)
 
     # Inner parts
 
@@ -422,7 +427,7 @@ class Fit:
     def _glance(self) -> dict[str, Any]:
         names = "nobs df_model df_resid deviance null_deviance llf llnull aic bic scale n_iter"
         return {name: getattr(self, name) for name in names.split()} | {
-            "pseudo_rsquared": self.pseudo_rsquared("mcf"),
+            "mcfadden_rsquared": self.pseudo_rsquared("mcf"),
             "deviance_explained": self.pseudo_rsquared("deviance"),
         }
 
@@ -431,7 +436,7 @@ class Fit:
             other = {"log": "rate_ratios()", "logit": "odds_ratios()"}
             raise ModelError(
                 f"{what} need a {link} link, and this fit has the {self.link.name} link. "
-                f"Use {other.get(self.link.known_as, 'params or marginal_effects()')}."
+                f"Use {other.get(self.link.known_as or '', 'params or marginal_effects()')}."
             )
         table = wald.exponentiated(self.tidy(alpha, method))
         is_ordinal = self._model.spec.response.kind == "ordered"
@@ -443,6 +448,7 @@ class Fit:
                 f"{what} needs the training rows, which a saved model does not hold. "
                 "Fit the model again, or pass data to predict()."
             )
+        self._fitted[0].source.check_unchanged()
         return self._fitted
 
     def __setattr__(self, name: str, value: Any) -> NoReturn:

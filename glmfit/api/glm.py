@@ -8,33 +8,44 @@ from collections.abc import Mapping
 from typing import Any
 
 from glmfit.api.fit import Fit
-from glmfit.api.procedure import Procedure, fitting
-from glmfit.data import read
+from glmfit.api.procedure import (
+    Penalty,
+    errors_for,
+    estimator_for,
+    explaining_failure,
+    fitting,
+    given_roles,
+    likelihood_of,
+)
+from glmfit.data import Request, read
 from glmfit.errors import AliasingWarning, BoundaryWarning, SeparationWarning, warn
 from glmfit.families import Link
-from glmfit.fitting import History
+from glmfit.fitting.estimator import Start
+from glmfit.inference.covariance import default_for
+from glmfit.inference.goodness import Goodness
+from glmfit.inference.model import Model
 from glmfit.report.summary import aliasing_message, separation_message
+from glmfit.response_models import Family, Label, response_model
 from glmfit.solvers import Solver
-from glmfit.support.progress import progress_bar
 
 
 def glm(
     formula: str,
-    data: Any,
-    family: Any = "gaussian",
+    data: object,
+    family: Family = "gaussian",
     *,
     link: str | Link | None = None,
-    weights: Any = None,
-    freq_weights: Any = None,
-    offset: Any = None,
-    exposure: Any = None,
-    event: Any = None,
+    weights: object = None,
+    freq_weights: object = None,
+    offset: object = None,
+    exposure: object = None,
+    event: Label | None = None,
     missing: str = "drop",
     solver: str | Solver = "irls",
-    start: Any = None,
-    penalty: Any = None,
-    cov_type: str = "classical",
-    groups: Any = None,
+    start: Start | None = None,
+    penalty: Penalty | None = None,
+    cov_type: str | None = None,
+    groups: object = None,
     progress: bool | str = "auto",
 ) -> Fit:
     """Fit a generalized linear model.
@@ -58,7 +69,8 @@ def glm(
         solver: "irls", "newton" or "gradient"; or an `IRLS`, `Newton` or `GradientAscent`.
         start: Starting coefficients, in the order of `params`. No model needs them.
         penalty: "firth", an `ElasticNet` or an `ElasticNetCV`.
-        cov_type: "classical", "HC0", "HC1", "HC2", "HC3", or "cluster".
+        cov_type: "classical", "HC0", "HC1", "HC2", "HC3", or "cluster". By default classical, or
+            HC0 where the weights or the responses of a family of counts are not counts.
         groups: The clusters, for `cov_type="cluster"`, or to keep whole in `ElasticNetCV`'s folds.
         progress: Show a progress bar. "auto" shows one for long fits in terminals and notebooks.
 
@@ -73,31 +85,34 @@ def glm(
     >>> glmfit.glm("count ~ dose", data, "poisson").params.round(3).to_dict()
     {'Intercept': -0.011, 'dose': 0.628}
     """
-    procedure = Procedure.of(family, link, solver, start, penalty, cov_type)
-    request = procedure.request(
-        formula,
-        caller_names(),
-        missing,
-        event,
+    response = response_model(family, link)
+    estimator = estimator_for(penalty, solver, start)
+    errors = errors_for(cov_type, estimator, groups is not None)
+    roles = given_roles(
+        response,
         weights=weights,
         freq_weights=freq_weights,
         offset=offset,
         exposure=exposure,
         groups=groups,
     )
-    with progress_bar(progress) as advance, fitting() as names:
-        fit = procedure.fit(read(data, request), History(advance), names)
-    model = fit._model
+    with fitting(progress) as history:
+        training = read(data, Request(formula, caller_names(), roles, missing, event, response))
+        likelihood = likelihood_of(training, response)
+        with explaining_failure(likelihood.response, training.spec.names):
+            estimate = estimator.fit(likelihood, history, training.spec)
+        errors = (errors or default_for(likelihood)) if estimator.has_errors else None
+        model = Model.of(training, estimate, errors)
     if model.dependencies is not None:
         warn(aliasing_message(model), AliasingWarning)
     if model.cone:
         warn(separation_message(model), SeparationWarning)
     if model.boundary:
         warn(model.boundary, BoundaryWarning)
-    return fit
+    return Fit(model, Goodness(estimate), (training, estimate), estimate.method.validation)
 
 
-def logit(formula: str, data: Any, **options: Any) -> Fit:
+def logit(formula: str, data: object, **options: Any) -> Fit:
     """Fit a logistic regression: `glm` with `family="binomial"`, and all its other options.
 
     >>> import glmfit
@@ -108,7 +123,7 @@ def logit(formula: str, data: Any, **options: Any) -> Fit:
     return glm(formula, data, "binomial", **options)
 
 
-def caller_names() -> Mapping[str, Any]:
+def caller_names() -> Mapping[str, object]:
     """The variables of the nearest caller outside this package, for a formula to use."""
     frame = sys._getframe(1)
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("glmfit."):

@@ -6,8 +6,6 @@ from typing import Any
 
 from glmfit.api.fit import Fit
 from glmfit.errors import LoadError
-from glmfit.inference.goodness import Goodness
-from glmfit.penalties import CrossValidation
 from glmfit.support.forks import no_fork
 
 
@@ -37,9 +35,4 @@ def load(path: str | os.PathLike[str], own: Mapping[str, Any] | None = None, **n
             f"{path} is not a valid model: {str(error).rstrip('.')}. Save the model again, or "
             "upgrade glmfit if a later release wrote it."
         ) from error
-    return Fit(
-        model,
-        Goodness(None, **measures),
-        None,
-        None if validation is None else CrossValidation(validation),
-    )
+    return Fit(model, measures, None, validation)

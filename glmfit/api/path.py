@@ -4,24 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from glmfit.api.glm import caller_names
-from glmfit.api.procedure import Procedure, fitting
-from glmfit.data import read
+from glmfit.api.procedure import explaining_failure, fitting, given_roles, likelihood_of
+from glmfit.data import Request, read
+from glmfit.design import columns_of
 from glmfit.errors import ModelError
+from glmfit.families import Link
 from glmfit.fitting import Likelihood
 from glmfit.inference.goodness import deviances
 from glmfit.penalties import ElasticNet, PathSolver, PenaltyShape
 from glmfit.penalties.elastic_net.settings import checked_alphas
 from glmfit.plots import drawing
+from glmfit.response_models import Family, Label, response_model
 from glmfit.solvers.objective import require_positive
 from glmfit.support.arrays import Array
 from glmfit.support.caching import cached_property
-from glmfit.support.progress import progress_bar
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -63,20 +65,20 @@ class Path:
 
 def path(
     formula: str,
-    data: Any,
-    family: Any = "gaussian",
+    data: object,
+    family: Family = "gaussian",
     alphas: Sequence[float] | None = None,
     l1_ratio: float = 1.0,
     *,
     factors: Mapping[str, float] | None = None,
     standardize: bool = True,
     tol: float | None = None,
-    link: Any = None,
-    weights: Any = None,
-    freq_weights: Any = None,
-    offset: Any = None,
-    exposure: Any = None,
-    event: Any = None,
+    link: str | Link | None = None,
+    weights: object = None,
+    freq_weights: object = None,
+    offset: object = None,
+    exposure: object = None,
+    event: Label | None = None,
     missing: str = "drop",
     progress: bool | str = "auto",
 ) -> Path:
@@ -92,42 +94,34 @@ def path(
     if tol is not None:
         require_positive("tol", tol)
     penalty = ElasticNet(1.0, l1_ratio, factors=factors, standardize=standardize)
-    procedure = Procedure.of(family, link, penalty=penalty)
-    if procedure.estimates_theta:
+    response = response_model(family, link)
+    if response.estimated:
         raise ModelError(
             "A path needs one theta for all its fits. Take it from a single fit, and pass "
             "family=glmfit.NegativeBinomial(theta)."
         )
-    request = procedure.request(
-        formula,
-        caller_names(),
-        missing,
-        event,
-        weights=weights,
-        freq_weights=freq_weights,
-        offset=offset,
-        exposure=exposure,
+    roles = given_roles(
+        response, weights=weights, freq_weights=freq_weights, offset=offset, exposure=exposure
     )
-    with progress_bar(progress) as advance, fitting() as names:
-        training = read(data, request)
-        likelihood = procedure.likelihood(training)
-        names += likelihood.family.coefficient_names(training.spec.names)
-        solver = PathSolver(likelihood, PenaltyShape.of(penalty, training.spec))
-        values = solver.default_alphas() if alphas is None else checked_alphas(alphas)
-        working = np.zeros((len(values), solver.likelihood.design.size))
-        for position, b in solver.path(values, tol):
-            working[position] = b
-            advance(len(values))
+    with fitting(progress) as history:
+        training = read(data, Request(formula, caller_names(), roles, missing, event, response))
+        likelihood, spec = likelihood_of(training, response), training.spec
+        with explaining_failure(likelihood.response, spec.names):
+            solver = PathSolver(likelihood, PenaltyShape.of(penalty, spec.layout.size, spec))
+            values = solver.default_alphas() if alphas is None else checked_alphas(alphas)
+            working = np.zeros((len(values), solver.likelihood.design.size))
+            for position, b in solver.path(values, tol):
+                working[position] = b
+                history.on_iteration(len(values))
 
-    columns, (first, second) = (
-        solver.likelihood.columns,
-        solver.moments / training.source.totals.weight,
-    )
-    spreads = np.sqrt(abs(second - first**2))[columns.position] / columns.column_scale
-    spreads[np.arange(len(spreads)) == columns.layout.intercept] = 0
+    design, layout = solver.likelihood.design, spec.layout
+    first, second = solver.moments / training.source.totals.weight
+    spreads = np.sqrt(abs(second - first**2))[design.single.position] / design.single.column_scale
+    spreads[np.arange(layout.size) == layout.intercept] = 0
+    runs = likelihood.response.coefficients(layout.size, layout.intercept)
     params = pd.DataFrame(
-        (solver.likelihood.design.to_model @ working.T).T + 0.0,
+        (design.to_model @ working.T).T + 0.0,
         pd.Index(values, name="alpha"),
-        names,
+        likelihood.response.coefficient_names(spec.names),
     )
-    return Path(params, solver.likelihood, working, likelihood.family.per_coefficient(spreads, 0.0))
+    return Path(params, solver.likelihood, working, spreads[columns_of(runs)])

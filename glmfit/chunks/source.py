@@ -54,6 +54,13 @@ class Totals(NamedTuple):
     statistic: float  # the weighted sum of T(y)
     offset: float  # likewise
     has_offset: int  # the number of rows with one
+    weighted: int  # the number of rows with a prior weight or a number of trials
+    fractional_responses: int
+    fractional_weights: int
+
+    @property
+    def mean(self) -> float:
+        return float(self.statistic / self.weight)
 
     @classmethod
     def of(cls, sums: tuple[float, ...]) -> Totals:
@@ -66,9 +73,11 @@ class Totals(NamedTuple):
         weight, has_offset = rows.weight, rows.offset is not None
 
         def total(values: Array | None) -> float:
-            return 0.0 if values is None else values.sum() if weight is None else values @ weight
+            if values is None:
+                return 0.0
+            return float(values.sum() if weight is None else values @ weight)
 
-        counted = rows.count if weight is None else np.count_nonzero(weight)
+        counted = rows.count if weight is None else int(np.count_nonzero(weight))
         observations = counted if rows.frequency is None else rows.repeats.sum()
         total_weight = rows.count if weight is None else weight.sum()
         return (
@@ -78,7 +87,16 @@ class Totals(NamedTuple):
             total(rows.t),
             total(rows.offset),
             rows.count * has_offset,
+            0 if weight is rows.frequency else rows.count,
+            _fractional(rows.y if counted == rows.count else rows.y[rows.weights > 0]),
+            0 if weight is rows.frequency else _fractional(rows.priors),
         )
+
+
+def _fractional(values: Array) -> int:
+    errors = np.rint(values)
+    errors -= values
+    return int(np.count_nonzero(abs(errors) > 1e-9 * abs(values))) if errors.any() else 0
 
 
 class Source(ABC):

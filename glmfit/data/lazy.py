@@ -28,9 +28,9 @@ class Lazy(Training):
         recipe, family = request.recipe(batches.names), request.family
         self.pinned = batches.pinned(recipe.columns())
         learn(recipe, self.pinned)
-        survey = self.pinned.survey(partial(_survey, recipe, family.response_kind))
+        survey = self.pinned.survey(partial(_survey, recipe, family.kind))
         survey = survey or Survey([], None, 0, 0)
-        self.spec = spec = Spec.freeze(recipe, survey, family.response_kind, request.event)
+        self.spec = spec = Spec.freeze(recipe, survey, family.kind, request.event)
         self.encode: Encode = lambda table: encode(spec, Frame(spec.recipe, table), family)
         self.source, self.dropped = self.pinned.encoded(self.encode, survey.count), survey.dropped
 

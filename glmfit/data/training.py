@@ -16,11 +16,12 @@ from glmfit.design import Extents, Rows
 from glmfit.errors import DataError, listing
 from glmfit.formula import Frame, Recipe, Spec, Table
 from glmfit.formula.encoding.frame import loose_name
+from glmfit.response_models import ResponseModel
 from glmfit.support.arrays import Array
 from glmfit.tables.values import label, to_pandas
 
 T = TypeVar("T")
-PerRow = Callable[[Rows], Mapping[str, Array]]
+PerRow = Callable[[Rows], Mapping[Any, Array]]
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Request:
     roles: dict[str, Any]
     missing: str
     event: Any
-    family: Any
+    family: ResponseModel
 
     def recipe(self, names: tuple[str, ...]) -> Recipe:
         return Recipe.of(self.formula, names, self.caller, self.roles, self.missing)
@@ -67,7 +68,7 @@ class InMemory(Training):
         for name, (role, values) in loose.items():
             self.table.attach(name, values, role)
 
-        frame, kind = Frame(recipe, self.table, is_whole=True), request.family.response_kind
+        frame, kind = Frame(recipe, self.table, is_whole=True), request.family.kind
         self.spec = Spec.freeze(recipe, frame.survey(kind), kind, request.event, frame)
         self.source = Memory(encode(self.spec, frame, request.family))
         self.dropped = frame.dropped
@@ -139,7 +140,7 @@ def unclashed_names(names: Iterable[str], results: Mapping[str, Any]) -> dict[st
     return renamed
 
 
-def encode(spec: Spec, frame: Frame, family: Any) -> Rows:
+def encode(spec: Spec, frame: Frame, family: ResponseModel) -> Rows:
     """The frame's complete rows, once the family is known to allow their responses."""
     rows = spec.encode(frame)
     with np.errstate(all="ignore"):
@@ -149,7 +150,7 @@ def encode(spec: Spec, frame: Frame, family: Any) -> Rows:
     return rows
 
 
-def _check_response(spec: Spec, frame: Frame, rows: Rows, family: Any) -> None:
+def _check_response(spec: Spec, frame: Frame, rows: Rows, family: ResponseModel) -> None:
     y, t = rows.y, rows.t
     ends = np.array([y.min(), y.max()])
     if family.allows(ends, ends if t is y else np.array([t.min(), t.max()])).all():

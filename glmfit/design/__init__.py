@@ -5,12 +5,15 @@ from glmfit.design.design import Design
 from glmfit.design.extents import Extents
 from glmfit.design.information import Factorization, Information
 from glmfit.design.layout import CONSTANT, Coding, Layout, Part
+from glmfit.design.predictors import Coefficients, Predictors, columns_of
 from glmfit.design.rows import Columns, Rows
+from glmfit.design.stacked import StackedDesign, predictors_of
 
 __all__ = [
     "CONSTANT",
     "Block",
     "Coding",
+    "Coefficients",
     "Columns",
     "Design",
     "Extents",
@@ -18,5 +21,9 @@ __all__ = [
     "Information",
     "Layout",
     "Part",
+    "Predictors",
     "Rows",
+    "StackedDesign",
+    "columns_of",
+    "predictors_of",
 ]

@@ -15,6 +15,7 @@ from glmfit.design.blocks import Block, Cells, ExtendedBlock
 from glmfit.design.extents import Extents
 from glmfit.design.information import Information
 from glmfit.design.layout import Layout
+from glmfit.design.predictors import Weights
 from glmfit.design.rows import Rows
 from glmfit.support.arrays import Array, Matrix, matrix, mirrored, to_dense
 from glmfit.support.caching import cached_property
@@ -82,6 +83,25 @@ class Design:
                 standardize(at, slot.number, slot.columns, is_centred)
                 if base is not None and is_centred:
                     self._centred.append((base, slot.columns[kept]))
+
+    @property
+    def single(self) -> Design:
+        return self
+
+    def over(self, columns: Design) -> Design:
+        return columns
+
+    def gram(self, block: Block, w: Weights) -> Array:
+        return block.gram(w(0, 0) if callable(w) else w)
+
+    def outer(self, score: Array, divisor: Array | float) -> Array:
+        return score**2 / divisor
+
+    def by_predictor(self, b: Matrix) -> list[Matrix]:
+        return [b]
+
+    def from_predictors(self, sums: list[Matrix]) -> Matrix:
+        return sums[0]
 
     def keeping(self, kept: Array) -> Design:
         return Design(self.layout.keeping(kept), self.extents, self.centres_slopes)

@@ -13,8 +13,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
+from glmfit.errors import ModelError
 from glmfit.support.arrays import Array
 from glmfit.support.caching import cached_property
+
+MOST_ENTRIES = 400_000_000
 
 
 @dataclass(eq=False)
@@ -136,3 +139,11 @@ class Factorization:
 
     def log_determinant(self) -> float:
         return float(2 * np.log(self.lower.diagonal()).sum() + np.log(self.diagonal).sum())
+
+
+def check_size(height: int, width: int, what: str) -> None:
+    if height * width > MOST_ENTRIES:
+        raise ModelError(
+            f"{what} would need a {height:,} by {width:,} table, and the limit is "
+            f"{MOST_ENTRIES:,} entries. Merge the levels of the largest factors."
+        )

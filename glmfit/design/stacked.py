@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from math import prod
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import sparse
@@ -12,114 +10,97 @@ from scipy import sparse
 from glmfit.design.blocks import Block
 from glmfit.design.design import Design
 from glmfit.design.information import Information
-from glmfit.design.layout import Layout
+from glmfit.design.predictors import Coefficients, Pairs, Predictors, Weights
 from glmfit.design.rows import Rows
 from glmfit.support.arrays import Array, Matrix
-from glmfit.support.caching import cached_property
-
-Pairs = Sequence[tuple[int, int]]
 
 
-@dataclass(frozen=True, eq=False)
+def predictors_of(columns: Design, runs: Sequence[Coefficients], pairs: Pairs) -> Predictors:
+    return StackedDesign(columns, runs, runs, pairs) if runs[0].loadings.ndim else columns
+
+
 class StackedDesign:
-    columns: Design
-    pairs: Pairs  # of predictors with information between them
-    mixing: Matrix  # from the coefficients to those of each predictor in turn
-    to_model: Matrix
-    ids: Array  # each coefficient's model column, plus a multiple of the layout's size
+    """`runs` are the model's coefficients. The `working` ones may have a redundant run first, whose
+    ids are negative.
+    """
 
-    @classmethod
-    def separate(
-        cls, columns: Design, predictors: int, pairs: Pairs, symmetric: bool
-    ) -> StackedDesign:
-        """Each predictor has its own coefficients: its class's, less the first's if symmetric."""
-        contrast = np.hstack([-np.ones((predictors, int(symmetric))), np.eye(predictors)])
-        classes = np.arange(1 - symmetric, predictors + 1)
-        return cls(
-            columns,
-            pairs,
-            sparse.kron(contrast, sparse.eye_array(columns.size), format="csr"),
-            sparse.kron(contrast, sparse.csr_array(columns.to_model), format="csr"),
-            np.add.outer(classes * columns.layout.size, columns.ids).ravel(),
-        )
+    def __init__(
+        self,
+        single: Design,
+        runs: Sequence[Coefficients],
+        working: Sequence[Coefficients],
+        pairs: Pairs,
+    ) -> None:
+        self.single, self.layout, self.pairs = single, single.layout, pairs
+        self._runs, self._working, self.predictors = runs, working, len(runs[0].loadings)
+        present = [np.flatnonzero(np.isin(single.columns, run.columns)) for run in working]
+        numbered = enumerate(present, len(runs) - len(working))
+        self.ids = np.concatenate([k * self.layout.size + single.columns[at] for k, at in numbered])
+        self.size = self.square_size = len(self.ids)
+        # From the coefficients to those of each predictor in turn.
+        self.mixing = _mixing([run.loadings for run in working], present, single.size)
+        # A model coefficient is read off the first predictor that it enters.
+        first = [run.loadings * (abs(run.loadings).cumsum() == 1) for run in runs]
+        reading = _mixing(first, [run.columns for run in runs], self.layout.size).T
+        each = sparse.kron(sparse.eye_array(self.predictors), sparse.csr_array(single.to_model))
+        self.to_model = sparse.csr_array(reading @ each @ self.mixing)
 
-    @classmethod
-    def parallel(cls, columns: Design, predictors: int, pairs: Pairs) -> StackedDesign:
-        """Each predictor is its own intercept, less shared slopes, which come first."""
-        unit, each = sparse.eye_array(columns.size, format="csr"), np.ones((predictors, 1))
-        own, to_model = sparse.eye_array(predictors), sparse.csr_array(columns.to_model)
-        return cls(
-            columns,
-            pairs,
-            sparse.hstack(
-                [sparse.kron(-each, unit[:, 1:]), sparse.kron(own, unit[:, :1])], format="csr"
-            ),
-            sparse.block_array(
-                [[to_model[1:, 1:], None], [sparse.kron(-each, to_model[:1, 1:]), own]],
-                format="csr",
-            ),
-            np.append(columns.ids[1:], np.arange(1, predictors + 1) * columns.layout.size),
-        )
-
-    @property
-    def layout(self) -> Layout:
-        return self.columns.layout
-
-    @property
-    def size(self) -> int:
-        return len(self.ids)
-
-    square_size = size
-
-    @cached_property
-    def predictors(self) -> int:
-        return self.pairs[-1][1] + 1
+    def over(self, columns: Design) -> StackedDesign:
+        return StackedDesign(columns, self._runs, self._working, self.pairs)
 
     @property
     def is_indicator(self) -> Array:
-        return self.per_coefficient(self.columns.is_indicator)
+        return self.per_coefficient(self.single.is_indicator)
 
     def per_coefficient(self, per_working_column: Array) -> Array:
-        return per_working_column[self.columns.position[self.ids % self.layout.size]]
+        return per_working_column[self.single.position[self.ids % self.layout.size]]
 
-    def block(self, rows: Rows) -> StackedBlock:
-        return StackedBlock(self.columns.block(rows), self.pairs)
+    def block(self, rows: Rows) -> Block:
+        return self.single.block(rows)
+
+    def gram(self, block: Block, w: Weights) -> Array:
+        """A table for each pair. Plain weights leave the predictors unrelated."""
+        if callable(w):
+            return np.array([block.gram(w(a, b)) for a, b in self.pairs])
+        return np.multiply.outer([a == b for a, b in self.pairs], block.gram(w))
+
+    def to_plain(self, b: Array) -> Array:
+        """Its columns are settled before the fit, and never replaced during it."""
+        return b
+
+    from_plain = to_plain
 
     def spread(self, b: Array) -> Array:
-        each = (self.mixing @ b).reshape(self.predictors, -1)
-        return np.array(list(map(self.columns.spread, each)))
+        each = (self.mixing @ b).reshape(self.predictors, self.single.size)
+        return np.array(list(map(self.single.spread, each)))
 
     def collect(self, sums: Array) -> Array:
-        return np.concatenate(list(map(self.columns.collect, sums))) @ self.mixing
+        return np.concatenate(list(map(self.single.collect, sums))) @ self.mixing
 
-    def information(self, grams: Sequence[Array | None]) -> Information:
-        width = self.columns.size
+    def information(self, gram: Array) -> Information:
+        width = self.single.size
         table = np.zeros((self.predictors, width, self.predictors, width))
-        for (a, b), gram in zip(self.pairs, grams, strict=True):
-            if gram is not None:
-                table[a, :, b] = table[b, :, a] = self.columns.information(gram).to_dense()
+        for (a, b), own in zip(self.pairs, gram, strict=True):
+            table[a, :, b] = table[b, :, a] = self.single.information(own).to_dense()
         table = table.reshape(self.mixing.shape[:1] * 2)
         return Information.dense(self.mixing.T @ (self.mixing.T @ table).T)
 
+    def outer(self, score: Array, divisor: Array | float) -> Weights:
+        return lambda a, b: score[a] * score[b] / divisor
 
-@dataclass(frozen=True)
-class StackedBlock:
-    block: Block
-    pairs: Pairs
+    def by_predictor(self, b: Matrix) -> list[Matrix]:
+        stack, width = sparse.csr_array(self.mixing @ b), self.single.size
+        return [stack[k * width : (k + 1) * width] for k in range(self.predictors)]
 
-    def times(self, z: Array) -> Array:
-        return _by_row(self.block.times, z)
-
-    def transposed(self, v: Array) -> Array:
-        return _by_row(self.block.transposed, v)
-
-    def gram(self, w: Callable[[int, int], Array] | Array) -> tuple[Array | None, ...]:
-        """One table for each pair. Plain weights leave the predictors unrelated."""
-        if callable(w):
-            return tuple(self.block.gram(w(a, b)) for a, b in self.pairs)
-        return tuple(self.block.gram(w) if a == b else None for a, b in self.pairs)
+    def from_predictors(self, sums: list[Matrix]) -> Matrix:
+        return (sparse.hstack(sums) if sparse.issparse(sums[0]) else np.hstack(sums)) @ self.mixing
 
 
-def _by_row(product: Callable[[Array], Array], stack: Array) -> Array:
-    *shape, length = stack.shape
-    return product(stack.reshape(prod(shape), length)).reshape(*shape, -1)
+def _mixing(loadings: list[Array], chosen: list[Array], width: int) -> Matrix:
+    """Predictors and their columns, by runs and their coefficients."""
+    run = np.repeat(np.arange(len(chosen)), list(map(len, chosen)))
+    entries = sparse.coo_array(sparse.csr_array(np.array(loadings))[run])
+    rows = entries.col * width + np.concatenate(chosen)[entries.row]
+    return sparse.csr_array(
+        (entries.data, (rows, entries.row)), (len(loadings[0]) * width, len(run))
+    )

@@ -13,7 +13,6 @@ from glmfit.families.builtin import (
     quasipoisson,
 )
 from glmfit.families.exponential import FAMILIES, ExponentialFamily
-from glmfit.families.linked import LinkedFamily
 from glmfit.families.links import LINKS, Link
 
 __all__ = [
@@ -21,7 +20,6 @@ __all__ = [
     "LINKS",
     "ExponentialFamily",
     "Link",
-    "LinkedFamily",
     "NegativeBinomial",
     "Tweedie",
     "bernoulli",

@@ -68,6 +68,7 @@ class ExponentialFamily:
         if len(natural_domain) != 2 or not natural_domain[0] < natural_domain[1]:
             raise ModelError(f"natural_domain must be (low, high), not {natural_domain!r}.")
         self.name = name
+        self.constants = {key: vars(self)[key] for key in ("theta", "power") if key in vars(self)}
         self.log_base_measure = log_base_measure
         self.sufficient_statistic = sufficient_statistic
         self.log_partition = log_partition

@@ -1,8 +1,21 @@
-"""From a family, a design and rows to estimates, including the cases where there are none."""
+"""From a response model, columns and rows to estimates, even where there are none."""
 
 from glmfit.fitting.driver import Driver, NotConvergedError
-from glmfit.fitting.estimate import Estimate, History
+from glmfit.fitting.estimate import Estimate, History, Method
+from glmfit.fitting.estimator import Estimator, MaximumLikelihood
 from glmfit.fitting.likelihood import Likelihood
 from glmfit.fitting.maximize import maximize
+from glmfit.fitting.stacked_likelihood import likelihood_for
 
-__all__ = ["Driver", "Estimate", "History", "Likelihood", "NotConvergedError", "maximize"]
+__all__ = [
+    "Driver",
+    "Estimate",
+    "Estimator",
+    "History",
+    "Likelihood",
+    "MaximumLikelihood",
+    "Method",
+    "NotConvergedError",
+    "likelihood_for",
+    "maximize",
+]

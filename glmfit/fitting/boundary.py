@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from glmfit.design import Rows
-from glmfit.families.linked import RowTerms
 from glmfit.fitting.likelihood import Likelihood
+from glmfit.response_models import RowTerms
 from glmfit.support.arrays import Array
 
 BEFORE_BARRIER = 20  # iterations that a model with a boundary gets to converge without one
@@ -35,30 +35,31 @@ class Barrier:
                 value -= float(weight @ np.log1p(self.room * near))
                 score = score + inward * weight * self.room * near * far
                 if information is not None:
-                    information = information + weight * self.room * near * far * (near + far)
+                    information = np.asarray(information) + weight * self.room * near * far * (
+                        near + far
+                    )
         return terms._replace(value=value, score=score, information=information)
 
 
 def barriers(likelihood: Likelihood, unit: float) -> list[Barrier]:
     """One for each of the strengths. `unit` is that of a point near the optimum."""
     totals, room = likelihood.data.totals, typical_room(likelihood)
-    scale = unit * totals.rows / totals.weight if likelihood.estimates_dispersion else 1.0
-    return [Barrier(likelihood.family.domain, room, strength * scale) for strength in STRENGTHS]
+    scale = unit * totals.rows / totals.weight if likelihood.response.estimates_dispersion else 1.0
+    return [Barrier(likelihood.response.domain, room, strength * scale) for strength in STRENGTHS]
 
 
 def typical_room(likelihood: Likelihood) -> float:
     """The distance from the mean response to the nearest edge, on the scale of η."""
-    (low, high), centre = likelihood.family.domain, likelihood.central_eta
+    (low, high), centre = likelihood.response.domain, likelihood.central_eta
     return float(min(centre - low, high - centre))
 
 
 def clearance(likelihood: Likelihood, coefficients: Array) -> float:
     """The least distance of any row from the edge, relative to the typical one."""
-    low, high = likelihood.family.domain
+    low, high = likelihood.response.domain
 
     def least(rows: Rows) -> list[float]:
-        eta, weight = likelihood.eta(rows, coefficients), likelihood.weight(rows)
-        eta = eta if weight is None else eta[weight > 0]
+        eta = likelihood.eta(rows, coefficients)[likelihood.weights(rows) > 0]
         return [np.minimum(eta - low, high - eta).min(initial=np.inf)]
 
     return min(likelihood.data.total(least)) / typical_room(likelihood)

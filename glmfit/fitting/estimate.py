@@ -4,15 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+import pandas as pd
 
+from glmfit.design import Rows, columns_of
 from glmfit.fitting.likelihood import Likelihood
 from glmfit.fitting.separation.cone import Cone
-from glmfit.solvers import Point
+from glmfit.response_models import RowTerms
+from glmfit.solvers import Objective, Point
 from glmfit.support.arrays import Array, Matrix
 from glmfit.support.caching import cached_property
+
+T = TypeVar("T")
 
 
 @dataclass(eq=False)
@@ -26,6 +31,10 @@ class History:
         self.steps.append((likelihood, coefficients, value))
         self.on_iteration()
 
+    def branch(self) -> History:
+        """A copy, for a search that may not be the one that is kept."""
+        return History(self.on_iteration, self.steps.copy())
+
     def __getstate__(self) -> dict[str, object]:
         return {"steps": self.steps}
 
@@ -34,22 +43,85 @@ class History:
         self.steps[-1:] = [(likelihood, coefficients, value)]
 
 
+class Method(NamedTuple):
+    """How an estimate was made, for its summary."""
+
+    solver: str = ""
+    penalty: str | None = None
+    alpha: float | None = None
+    validation: pd.DataFrame | None = None  # the held-out losses by which alpha was chosen
+
+
 @dataclass(frozen=True, eq=False)
 class Estimate:
     likelihood: Likelihood
     coefficients: Array  # in working coordinates
     point: Point  # at or next to them, with the expected information
     history: History
-    dependencies: Matrix = None  # directions that no row sees, as columns of model coefficients
+    dependencies: Matrix | None = None  # directions that no row sees, in model coordinates
     cone: Cone | None = None  # directions that the likelihood rises along forever
     notes: tuple[str, ...] = ()
     on_boundary: bool = False
-    is_firth: bool = False
+    method: Method = Method()  # noqa: RUF009
+    penalized: Objective | None = None  # what was maximized, if not the likelihood
+    degrees_of_freedom: int | None = None  # if not one for each coefficient
 
-    def replace(self, **changes: Any) -> Estimate:
-        return replace(self, **changes)
+    def replace(self, **changes: object) -> Estimate:
+        return replace(self, **changes)  # type: ignore[arg-type]
 
     @cached_property
     def model_coefficients(self) -> Array:
         """Finite stand-ins, which are right wherever the data determine a prediction."""
         return np.asarray(self.likelihood.design.to_model @ self.coefficients)
+
+    @cached_property
+    def is_aliased(self) -> Array:
+        layout = self.likelihood.design.layout
+        runs = self.likelihood.response.coefficients(layout.size, layout.intercept)
+        return ~layout.kept[columns_of(runs)]
+
+    @property
+    def is_free(self) -> Array:
+        """The working coefficients that separation has not made infinite."""
+        fixed = self.likelihood.fixed
+        return np.ones(len(self.coefficients), dtype=bool) if fixed is None else ~fixed
+
+    @property
+    def rank(self) -> int:
+        own = self.degrees_of_freedom
+        return self.likelihood.design.size if own is None else own
+
+    @property
+    def nobs(self) -> int:
+        return round(self.likelihood.data.totals.observations)
+
+    @property
+    def df_resid(self) -> int:
+        return self.nobs - self.rank
+
+    @property
+    def scale(self) -> float:
+        if not self.likelihood.response.estimates_dispersion:
+            return 1.0
+        return float(self.point.pearson / self.df_resid) if self.df_resid > 0 else np.nan
+
+    def inverse_information(self) -> tuple[Array, Array]:
+        """(d, U), where it is diag(d) + U U' among the free working coefficients."""
+        diagonal, root = self.point.information.factorization.inverse_parts()
+        if self.likelihood.fixed is None:
+            return diagonal, root
+        return diagonal * self.is_free, root * self.is_free[:, None]
+
+    def terms(self, rows: Rows, kind: str | None = None) -> RowTerms:
+        return self.likelihood.terms(rows, self.likelihood.eta(rows, self.coefficients), kind)
+
+    def total(self, function: Callable[[Array, Array, Array], T]) -> T:
+        """The sum over chunks of a function of T(y), η and the weights, in the rows that count."""
+        likelihood = self.likelihood
+
+        def on_chunk(rows: Rows) -> T:
+            eta, weights = likelihood.eta(rows, self.coefficients), likelihood.weights(rows)
+            counted = slice(None) if weights.all() else weights > 0
+            return function(rows.t[counted], eta[..., counted], weights[counted])
+
+        return likelihood.data.total(on_chunk)

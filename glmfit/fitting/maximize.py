@@ -53,7 +53,7 @@ def independent(
     dependencies = []
     point, guide = begin(likelihood, start, pilot)
     while not likelihood.is_sound(guide):
-        design = likelihood.columns
+        design = likelihood.design.single
         repaired, basis = orthogonalize(design, likelihood.data, lambda rows: rows.repeats)
         if basis.shape[1]:
             basis, aliased = echelon(basis, design.columns)
@@ -95,7 +95,7 @@ class Search:
 
     def run(self, point: Point, guide: Information) -> Estimate:
         solver = self.solver
-        if self.likelihood.family.is_bounded:
+        if self.likelihood.response.is_bounded:
             first_order = not isinstance(solver, IRLS)
             patience = BEFORE_DIAGNOSIS if first_order else BEFORE_BARRIER
             last = self._climb(solver, point, guide, patience)
@@ -115,7 +115,7 @@ class Search:
         if self._has_drifted_off(estimate.point, guide):
             raise self._driver.failure(
                 "the estimates grow without bound, since some fitted means tend to a value that "
-                f"the {self.likelihood.family.link.name} link reaches only in the limit. Choose "
+                f"the {self.likelihood.response.link.name} link reaches only in the limit. Choose "
                 "another link, or merge the levels whose responses lie outside its range."
             )
         return estimate
@@ -185,7 +185,7 @@ class Search:
 
     def _scouted(self, b: Array) -> Restart | None:
         """First-order steps prove nothing about separation either way, so let Newton's look."""
-        if not self.likelihood.family.infinite_edges:
+        if not self.likelihood.response.can_separate:
             return None
         scout = Search(self.likelihood, self.solver, History(), self.cone)
         point = self.likelihood(b, "expected")
@@ -194,7 +194,7 @@ class Search:
 
     def _separated(self, iterate: Iterate) -> Restart | None:
         """The limiting problem, if there is one."""
-        if not self.likelihood.family.infinite_edges:
+        if not self.likelihood.response.can_separate:
             return None
         # Columns that were repaired for vanishing weights would blur the null space.
         likelihood, b, step = self.likelihood, iterate.point.coefficients, iterate.step

@@ -1,14 +1,9 @@
 """Likelihoods that are not concave, where a climb ends on whichever peak its start leads to."""
 
 from collections.abc import Callable, Iterator
-from functools import lru_cache
 
-import numpy as np
-
-from glmfit.calculus import interior_points
 from glmfit.design import Information
 from glmfit.errors import BoundaryWarning, warn
-from glmfit.families import LinkedFamily
 from glmfit.fitting.driver import Driver, NotConvergedError
 from glmfit.fitting.estimate import Estimate, History
 from glmfit.fitting.likelihood import Likelihood
@@ -27,21 +22,9 @@ Climb = Callable[[Point, Information, History], Estimate]
 
 
 def may_have_several_peaks(likelihood: Likelihood, guide: Information) -> bool:
-    if likelihood.is_canonical or _is_concave(likelihood.family):
+    if likelihood.is_canonical or likelihood.response.is_concave:
         return False
     return likelihood.support(guide) < ONE_PEAK_SUPPORT
-
-
-@lru_cache(maxsize=64)
-def _is_concave(family: LinkedFamily) -> bool:
-    """Whether a row's log-likelihood curves downwards at every η, whatever its response."""
-    grid = interior_points(family.domain, np.linspace(-3.1, 3.1, 8))
-    t, eta = np.meshgrid(interior_points(family.family.mean_range, np.linspace(-9, 9, 7)), grid)
-    observed, expected = (
-        family.terms(t.ravel(), eta.ravel(), None, kind).information
-        for kind in ("observed", "expected")
-    )
-    return not (observed < -1e-6 * expected).any()
 
 
 def highest_peak(
@@ -58,8 +41,7 @@ def highest_peak(
             failures.append(error)
 
     attempt(point, guide, history)
-    constant = likelihood.start()
-    for b in (likelihood.guesses.from_responses(constant)[0], constant):
+    for b in likelihood.starts():
         if rival := _elsewhere(likelihood, b, peaks):
             attempt(rival, rival.information, History(history.on_iteration))
     if not peaks:

@@ -6,14 +6,13 @@ is Gram-Schmidt with reorthogonalization, spent only on the columns that need it
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
 from scipy.linalg import lapack
 
 from glmfit.chunks import Source
-from glmfit.design import Design, Information, Rows
+from glmfit.design import Design, Information, Predictors, Rows, predictors
 from glmfit.support.arrays import Array, Matrix, to_dense
 
 SOUND_PIVOT = 1e-7  # with less of a column's square unexplained, X'WX gives under 9 digits
@@ -23,7 +22,6 @@ NEGLIGIBLE = 1e-8  # an entry of a dependency, relative to the largest
 MOST_ROUNDS = 8
 
 Weights = Callable[[Rows], Array]
-PairWeights = Callable[[int, int], Array]  # for each pair of linear predictors
 Predictor = Callable[[Rows], Array]  # X b in each row, without the offset
 
 
@@ -40,19 +38,26 @@ def is_sound(design: Design, information: Information) -> bool:
     return bool((residuals > ALIASED * design.model_norms(information)).all())
 
 
-def gram(design: Any, data: Source, weights: Callable[[Rows], Array | PairWeights]) -> Information:
-    sums = data.total(lambda rows: design.block(rows).gram(weights(rows)), design.layout.table)
+def gram(
+    design: Predictors, data: Source, weights: Callable[[Rows], predictors.Weights]
+) -> Information:
+    sums = data.total(
+        lambda rows: design.gram(design.block(rows), weights(rows)), design.layout.table
+    )
     return design.information(sums)
 
 
 def least_squares(
-    design: Design, data: Source, target: Predictor, weights: Weights = lambda rows: rows.repeats
+    design: Predictors,
+    data: Source,
+    target: Predictor,
+    weights: Weights = lambda rows: rows.repeats,
 ) -> Array:
     """The coefficients whose X b comes closest to a target."""
 
     def sums(rows: Rows) -> tuple[Array, Array]:
         block, w = design.block(rows), weights(rows)
-        return block.gram(w), block.transposed(w * target(rows))
+        return design.gram(block, w), block.transposed(w * target(rows))
 
     table, products = data.total(sums, design.layout.table)
     return design.information(table).factorization.solve(design.collect(products))
@@ -193,7 +198,7 @@ def echelon(basis: Matrix, order: Array) -> tuple[Matrix, Array]:
     return reduced, np.concatenate([units, pivots])
 
 
-def model_directions(design: Any, basis: Matrix) -> Matrix:
+def model_directions(design: Predictors, basis: Matrix) -> Matrix:
     """Working directions as model coefficients, without the entries that are only rounding."""
     to_model = sparse.csr_array(design.to_model)
     directions = sparse.csr_array(to_model @ basis)

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from glmfit.errors import ConvergenceError
+from glmfit.errors import ConvergenceError, DataError
 from glmfit.fitting.driver import Driver, NotConvergedError
 from glmfit.fitting.estimate import Estimate, History
 from glmfit.fitting.likelihood import Likelihood
-from glmfit.fitting.maximize import Search, independent
-from glmfit.solvers import Iterate, Newton, Objective, Point
+from glmfit.fitting.maximize import Search, independent, maximize
+from glmfit.solvers import IRLS, Iterate, Newton, Objective, Point
 from glmfit.support.arrays import Array
 
 # A value is then within half this of its supremum, even if separation keeps that out of reach.
@@ -36,24 +36,37 @@ def approach_supremum(objective: Objective, point: Point, guide: Any, dispersion
 def submodel(estimate: Estimate, kept: Array, dispersion: float) -> tuple[Likelihood, Array]:
     """The likelihood of the masked columns alone, and where it peaks."""
     full = estimate.likelihood
-    likelihood = full.with_columns(full.columns.keeping(kept))
+    likelihood = full.keeping(kept)
     point = _wald_start(estimate, likelihood)
     if point is None:
         likelihood, _, point, guide = independent(likelihood, None, pilot=True)
     else:
         guide = point.information
-    if likelihood.family.is_bounded:
+    if likelihood.response.is_bounded:
         found = Search(likelihood, Newton(), History()).run(point, guide)
         return found.likelihood, found.coefficients
     last = approach_supremum(likelihood, point, guide, dispersion)
     return likelihood, last.point.coefficients + last.step
 
 
+def null_model(full: Likelihood) -> tuple[Likelihood, Array] | None:
+    """It keeps the offset, and the intercept if there is one."""
+    kept = np.arange(full.design.layout.size) == full.design.layout.intercept
+    null = full.keeping(kept)
+    if kept.any() and not full.data.totals.has_offset and null.start_fits_mean:
+        return null, null.start()
+    try:
+        fitted = maximize(null, IRLS(), pilot=False)
+    except (DataError, NotConvergedError):  # no intercept, and η = 0 gives no valid mean
+        return None
+    return fitted.likelihood, fitted.coefficients
+
+
 def _wald_start(estimate: Estimate, likelihood: Likelihood) -> Point | None:
     """The peak of the full fit's quadratic approximation, if that is near enough to trust."""
     full, information = estimate.likelihood, estimate.point.information
     shared = np.isin(full.design.ids, likelihood.design.ids)
-    if estimate.cone or full.columns.replaced.size or shared.sum() < likelihood.design.size:
+    if estimate.cone or full.design.single.replaced.size or shared.sum() < likelihood.design.size:
         return None
     b = information.without(~shared).factorization.solve(
         information @ estimate.coefficients * shared

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from glmfit.chunks import Memory
-from glmfit.design import Design, Information, Rows
+from glmfit.design import Information, Predictors
 from glmfit.errors import DataError
 from glmfit.fitting.driver import Driver, NotConvergedError
 from glmfit.fitting.likelihood import Likelihood
@@ -31,50 +31,19 @@ def begin(
             return point, point.information
     elif pilot and (begun := _from_sample(likelihood)):
         return begun
-    constant = likelihood.start()
-    if likelihood.guesses.responses_tell_means:
-        b, value_of_constant = likelihood.guesses.from_responses(constant)
-        point = likelihood(b, "expected")
-        if point.is_feasible and not point.value < value_of_constant:
-            return point, point.information
-    point = likelihood(constant, "expected")
-    if not point.is_feasible:
-        point = likelihood(_pushed_inside(likelihood, point.coefficients), "expected")
+    point = likelihood.first_point()
     if not point.is_feasible:
         raise DataError(
-            f"No coefficients give every row a mean that the {likelihood.family.family.name} "
-            f"family can have under the {likelihood.family.link.name} link. Add an intercept, "
+            f"No coefficients give every row a mean that the {likelihood.response.name} "
+            f"family can have under the {likelihood.response.link.name} link. Add an intercept, "
             "check the offset (exposure= takes the logarithm for you), or choose another link."
         )
     return point, point.information
 
 
-def given(design: Design, coefficients: Array) -> Predictor:
+def given(design: Predictors, coefficients: Array) -> Predictor:
     z = design.spread(coefficients)
     return lambda rows: design.block(rows).times(z)
-
-
-def _pushed_inside(likelihood: Likelihood, coefficients: Array) -> Array:
-    """Move the rows whose η is out of bounds inside them, by least squares on those rows."""
-    family, centre = likelihood.family, likelihood.central_eta
-    low, high = family.domain if family.is_bounded else (-30.0, 30.0)
-    room = abs(min(centre - low, high - centre))
-    for attempt in range(60):
-        margin = room * 0.5 * 0.7**attempt
-
-        def excess(rows: Rows, b: Array = coefficients, margin: float = margin) -> Array:
-            eta = likelihood.eta(rows, b)
-            return np.asarray(np.clip(eta, low + margin, high - margin) - eta)
-
-        def weights(rows: Rows, excess: Predictor = excess) -> Array:
-            return np.asarray(rows.repeats * (1e-6 + (excess(rows) != 0)))
-
-        coefficients = coefficients + least_squares(
-            likelihood.design, likelihood.data, excess, weights
-        )
-        if likelihood(coefficients).is_feasible:
-            break
-    return coefficients
 
 
 def _from_sample(likelihood: Likelihood) -> tuple[Point, Information] | None:
@@ -116,7 +85,7 @@ def _fit_sample(
         point, guide = begin(sample, None, pilot=True)
         is_level = sample.design.is_indicator
         is_wide = abs(point.coefficients[is_level]).max(initial=0.0) > WIDEST_LEVELS
-        if is_wide and sample.guesses.responses_tell_means and not sample.family.is_bounded:
+        if is_wide and sample.starts_from_responses and not sample.response.is_bounded:
             return None
         # A ridge keeps rare levels finite.
         ridge = guide.diag().max() / rows.totals.rows * np.where(is_level, 10, 1e-3)

@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import dataclass, fields
 from functools import partial
 from itertools import groupby
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from glmfit.design import Rows
-from glmfit.errors import DataError
-from glmfit.fitting import Estimate, History, Likelihood, NotConvergedError, maximize
-from glmfit.solvers import IRLS
+from glmfit.fitting import Estimate, History, Likelihood
+from glmfit.fitting.refit import null_model
+from glmfit.response_models import ResponseModel
 from glmfit.support.arrays import Array
 from glmfit.support.caching import cached_property
-
-MEASURES = ("deviance", "null_deviance", "llf", "llnull", "mean_response")
 
 
 def deviance(likelihood: Likelihood, coefficients: Array) -> float:
@@ -26,85 +24,72 @@ def deviance(likelihood: Likelihood, coefficients: Array) -> float:
 
 def deviances(likelihood: Likelihood, points: Iterable[Array]) -> Array:
     """At each of several sets of coefficients, in one pass."""
-    spread = list(map(likelihood.design.spread, points))
-
-    def sums(rows: Rows) -> Array:
-        block = likelihood.design.block(rows)
-        return np.array(
-            [_deviance(likelihood, rows, likelihood.predictor(block, rows, z)) for z in spread]
-        )
-
-    return likelihood.data.total(sums)
+    points = list(points)
+    return likelihood.data.total(
+        lambda rows: np.array([_deviance(likelihood, rows, b) for b in points])
+    )
 
 
-def _deviance(likelihood: Likelihood, rows: Rows, eta: Array) -> float:
-    weight, each = likelihood.weight(rows), likelihood.unit_deviance(rows, eta)
+def _deviance(likelihood: Likelihood, rows: Rows, b: Array) -> float:
+    weight, each = rows.weight, likelihood.unit_deviance(rows, b)
     return float(each.sum() if weight is None else np.where(weight > 0, each, 0) @ weight)
 
 
 def dispersion(likelihood: Likelihood, deviance: float) -> float:
     """The one that R evaluates the likelihood at."""
     totals = likelihood.data.totals
-    family = likelihood.family.family
-    return float(family.likelihood_dispersion(deviance, totals.observations, totals.weight))
+    return likelihood.response.likelihood_dispersion(deviance, totals.observations, totals.weight)
 
 
 def log_likelihood(likelihood: Likelihood, deviance: float) -> float:
-    family, phi = likelihood.family.family, dispersion(likelihood, deviance)
-    if family.log_base_measure is None:
+    response, phi = likelihood.response, dispersion(likelihood, deviance)
+    if not response.has_likelihood:
         return np.nan
     if not phi > 0:  # an exact fit
         return np.inf if phi == 0 else np.nan
+    likelihood.data.check_unchanged()
+    return likelihood.data.total(partial(_saturated_llf, response, phi)) - deviance / (2 * phi)
 
-    return likelihood.data.total(partial(_saturated_llf, family, phi)) - deviance / (2 * phi)
 
-
-def _saturated_llf(family: Any, phi: float, rows: Rows) -> float:
+def _saturated_llf(response: ResponseModel, phi: float, rows: Rows) -> float:
     if rows.weight is None:
-        return float(family.saturated_llf(rows.y, 1.0, None, phi).sum())
+        return float(response.saturated_llf(rows.y, 1.0, None, phi).sum())
     rows = rows.select(np.flatnonzero(rows.weight))
-    return float(family.saturated_llf(rows.y, rows.priors, rows.trials, phi) @ rows.repeats)
+    return float(response.saturated_llf(rows.y, rows.priors, rows.trials, phi) @ rows.repeats)
+
+
+@dataclass(frozen=True)
+class Measures:
+    """All that a saved model keeps of `Goodness`."""
+
+    deviance: float
+    null_deviance: float
+    llf: float
+    llnull: float
+    mean_response: float
+
+    @classmethod
+    def of(cls, goodness: Goodness | Measures) -> Measures:
+        return cls(*(float(getattr(goodness, field.name)) for field in fields(cls)))
 
 
 class Goodness:
-    """Without an estimate, as for a loaded model, the measures are given instead."""
-
-    def __init__(self, estimate: Any, **known: float) -> None:
-        self._estimate: Estimate = estimate
-        vars(self).update(known)
-
-    @cached_property
-    def _null(self) -> tuple[Likelihood, Array] | None:
-        """The null model keeps the offset, and the intercept if there is one."""
-        likelihood = self._estimate.likelihood
-        layout, totals = likelihood.columns.layout, likelihood.data.totals
-        kept = np.arange(layout.size) == layout.intercept
-        null = likelihood.with_columns(likelihood.columns.keeping(kept))
-        family = likelihood.family
-        if (
-            kept.any()
-            and not totals.has_offset
-            and (family.classes or family.can_reach(self.mean_response))
-        ):
-            return null, null.start()  # which fits the mean response
-        try:
-            fitted = maximize(null, IRLS(), pilot=False)
-        except (DataError, NotConvergedError):  # no intercept, and η = 0 gives no valid mean
-            return None
-        return fitted.likelihood, fitted.coefficients
+    def __init__(self, estimate: Estimate) -> None:
+        self._estimate = estimate
 
     @cached_property
     def _sums(self) -> tuple[float, float, float]:
         """The two deviances, and the saturated log-likelihood if it needs no dispersion."""
         likelihood, b = self._estimate.likelihood, self._estimate.coefficients
+        likelihood.data.check_unchanged()
         with np.errstate(all="ignore"):
-            null, family = self._null, likelihood.family.family
+            null, response = null_model(likelihood), likelihood.response
 
         def sums(rows: Rows) -> tuple[float, float, float]:
             return (
-                _deviance(likelihood, rows, likelihood.eta(rows, b)),
-                _deviance(null[0], rows, null[0].eta(rows, null[1])) if null else np.nan,
-                np.nan if family.estimates_dispersion else _saturated_llf(family, 1.0, rows),
+                _deviance(likelihood, rows, b),
+                _deviance(null[0], rows, null[1]) if null else np.nan,
+                np.nan if response.estimates_dispersion else _saturated_llf(response, 1.0, rows),
             )
 
         return likelihood.data.total(sums)
@@ -119,20 +104,19 @@ class Goodness:
 
     @cached_property
     def llf(self) -> float:
-        if self._estimate.likelihood.estimates_dispersion:
+        if self._estimate.likelihood.response.estimates_dispersion:
             return log_likelihood(self._estimate.likelihood, self.deviance)
         return self._sums[2] - self.deviance / 2
 
     @cached_property
     def llnull(self) -> float:
-        if self._estimate.likelihood.estimates_dispersion:
+        if self._estimate.likelihood.response.estimates_dispersion:
             return log_likelihood(self._estimate.likelihood, self.null_deviance)
         return self.llf - (self.null_deviance - self.deviance) / 2
 
     @cached_property
     def mean_response(self) -> float:
-        totals = self._estimate.likelihood.data.totals
-        return float(totals.statistic / totals.weight)
+        return self._estimate.likelihood.data.totals.mean
 
 
 def history_frame(history: History, names: list[str]) -> pd.DataFrame:

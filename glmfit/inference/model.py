@@ -3,51 +3,106 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from glmfit.design import Design
+from glmfit.data import Training
+from glmfit.design import Coefficients, Design, Predictors, columns_of, predictors_of
 from glmfit.errors import ModelError
+from glmfit.fitting import Estimate
 from glmfit.fitting.separation.cone import Cone
 from glmfit.formula import Spec
-from glmfit.inference.covariance.matrix import Covariance
+from glmfit.inference.covariance import CovarianceEstimator, Uncertainty
+from glmfit.response_models import ResponseModel
 from glmfit.support.arrays import Array, Matrix
 from glmfit.support.caching import cached_property
+
+ON_BOUNDARY = (
+    "The optimum is on the boundary: some fitted means are at the edge of what the family allows. "
+    "Any standard errors and tests assume an optimum inside it, so read them with care, or choose "
+    "a link that keeps the mean in range."
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
     spec: Spec
-    family: Any  # a LinkedFamily, or one of the families of several classes
+    response: ResponseModel
     coefficients: Array  # finite, with 0 for an aliased one
     is_aliased: Array
-    rank: int  # the free coefficients; for a penalized fit, those that are not zero
-    covariance: Covariance | None  # None for a penalized fit
+    rank: int  # the degrees of freedom that the coefficients take
+    uncertainty: Uncertainty | None  # if the estimator has any that is honest
     scale: float
     nobs: int
     dropped: int
     n_iter: int
-    solver: str = ""
-    cov_type: str = "classical"
-    clusters: int | None = None
+    solver: str
     penalty: str | None = None  # a description
     alpha: float | None = None
-    theta: float | None = None  # if it was estimated
-    dependencies: Matrix = None  # directions that no training row sees, a column each
+    dependencies: Matrix | None = None  # directions that no training row sees, a column each
     cone: Cone | None = None
     boundary: str | None = None  # a description, if the optimum is on one
     notes: tuple[str, ...] = ()
+    errors: CovarianceEstimator | None = None  # what gave the uncertainty, for any refit
+
+    @classmethod
+    def of(
+        cls, training: Training, estimate: Estimate, errors: CovarianceEstimator | None
+    ) -> Model:
+        likelihood = estimate.likelihood
+        return cls(
+            spec=training.spec,
+            response=likelihood.response,
+            coefficients=estimate.model_coefficients + 0.0,
+            is_aliased=estimate.is_aliased,
+            rank=estimate.rank,
+            uncertainty=errors(estimate) if errors else None,
+            scale=estimate.scale,
+            nobs=estimate.nobs,
+            dropped=training.dropped,
+            n_iter=len(estimate.history.steps),
+            solver=estimate.method.solver,
+            penalty=estimate.method.penalty,
+            alpha=estimate.method.alpha,
+            dependencies=estimate.dependencies,
+            cone=estimate.cone,
+            boundary=ON_BOUNDARY if estimate.on_boundary else likelihood.response.boundary,
+            notes=estimate.notes,
+            errors=errors,
+        )
+
+    @cached_property
+    def runs(self) -> list[Coefficients]:
+        return self.response.coefficients(self.spec.layout.size, self.spec.layout.intercept)
 
     @cached_property
     def names(self) -> pd.Index[str]:
-        return pd.Index(self.family.coefficient_names(self.spec.names))
+        return pd.Index(self.response.coefficient_names(self.spec.names))
+
+    @cached_property
+    def column(self) -> Array:
+        """The model column that each coefficient multiplies."""
+        return columns_of(self.runs)
+
+    def in_term(self, term: tuple[int, ...]) -> Array:
+        at = self.spec.columns.terms[term]
+        return (self.column >= at.start) & (self.column < at.stop)
 
     @cached_property
     def design(self) -> Design:
         """The model's own columns, unscaled."""
         return Design(self.spec.layout)
+
+    @cached_property
+    def predictors(self) -> Predictors:
+        return predictors_of(self.design, self.runs, self.response.pairs)
+
+    def by_predictor(self, b: Matrix) -> list[Matrix]:
+        """Columns of coefficients, as those of each linear predictor's model columns."""
+        parts = self.predictors.by_predictor(sparse.csr_array(self.predictors.to_model).T @ b)
+        return [sparse.csr_array(self.design.to_model) @ part for part in parts]
 
     @cached_property
     def signs(self) -> Array:
@@ -69,19 +124,22 @@ class Model:
 
     @cached_property
     def std_errors(self) -> Array:
-        if self.covariance is None:
-            return np.full(len(self.coefficients), np.nan)
-        return np.where(self.is_finite, np.sqrt(self.covariance.variances()), np.nan)
+        errors = self.uncertainty.std_errors() if self.uncertainty else np.nan
+        return np.where(self.is_finite, errors, np.nan)
+
+    @cached_property
+    def df_inference(self) -> Array | float:
+        """Of each coefficient's t test: infinite for a z test."""
+        return self.uncertainty.df_of(None) if self.uncertainty else np.inf
 
     @property
     def parameters(self) -> int:
-        return self.rank + int(self.family.family.estimates_dispersion) + (self.theta is not None)
+        return self.rank + self.response.estimates_dispersion + len(self.response.estimated)
 
-    @cached_property
+    @property
     def is_intercept(self) -> Array:
         """A cut point counts as one."""
-        layout = self.spec.layout
-        return self.family.per_coefficient(np.arange(layout.size) == layout.intercept, True)
+        return self.column == self.spec.layout.intercept
 
     @property
     def df_model(self) -> int:
@@ -91,23 +149,18 @@ class Model:
     def df_resid(self) -> int:
         return self.nobs - self.rank
 
-    @property
-    def df_inference(self) -> float:
-        """Of the t distribution behind tests and intervals: infinite for a z test."""
-        uses_t = self.family.family.estimates_dispersion and self.cov_type == "classical"
-        return self.df_resid if uses_t else np.inf
-
-    def require_covariance(self, purpose: str) -> Covariance:
-        if self.covariance is None:
+    def require_uncertainty(self, purpose: str) -> Uncertainty:
+        if self.uncertainty is None:
             raise ModelError(
                 f"{purpose} would mislead for a penalized fit, whose estimates are shrunk and "
                 "selected. Fit without the penalty, preferably on other data."
             )
-        return self.covariance
+        return self.uncertainty
 
-    def require_one_predictor(self, purpose: str) -> None:
-        if self.family.classes is not None:
+    def require_trusted_likelihood(self, purpose: str, instead: str) -> None:
+        uncertainty = self.require_uncertainty(purpose)
+        if not uncertainty.trusts_likelihood:
             raise ModelError(
-                f"{purpose} is not offered for the {self.family.family.name} family. "
-                "Compare predict() on chosen rows, or use evaluate()."
+                f"{purpose} trusts the likelihood, and errors of cov_type={uncertainty.cov_type!r} "
+                f"do not. Use {instead}, or fit with cov_type='classical'."
             )

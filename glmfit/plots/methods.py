@@ -89,7 +89,7 @@ class Plots:
         """
         check_choice("kind", kind, ("fitted", "qq", "leverage"))
         fit = self._fit
-        fit._model.require_one_predictor("plot.residuals()")
+        fit._model.response.as_glm("plot.residuals()")
         training, estimate = fit._needs_data("plot.residuals()")
 
         def collect(function: Any) -> list[Any]:
@@ -102,7 +102,7 @@ class Plots:
             return collect(residuals.row_values(estimate, fit._predictor, names))
 
         if kind == "leverage":
-            fit._model.require_covariance("Leverage")
+            fit._model.require_uncertainty("Leverage")
             hat, pearson, cooks = named("hat", "std_resid_pearson", "cooks_distance")
             shown = _shown(np.nan_to_num(cooks))
             return drawing.leverage(ax, hat[shown], pearson[shown], cooks[shown])

@@ -38,14 +38,14 @@ def collector(
     predictor: Predictor, eta: Callable[[Rows], Array] | None = None
 ) -> Callable[[Rows], Any]:
     """What an evaluation needs of a chunk. `eta` is for the rows of the fit itself."""
-    family, is_number = predictor.model.family, predictor.model.spec.response.kind == "number"
+    response, is_number = predictor.model.response, predictor.model.spec.response.kind == "number"
 
     def collect(rows: Rows) -> tuple[list[Array], list[Array], list[Array], float]:
         if rows.weight is not None and not rows.weight.all():
             rows = rows.select(np.flatnonzero(rows.weight))
         linear = eta(rows) if eta else predictor.limiting(rows, predictor.linear(rows))
-        deviance = rows.weights @ family.unit_deviance(rows.t, linear) if is_number else 0.0
-        return [rows.t], [family.mean(linear)], [rows.weights], deviance
+        deviance = rows.weights @ response.unit_deviance(rows.t, linear) if is_number else 0.0
+        return [rows.t], [response.mean(linear)], [rows.weights], float(deviance)
 
     return collect
 
@@ -138,7 +138,7 @@ class Evaluation:
 
     def calibration(self, bins: int = 10) -> pd.DataFrame:
         """The mean predicted and observed response, in bins of about equal weight."""
-        self._model.require_one_predictor("A calibration table")
+        self._model.response.as_glm("A calibration table")
         return metrics.binned_means(
             self._predicted, self._weights * self._observed, self._weights, bins
         )

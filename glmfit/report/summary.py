@@ -25,8 +25,8 @@ TITLES = {
 def summarize(
     model: Model, table: pd.DataFrame, glance: dict[str, float], mean_response: float, alpha: float
 ) -> Document:
-    family, link = model.family.family.name, model.family.link
-    kind = TITLES.get((family, link.known_as), "Generalized linear model")
+    family, link = model.response.name, model.response.link
+    kind = TITLES.get((family, link.known_as or ""), "Generalized linear model")
     title = f"{kind} ({family} family, {link.name} link)"
     headers, rows = _coefficients(model, table, alpha)
     above = _description(model, mean_response)
@@ -70,9 +70,8 @@ def _description(model: Model, mean_response: float) -> Facts:
             facts.append((label, "given as values" if name == f"({role})" else name))
     if model.penalty:
         facts.append(("Penalty", model.penalty))
-    if model.cov_type != "classical":
-        clustered = f"robust to {model.clusters:,} clusters" if model.clusters else ""
-        facts.append(("Errors", clustered or f"robust ({model.cov_type})"))
+    if model.uncertainty and model.uncertainty.description:
+        facts.append(("Errors", model.uncertainty.description))
     return facts
 
 
@@ -83,10 +82,10 @@ def _coefficients(
     for columns in model.spec.columns.terms.values():
         if columns.stop - columns.start > LONG_TERM:
             hidden[columns.start + SHOWN_OF_LONG_TERM : columns.stop] = True
-    hidden = model.family.per_coefficient(hidden, False)
-    z = "z" if math.isinf(model.df_inference) else "t"
+    hidden = hidden[model.column]
+    z = "z" if np.isinf(model.df_inference).all() else "t"
     headers = ["", "coef", "std err", z, "p", f"[{50 * alpha:g}%", f"{100 - 50 * alpha:g}%]"]
-    if model.covariance is None:
+    if model.uncertainty is None:
         headers = headers[:2]
         hidden = hidden | ((model.coefficients == 0) & (len(hidden) > LONG_TERM))
 
@@ -97,7 +96,7 @@ def _coefficients(
         error, statistic, p, low, high = rest
         spelled = [f"{z:.2f}" if abs(z) < 1e4 else number(z) for z in statistic]
         inference = aligned(error), spelled, list(map(p_value, p)), aligned(low), aligned(high)
-        cells += [np.where(model.is_finite[shown], column, "").tolist() for column in inference]
+        cells += [np.where(np.isfinite(error), column, "").tolist() for column in inference]
     rows = list(map(list, zip(table.index[shown], *cells, strict=True)))
     if hidden.any():
         rows.append([f"({hidden.sum():,} more in tidy())", *[""] * (len(headers) - 1)])
@@ -111,34 +110,32 @@ def _measures(model: Model, glance: dict[str, float]) -> Facts:
     df_null = model.df_resid + glance["df_model"]
     deviance = f"{spelled('deviance')} on {model.df_resid:,} df"
     null = f"{spelled('null_deviance')} on {df_null:,} df"
-    if model.covariance is None:
+    if model.uncertainty is None:
         deviance, null = spelled("deviance"), spelled("null_deviance")
     facts = [("Deviance", f"{deviance} (null: {null})")]
     if math.isfinite(glance["aic"]):
         facts.append(("Log-lik.", f"{spelled('llf')} (AIC {spelled('aic')}, BIC {spelled('bic')})"))
-    estimates_dispersion = model.family.family.estimates_dispersion
+    estimates_dispersion = model.response.estimates_dispersion
     explained = f"{glance['deviance_explained']:.4f} of deviance"
     if (
         not estimates_dispersion
-        and abs(glance["pseudo_rsquared"] - glance["deviance_explained"]) > 1e-9
+        and abs(glance["mcfadden_rsquared"] - glance["deviance_explained"]) > 1e-9
     ):
-        facts.append(("Pseudo R2", f"{glance['pseudo_rsquared']:.4f} (McFadden), {explained}"))
+        facts.append(("Pseudo R2", f"{glance['mcfadden_rsquared']:.4f} (McFadden), {explained}"))
     else:
         facts.append(
             (
                 "Pseudo R2",
                 explained
                 if estimates_dispersion
-                else f"{glance['pseudo_rsquared']:.4f} (McFadden)",
+                else f"{glance['mcfadden_rsquared']:.4f} (McFadden)",
             )
         )
     if estimates_dispersion:
         facts.append(("Dispersion", f"{number(model.scale)} (Pearson)"))
-    if model.theta is not None or hasattr(model.family.family, "theta"):
-        known = "fixed" if model.theta is None else "estimated"
-        facts.append(("Theta", f"{number(model.theta or model.family.family.theta)} ({known})"))
-    if hasattr(model.family.family, "power"):
-        facts.append(("Power", f"{model.family.family.power:g}"))
+    for name, value in model.response.constants.items():
+        origin = "estimated" if name in model.response.estimated else "fixed"
+        facts.append((name.capitalize(), f"{number(value)} ({origin})"))
     plural = "s" * (model.n_iter != 1)
     facts.append(("Solver", f"{model.solver}, converged in {model.n_iter:,} iteration{plural}"))
     return facts
@@ -154,15 +151,30 @@ def aliasing_message(model: Model) -> str:
 
 def separation_message(model: Model) -> str:
     names = model.names[model.signs != 0]
-    remedy = "For finite estimates, use Firth's method: penalty='firth'."
     return (
         f"Separation: some rows are predicted perfectly, so there is no finite estimate for "
         f"{listing(names)}. Any others come from the remaining rows. "
-        + (remedy if model.family.classes is None else "Merge rare classes or levels.")
+        + model.response.separation_remedy
     )
 
 
 def troubles(model: Model) -> list[str]:
     aliasing = [aliasing_message(model)] if model.is_aliased.any() else []
     separation = [separation_message(model)] if model.cone else []
-    return [*aliasing, *separation, *filter(None, [model.boundary]), *model.notes]
+    return [
+        *aliasing,
+        *separation,
+        *blind_message(model),
+        *filter(None, [model.boundary]),
+        *model.notes,
+    ]
+
+
+def blind_message(model: Model) -> list[str]:
+    names = model.names[model.is_finite & np.isnan(model.std_errors)]
+    if not (model.uncertainty and model.uncertainty.blind and len(names)):
+        return []
+    return [
+        f"No robust error for {listing(names)}: each rests on a single row or cluster, whose "
+        "residuals cannot show how it varies."
+    ]

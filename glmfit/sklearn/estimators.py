@@ -13,15 +13,20 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from glmfit.api.procedure import linked_family
-from glmfit.errors import DataError, ModelError, check_choice, listing
-from glmfit.families import LinkedFamily
-from glmfit.penalties import ElasticNet
+from glmfit.api.procedure import estimator_for, explaining_failure, fitting
+from glmfit.design import Design
+from glmfit.errors import DataError, ModelError, SeparationWarning, check_choice, listing, warn
+from glmfit.families import Link
+from glmfit.fitting import Estimate, History, Likelihood, likelihood_for
+from glmfit.penalties import ElasticNet, PenaltyShape
+from glmfit.penalties.elastic_net.online import Online
+from glmfit.penalties.elastic_net.scaling import penalized_likelihood
+from glmfit.response_models import Family, LinkedFamily, ResponseModel, response_model
 from glmfit.sklearn.environment import Environment
-from glmfit.sklearn.learner import Learner, Matrices, needs_formula
+from glmfit.sklearn.matrices import Matrices, needs_formula
 from glmfit.support.arrays import Array
 
-__all__ = ["GLMClassifier", "GLMRegressor"]
+SEPARABLE_ALPHA = 1e-6
 
 
 class _GLM(BaseEstimator):  # type: ignore[misc]
@@ -48,27 +53,52 @@ class _GLM(BaseEstimator):  # type: ignore[misc]
         return {**super().__getstate__(), "_environment": packed}
 
     def _learn(
-        self, X: Any, y: Array, weights: Array | None, family: Any, is_first: bool, is_partial: bool
+        self,
+        X: Any,
+        y: Array,
+        weights: Array | None,
+        response: ResponseModel,
+        is_first: bool,
+        is_partial: bool,
     ) -> Self:
         penalty = ElasticNet(self.alpha, self.l1_ratio, standardize=self.standardize)
         X = self._validated(X, reset=is_first)
         check_consistent_length(X, y)
         if is_first:
-            self._learner = Learner(
-                Matrices(X, self.formula, self.fit_intercept, self._environment.names()), family
-            )
-        (self._learner.update if is_partial else self._learner.fit)(X, y, weights, penalty)
-        intercepts, slopes = self._learner.intercepts_and_slopes()
+            names = self._environment.names()
+            self._matrices = Matrices(X, self.formula, self.fit_intercept, names)
+            self._response = response
+        elif weights is not None and not weights.any():
+            return self
+        layout, response = self._matrices.layout, self._response
+        with fitting() as history, explaining_failure(response, range(layout.size)):
+            source = self._matrices.source(X, y, weights, response)
+            if is_first:
+                columns = Design(layout, source.extents, centres_slopes=False)
+                likelihood = likelihood_for(source, columns, response)
+                self._online = (
+                    Online(penalized_likelihood(likelihood))
+                    if is_partial
+                    else Online.after(likelihood, _finite_estimate(likelihood, penalty, history))
+                )
+            if is_partial:
+                self._online.update(
+                    source, penalty.alpha, PenaltyShape.of(penalty, layout.size, None)
+                )
+
+        table = self._online.model_coefficients.reshape(-1, layout.size) + 0.0
+        # Of several classes, the first has a row too.
+        self._table = table = np.vstack([0 * table[: len(response.shape)], table])
+        has_intercept = layout.intercept is not None
+        intercepts, slopes = table[:, 0] * has_intercept + 0.0, table[:, int(has_intercept) :]
         is_regressor = isinstance(self, RegressorMixin)
         self.intercept_ = float(intercepts[0]) if is_regressor else intercepts
         self.coef_ = slopes[0] if is_regressor else slopes
-        self.coef_names_ = self._learner.matrices.slope_names(
-            getattr(self, "feature_names_in_", None)
-        )
+        self.coef_names_ = self._matrices.slope_names(getattr(self, "feature_names_in_", None))
         return self
 
     def _validated(self, X: Any, reset: bool) -> Any:
-        by_formula = needs_formula(X, self.formula) if reset else self._learner.matrices.spec
+        by_formula = needs_formula(X, self.formula) if reset else self._matrices.spec
         if by_formula:
             if not isinstance(X, Mapping) and reset:
                 validate_data(self, X, reset=True, skip_check_array=True)
@@ -79,7 +109,8 @@ class _GLM(BaseEstimator):  # type: ignore[misc]
 
     def _eta(self, X: Any) -> Array:
         check_is_fitted(self, "coef_")
-        return self._learner.eta(self._validated(X, reset=False))
+        eta = self._matrices.eta(self._validated(X, reset=False), self._table)
+        return eta if self._response.shape else eta[0]
 
     def _target(self, y: Any, dtype: Any) -> Array:
         if y is None:
@@ -93,6 +124,18 @@ class _GLM(BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _finite_estimate(likelihood: Likelihood, penalty: ElasticNet, history: History) -> Estimate:
+    estimate = estimator_for(penalty).fit(likelihood, history)
+    if not estimate.cone:
+        return estimate
+    warn(
+        "Some rows are predicted perfectly, so unpenalized coefficients would be infinite. "
+        f"A ridge of alpha={SEPARABLE_ALPHA:g} is used. Set alpha to choose your own.",
+        SeparationWarning,
+    )
+    return estimator_for(ElasticNet(SEPARABLE_ALPHA, 0)).fit(likelihood, history)
 
 
 def _weights(sample_weight: Any, y: Array) -> Array | None:
@@ -127,9 +170,9 @@ class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
 
     def __init__(
         self,
-        family: Any = "gaussian",
+        family: Family = "gaussian",
         *,
-        link: Any = None,
+        link: str | Link | None = None,
         alpha: float = 0.0,
         l1_ratio: float = 1.0,
         fit_intercept: bool = True,
@@ -148,12 +191,13 @@ class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
         return self._fit(X, y, sample_weight, is_partial=True)
 
     def _linked_family(self) -> LinkedFamily:
-        if self.family in ("negative_binomial", "multinomial", "ordinal"):
+        response = response_model(self.family, self.link)
+        if response.estimated or not isinstance(response, LinkedFamily):
             raise ModelError(
                 f"GLMRegressor does not take family={self.family!r}. Use "
                 "glmfit.NegativeBinomial(theta) for counts, or GLMClassifier for classes."
             )
-        return linked_family(self.family, self.link)
+        return response
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, is_partial: bool) -> Self:
         family = self._linked_family()
@@ -163,7 +207,7 @@ class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
     def predict(self, X: Any) -> Array:
         """The mean response."""
         eta = self._eta(X)
-        return self._learner.family.mean(eta)
+        return self._response.mean(eta)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -200,7 +244,7 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
     def __init__(
         self,
         *,
-        link: Any = "logit",
+        link: str | Link = "logit",
         alpha: float = 0.0,
         l1_ratio: float = 1.0,
         fit_intercept: bool = True,
@@ -264,8 +308,8 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
                 f"Only binary classification is supported. y has {len(labels)} classes, which "
                 "take link='logit'."
             )
-        family = linked_family("binomial" if len(labels) == 2 else "multinomial", self.link)
-        family = family if len(labels) == 2 else family.with_classes(labels.tolist())
+        name = "binomial" if len(labels) == 2 else "multinomial"
+        family = response_model(name, self.link).with_labels(labels.tolist())
         self._learn(X, codes.astype(float), weights, family, classes is not None, is_partial)
         self.classes_ = labels
         return self
@@ -276,11 +320,7 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> Array:
         eta = self._eta(X)
-        family = self._learner.family
-        if family.classes:
-            return family.mean(eta).T
-        theta = family.natural(eta)  # the logit, whose negative keeps the digits of 1 - p
-        return np.column_stack([family.family.mean(-theta), family.family.mean(theta)])
+        return self._response.class_probabilities(eta).T
 
     def predict_log_proba(self, X: Any) -> Array:
         with np.errstate(divide="ignore"):

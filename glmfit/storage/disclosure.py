@@ -44,8 +44,7 @@ def without_rows(model: Model, source: Source | None) -> Model:
             telling = _Auditor(model, source, lambda b: [b]).telling(directions)
         unknown += [directions[:, ~telling], _pieces(directions[:, telling])]
     if cone is not None and cone.exact_signs is None:
-        size = model.spec.layout.size
-        auditor = _Auditor(model, source, lambda b: model.family.by_predictor(b, size))
+        auditor = _Auditor(model, source, model.by_predictor)
         cone, withheld = _enclosed(cone, auditor)
         unknown += [distinct(sparse.csr_array(part.T)).T for part in auditor.split(withheld)]
     unknown = [part for part in unknown if part.shape[1]]

@@ -12,9 +12,8 @@ import pandas as pd
 from msgspec.structs import asdict
 from scipy import sparse
 
+from glmfit import response_models
 from glmfit.errors import LoadError
-from glmfit.families import FAMILIES, LINKS, LinkedFamily, NegativeBinomial, Tweedie
-from glmfit.families.multiclass import MULTICLASS
 from glmfit.fitting.separation.cone import Cone
 from glmfit.formula import Recipe, Response, Spec
 from glmfit.formula.encoding.columns import Encoding
@@ -23,8 +22,10 @@ from glmfit.formula.parsing.syntax import Expression
 from glmfit.formula.parsing.terms import Formula
 from glmfit.formula.transforms.library import KNOWN
 from glmfit.formula.transforms.variable import Variable, free_names
-from glmfit.inference.covariance.matrix import Covariance
+from glmfit.inference.covariance import Covariance, Uncertainty
+from glmfit.inference.goodness import Measures
 from glmfit.inference.model import Model
+from glmfit.response_models import Label, ResponseModel, SavedForm
 from glmfit.storage import schema
 from glmfit.storage.schema import require
 from glmfit.support.arrays import Matrix
@@ -32,29 +33,31 @@ from glmfit.support.arrays import Matrix
 Own = Mapping[str, Any]  # the caller's functions, constants, family and link
 
 
-def restored(
-    saved: schema.SavedModel, own: Own
-) -> tuple[Model, dict[str, float], pd.DataFrame | None]:
+def restored(saved: schema.SavedModel, own: Own) -> tuple[Model, Measures, pd.DataFrame | None]:
     """The model, its measures of fit, and its cross-validation table."""
     spec = _spec(saved, own)
-    family = _family(saved.family, saved.response, own)
-    require(family.family.response_kind == spec.response.kind, "its family has another response")
-    require(family.coefficient_names(spec.names) == saved.names, "its formula gives other names")
+    response = _response_model(saved.family, saved.response.labels, own)
+    require(response.kind == spec.response.kind, "its family has another response")
+    require(response.coefficient_names(spec.names) == saved.names, "its formula gives other names")
     if saved.dependencies:
         require(saved.dependencies.holds_directions(len(spec.names)), "a dependency is amiss")
     model = Model(
         spec=spec,
-        family=family,
+        response=response,
         coefficients=np.array(saved.coefficients),
         is_aliased=np.isin(np.arange(len(saved.names)), saved.aliased),
-        covariance=_covariance(saved.covariance) if saved.covariance else None,
+        uncertainty=_uncertainty(saved.uncertainty) if saved.uncertainty else None,
         dependencies=_sparse(saved.dependencies) if saved.dependencies else None,
         cone=_cone(saved.separation) if saved.separation else None,
         notes=saved.notes,
         **asdict(saved.statistics),
     )
     table = saved.cross_validation
-    return model, asdict(saved.measures), table and pd.DataFrame(asdict(table)).set_index("alpha")
+    return (
+        model,
+        Measures(**asdict(saved.measures)),
+        table and pd.DataFrame(asdict(table)).set_index("alpha"),
+    )
 
 
 def _spec(saved: schema.SavedModel, own: Own) -> Spec:
@@ -106,31 +109,26 @@ def _encoding(saved: schema.Predictor) -> Encoding:
     return Levels(saved.levels, saved.reference, contrast, saved.is_logical)
 
 
-def _family(saved: schema.Family, response: schema.Response, own: Own) -> Any:
-    name, link, probe = saved.name, saved.link, saved.probe
-    if saved.own:
-        family = _handed(name, f"its family is {name}", own)
-    elif name in MULTICLASS:
-        return MULTICLASS[name](link).with_classes(response.labels or [])
-    elif saved.power is not None:
-        family = Tweedie(saved.power)
-    else:
-        family = FAMILIES[name] if saved.theta is None else NegativeBinomial(saved.theta)
-    if saved.link_origin == "own":
-        linked = LinkedFamily(family, _handed(link, f"its link is {link}", own))
-    else:
-        linked = LinkedFamily(family, LINKS[link] if saved.link_origin == "built-in" else None)
-    if not probe or not np.allclose(
-        (linked.mean(probe.eta), linked.natural(probe.eta)),
-        (probe.mean, probe.natural),
-        rtol=1e-8,
-        equal_nan=True,
+def _response_model(saved: schema.Family, labels: list[Label] | None, own: Own) -> ResponseModel:
+    form = SavedForm(*(getattr(saved, name) for name in SavedForm._fields))
+    response = response_models.restored(
+        form, lambda name, part: _handed(name, f"its {part} is {name}", own)
+    ).with_labels(labels)
+    _, values = response.probe(np.array(saved.probe.eta))
+    if values.size != len(saved.probe.values) or not np.allclose(
+        values.ravel(), saved.probe.values, rtol=1e-8, equal_nan=True
     ):
         raise LoadError(
-            f"The family {name!r} and link {link!r} are not the ones that the model was fitted "
-            "with: they give other means. Pass the originals."
+            f"The family {saved.name!r} and link {saved.link!r} are not the ones that the model "
+            "was fitted with: they give other means. Pass the originals."
         )
-    return linked
+    return response
+
+
+def _uncertainty(saved: schema.Uncertainty) -> Uncertainty:
+    blind = _covariance(saved.blind) if saved.blind else None
+    covariance = _covariance(saved.covariance)
+    return Uncertainty(covariance, saved.df, saved.cov_type, saved.description, blind)
 
 
 def _handed(name: str, why: str, own: Own) -> Any:

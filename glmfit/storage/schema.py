@@ -41,18 +41,22 @@ class Probe(Record):
     """Values by which to tell whether `load` was handed the same family and link."""
 
     eta: list[float]
-    mean: list[float]
-    natural: list[float]
+    values: list[float]
 
 
 class Family(Record):
+    """A response model's `SavedForm`, and its probe."""
+
     name: str
     link: str
+    probe: Probe
     own: bool = False
     link_origin: Literal["derived", "built-in", "own"] = "built-in"
-    theta: Positive | None = None
-    power: Finite | None = None
-    probe: Probe | None = None
+    constants: dict[str, Positive] = {}
+    estimated: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        require(set(self.estimated) <= self.constants.keys(), "an estimate is missing")
 
 
 class Constant(Record):
@@ -141,6 +145,14 @@ class Covariance(Record):
             require(_has_shape(factor, *shape), "the covariance has the wrong shape")
 
 
+class Uncertainty(Record):
+    covariance: Covariance
+    df: Annotated[float, Meta(ge=0)]
+    cov_type: str
+    description: str = ""
+    blind: Covariance | None = None
+
+
 class Separation(Record):
     basis: Sparse
     constraints: Sparse
@@ -163,11 +175,8 @@ class Statistics(Record):
     dropped: Count
     n_iter: Count
     solver: str
-    cov_type: str
-    clusters: Annotated[int, Meta(ge=2, le=MOST)] | None = None
     penalty: str | None = None
     alpha: Finite | None = None
-    theta: Positive | None = None
     boundary: str | None = None
 
 
@@ -202,7 +211,7 @@ class SavedModel(Record):
     offsets: list[Variable] = []
     roles: dict[str, str] = {}
     aliased: list[Count] = []
-    covariance: Covariance | None = None
+    uncertainty: Uncertainty | None = None
     dependencies: Sparse | None = None
     separation: Separation | None = None
     notes: tuple[str, ...] = ()
@@ -217,7 +226,9 @@ class SavedModel(Record):
         require(max(self.aliased, default=-1) < size, "an aliased coefficient does not exist")
         require(self.statistics.rank <= size, "the rank exceeds the number of coefficients")
         require(self.roles.keys() <= ROLES, "a role is unknown")
-        if self.covariance:
-            require(len(self.covariance.diagonal) == size, "the covariance has the wrong size")
+        for part in (
+            (self.uncertainty.covariance, self.uncertainty.blind) if self.uncertainty else ()
+        ):
+            require(not part or len(part.diagonal) == size, "the covariance has the wrong size")
         if self.separation:
             require(self.separation.basis.holds_directions(size), "the cone has the wrong size")

@@ -1,22 +1,19 @@
 """A model as records, none of which holds a training row."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from glmfit.calculus import interior_points
 from glmfit.chunks import Source
 from glmfit.errors import ModelError
-from glmfit.families import FAMILIES, LINKS, NegativeBinomial, Tweedie
 from glmfit.fitting.separation.cone import Cone
 from glmfit.formula.encoding.columns import Encoding
 from glmfit.formula.encoding.levels import Levels
 from glmfit.formula.transforms.variable import Variable
-from glmfit.inference.covariance.matrix import Covariance
+from glmfit.inference.covariance import Covariance, Uncertainty
+from glmfit.inference.goodness import Measures
 from glmfit.inference.model import Model
+from glmfit.response_models import ResponseModel
 from glmfit.storage import schema
 from glmfit.storage.disclosure import without_rows
 from glmfit.support.arrays import Matrix
@@ -26,7 +23,7 @@ SHORT = 100  # so many values are a summary, however few the rows
 
 def described(
     model: Model,
-    measures: Mapping[str, float],
+    measures: Measures,
     validation: pd.DataFrame | None,
     source: Source | None = None,
 ) -> schema.SavedModel:
@@ -36,7 +33,7 @@ def described(
     statistics = {name: getattr(model, name) for name in schema.Statistics.__struct_fields__}
     return schema.SavedModel(
         formula=spec.formula.text,
-        family=_family(model.family),
+        family=_family(model.response),
         response=schema.Response(
             **_variable(recipe.response, most), kind=spec.response.kind, labels=spec.response.labels
         ),
@@ -51,11 +48,11 @@ def described(
         names=model.names.tolist(),
         coefficients=model.coefficients.tolist(),
         aliased=np.flatnonzero(model.is_aliased).tolist(),
-        covariance=_covariance(model.covariance) if model.covariance else None,
+        uncertainty=_uncertainty(model.uncertainty) if model.uncertainty else None,
         dependencies=None if model.dependencies is None else _sparse(model.dependencies),
         separation=_separation(model.cone) if model.cone else None,
         statistics=schema.Statistics(**statistics),
-        measures=schema.Measures(**measures),
+        measures=schema.Measures(**vars(measures)),
         notes=model.notes,
         cross_validation=None
         if validation is None
@@ -63,24 +60,19 @@ def described(
     )
 
 
-def _family(linked: Any) -> schema.Family:
-    family, link = linked.family, linked.link
-    saved = schema.Family(family.name, link.name)
-    if linked.classes:
-        return saved
-    if type(family) is NegativeBinomial:
-        saved.theta = family.theta
-    elif type(family) is Tweedie:
-        saved.power = family.power
-    else:
-        saved.own = family is not FAMILIES.get(family.name)
-    if linked.given_link is None:
-        saved.link_origin = "derived"
-    elif link is not LINKS.get(link.name):
-        saved.link_origin = "own"
-    eta = interior_points(linked.domain, [-1.0, 0.3, 2.0])
-    saved.probe = schema.Probe(*(x.tolist() for x in (eta, linked.mean(eta), linked.natural(eta))))
-    return saved
+def _family(response: ResponseModel) -> schema.Family:
+    probe = schema.Probe(*(values.ravel().tolist() for values in response.probe()))
+    return schema.Family(probe=probe, **response.saved()._asdict())
+
+
+def _uncertainty(uncertainty: Uncertainty) -> schema.Uncertainty:
+    return schema.Uncertainty(
+        _covariance(uncertainty.covariance),
+        float(uncertainty.df),
+        uncertainty.cov_type,
+        uncertainty.description,
+        _covariance(uncertainty.blind) if uncertainty.blind else None,
+    )
 
 
 def _variable(variable: Variable, most: int) -> dict[str, schema.Plain]:

@@ -145,6 +145,7 @@ def glance(o):
         "aic": 2 * o.parameters - 2 * llf,
         "bic": np.log(o.nobs) * o.parameters - 2 * llf,
         "scale": o.scale,
+        "mcfadden_rsquared": 1 - llf / llnull,
         "deviance_explained": 1 - o.deviance(o.b) / o.deviance(o.null),
     }
 
@@ -157,7 +158,7 @@ for measure in "nobs df_model df_resid deviance null_deviance llf llnull aic bic
 def pseudo_rsquared(o):
     measures = glance(o)
     cox_snell = 1 - np.exp(2 * (measures["llnull"] - measures["llf"]) / o.nobs)
-    return [cox_snell, 1 - measures["llf"] / measures["llnull"], measures["deviance_explained"]]
+    return [cox_snell, measures["mcfadden_rsquared"], measures["deviance_explained"]]
 
 
 cell("n_iter", lambda fit: 0 < fit.n_iter < 50)(lambda o: True)
@@ -383,7 +384,7 @@ def overdispersion_test(o):
 
 @cell("marginal_effects", lambda fit: fit.marginal_effects(ALPHA), needs_rows=True)
 def marginal_effects(o):
-    """Slopes in x and b, and differences for the factor g."""
+    """A slope in x, and differences for the 0/1 number b and the factor g."""
     d = o.data
 
     def effects(b):
@@ -394,7 +395,7 @@ def marginal_effects(o):
         return np.array(
             [
                 slope(lambda x: mean("x", x), d["x"], 1e-4),
-                slope(lambda x: mean("b", x), d["b"], 1e-4),
+                mean("b", 1) - mean("b", 0),
                 mean("g", "v") - mean("g", "u"),
                 mean("g", "w") - mean("g", "u"),
             ]

@@ -228,6 +228,20 @@ KINDS = {
         f"cost ~ {TERMS}", {"family": "gamma", "link": "log", "cov_type": "HC3"}, ("gamma", "log"),
         one("cost", GAMMA, np.exp, errors="HC3"), AMOUNTS | ROBUST,
     ),
+    "fractional_counts": Kind(
+        f"cost ~ {TERMS}", {"family": "poisson"}, ("poisson", "log"),
+        one("cost", FRACTIONAL, np.exp, errors="HC0"), NUMBERS | ROBUST | NO_CDF,
+    ),
+    "clusters": Kind(
+        f"over ~ {TERMS}", {"family": "poisson", "cov_type": "cluster", "groups": "site"},
+        ("poisson", "log"), one("over", POISSON, np.exp, errors="site"), NUMBERS | ROBUST,
+    ),
+    "clustered_ordinal": Kind(
+        f"grade ~ {TERMS}",
+        {"family": "ordinal", "link": "probit", "cov_type": "cluster", "groups": "site"},
+        ("ordinal", "probit"),
+        grades(oracle.Ordinal, cdf=ndtr, errors="site"), SEVERAL | ROBUST | {"odds_ratios"},
+    ),
     "firth": Kind(
         f"y ~ {TERMS}", LOGISTIC | {"penalty": "firth"}, LOGIT,
         binary(model=oracle.Firth), SINGLE_TRIALS | PENALIZED,
@@ -238,9 +252,9 @@ KINDS = {
     ),
     # The larger alpha removes every slope, so it loses however the folds fall.
     "cross_validated": Kind(
-        f"over ~ {TERMS}", {"family": "poisson", "penalty": glmfit.ElasticNetCV(alphas=[9, 0.01])},
-        ("poisson", "log"), one("over", POISSON, np.exp, oracle.Net, alpha=0.01),
-        NUMBERS | NO_ERRORS, {"cross_validation": lambda o: (0.01, [9, 0.01])},
+        f"over ~ {TERMS}", {"family": "poisson", "penalty": glmfit.ElasticNetCV(alphas=[9, 0.1])},
+        ("poisson", "log"), one("over", POISSON, np.exp, oracle.Net, alpha=0.1),
+        NUMBERS | NO_ERRORS, {"cross_validation": lambda o: (0.1, [9, 0.1])},
     ),
     "aliased": Kind(
         f"y ~ {TERMS} + both", LOGISTIC, LOGIT, binary(columns=with_column("both")), SINGLE_TRIALS,

@@ -118,7 +118,6 @@ def test_a_fit_outlives_its_client(tmp_path):
     with in_process():
         frame = dd.read_parquet(write(DATA, tmp_path))
         fit, persisted = (glmfit.logit("y ~ x + h", f) for f in (frame, frame.persist()))
-        persisted.summary()
     assert_close([fit.aic, persisted.aic], held.aic)
     assert str(persisted.summary()) == str(fit.summary())
     assert_close(fit.conf_int(method="profile"), held.conf_int(method="profile"), 1e-5)

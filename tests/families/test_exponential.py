@@ -6,7 +6,8 @@ from scipy import integrate, special, stats
 import glmfit
 from glmfit import ExponentialFamily, Link, ModelError, families
 from glmfit.calculus import interior_points
-from glmfit.families import LINKS, LinkedFamily
+from glmfit.families import LINKS
+from glmfit.response_models import LinkedFamily
 from tests.support import assert_close, assert_same_fit
 
 EVERY = [

@@ -60,7 +60,7 @@ def test_reports(data, family):
     assert_close(fit.odds_ratios()["estimate"].iloc[1], np.exp(fit.params.iloc[1]))
     assert "Classes" in str(fit.summary())
     assert glmfit.glm("grade ~ x + h", data, family, start=fit.params).n_iter == 1
-    with pytest.raises(glmfit.ModelError, match="not offered"):
+    with pytest.raises(glmfit.ModelError, match="single linear predictor"):
         fit.marginal_effects()
 
 

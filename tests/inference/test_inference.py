@@ -17,8 +17,6 @@ def test_robust_errors(d):
         glmfit.glm("c ~ x", d, groups="e")
     with pytest.raises(DataError, match="only one value"):
         glmfit.glm("c ~ x", d, cov_type="cluster", groups=["a"] * 10)
-    with pytest.raises(DataError, match="fitted exactly"):
-        glmfit.glm("c ~ factor(e)", d, cov_type="HC3")
 
 
 def test_clusters_may_be_labels_of_any_type(data):
@@ -74,7 +72,7 @@ def test_ratios(births):
     ):
         with pytest.raises(ModelError, match="need a logit link"):
             other.odds_ratios()
-    with pytest.raises(ModelError, match="between 0 and 1"):
+    with pytest.raises(ModelError, match="confidence level"):
         fit.conf_int(95)
 
 
@@ -138,7 +136,6 @@ def test_wald_tests(births):
     assert_close(combined["estimate"], b["smoke[T.yes]"] + 120 * b["smoke[T.yes]:lwt"] + 1)
     for bad, message in [
         ("ages = 0", "Did you mean 'age'"),
-        ("age * lwt", "linear"),
         ("age = 0, age = 1", "contradict"),
         ("1 = 1", "no coefficient"),
     ]:

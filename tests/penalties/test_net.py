@@ -6,7 +6,7 @@ from scipy.optimize import nnls
 
 import glmfit
 from glmfit import DataError, ElasticNet, ElasticNetCV, ModelError
-from glmfit.families import LinkedFamily
+from glmfit.response_models import LinkedFamily
 from tests.support import assert_close, simulated
 
 MODELS = [

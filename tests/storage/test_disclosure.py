@@ -67,6 +67,7 @@ def test_no_face_of_a_saved_cone_is_a_row(reloaded, rows, width, least, unit, or
         ("g * h", "(g == 'g0000' and h != 'w') or (g == 'g0001' and h == 'u')"),
         ("a + b", "a == 1 or b == 1"),
         ("a + b", "a == 0"),
+        ("I(a + 1) + h", "a == 0"),
     ],
 )
 def test_levels_and_flags_without_events_are_kept_exactly(reloaded, family, terms, pure):
@@ -83,6 +84,20 @@ def test_a_flag_that_overrules_another(reloaded):
     data["y"] = data.y.mask(data.a == 1, 0).mask(data.b == 1, 1)
     fit = glmfit.logit("y ~ x + a + b", data)
     assert share_kept(reloaded(fit)[0], fit, data) == 1
+
+
+@pytest.mark.parametrize("level", ["a", "z"])
+@pytest.mark.parametrize(("family", "response"), [("gaussian", "value"), ("multinomial", "grade")])
+def test_a_level_of_one_row_is_not_given_away_by_its_dependencies(
+    reloaded, level, family, response
+):
+    data = simulated(300)
+    data.loc[0, "h"] = level
+    fit = glmfit.glm(f"{response} ~ h * (x + z)", data, family)
+    loaded, saved = reloaded(fit)
+    assert set(np.unique(dense(saved["dependencies"]))) <= {-1, 0, 1}
+    assert share_kept(loaded, fit, data[1:]) == 1
+    assert pd.DataFrame(loaded.predict(data[:1])).isna().all(axis=None)
 
 
 def test_dependencies_of_many_rows_are_kept(reloaded):

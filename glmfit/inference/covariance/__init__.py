@@ -1,1 +1,25 @@
 """The covariance of the estimates, and the ways to estimate it."""
+
+from glmfit.fitting import Likelihood
+from glmfit.inference.covariance.classical import Classical
+from glmfit.inference.covariance.clustered import Clustered
+from glmfit.inference.covariance.heteroskedastic import Heteroskedastic
+from glmfit.inference.covariance.matrix import Covariance
+from glmfit.inference.covariance.uncertainty import CovarianceEstimator, Uncertainty
+
+COV_TYPES: dict[str, CovarianceEstimator] = {
+    "classical": Classical(),
+    **{f"HC{number}": Heteroskedastic(number) for number in range(4)},
+    "cluster": Clustered(),
+}
+
+
+def default_for(likelihood: Likelihood) -> CovarianceEstimator:
+    """Classical errors, unless the counts that they would rest on are not counts."""
+    totals = likelihood.data.totals
+    whole_weights = None if not totals.weighted else not totals.fractional_weights
+    reason = likelihood.response.doubt(not totals.fractional_responses, whole_weights)
+    return Heteroskedastic(0, reason) if reason else Classical()
+
+
+__all__ = ["COV_TYPES", "Covariance", "CovarianceEstimator", "Uncertainty", "default_for"]

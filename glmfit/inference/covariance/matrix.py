@@ -8,11 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from glmfit.design import Design, Rows
-from glmfit.errors import ModelError
+from glmfit.design.information import check_size
 from glmfit.fitting import Estimate
 from glmfit.support.arrays import Array, Matrix
-
-MOST_ENTRIES = 400_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,9 +24,7 @@ class Covariance:
     @classmethod
     def inverse_information(cls, estimate: Estimate, scale: float = 1.0) -> Covariance:
         """In working coordinates."""
-        diagonal, root = estimate.point.information.factorization.inverse_parts()
-        if (fixed := estimate.likelihood.fixed) is not None:
-            diagonal, root = diagonal * ~fixed, root * ~fixed[:, None]
+        diagonal, root = estimate.inverse_information()
         if scale != 1:
             diagonal, root = diagonal * scale, root * np.sqrt(scale)
         return cls(diagonal, root, root)
@@ -39,6 +35,17 @@ class Covariance:
         return Covariance(
             linear(self.diagonal), left, left if self.right is self.left else linear(self.right)
         )
+
+    def in_model(self, estimate: Estimate) -> Covariance:
+        return self.mapped(estimate.likelihood.design.to_model.__matmul__)
+
+    def __matmul__(self, right: Array) -> Array:
+        return self.diagonal[:, None] * right + self.left @ (self.right.T @ right)
+
+    def variances_of(self, forms: Matrix) -> Array:
+        """Of linear combinations, one to a row."""
+        products = np.einsum("ij,ij->i", forms @ self.left, forms @ self.right)
+        return np.maximum(products + forms**2 @ self.diagonal, 0)
 
     def variances(self) -> Array:
         return np.maximum(self.diagonal + np.einsum("ij,ij->i", self.left, self.right), 0)
@@ -60,11 +67,3 @@ class Covariance:
         product = self.left @ self.right.T
         product[np.diag_indices(len(product))] += self.diagonal
         return product if self.right is self.left else (product + product.T) / 2
-
-
-def check_size(height: int, width: int, what: str) -> None:
-    if height * width > MOST_ENTRIES:
-        raise ModelError(
-            f"{what} would need a {height:,} by {width:,} table, and the limit is "
-            f"{MOST_ENTRIES:,} entries. Merge the levels of the largest factors."
-        )

@@ -7,28 +7,22 @@ from scipy import special
 from glmfit.calculus import Program, derivative
 from glmfit.design import Rows
 from glmfit.errors import ModelError
-from glmfit.families import Tweedie
 from glmfit.fitting import Estimate
 from glmfit.inference.model import Model
 
 
 def variance_inflation(model: Model) -> pd.DataFrame:
     """Fox and Monette's generalized VIF: det(R_term) det(R_others) / det(R), as in R's car."""
-    covariance = model.require_covariance("Variance inflation").to_dense()
-    terms, everything = model.spec.columns.terms, np.arange(model.spec.layout.size)
-    term_of = np.full(len(everything), -1)
-    for k, (term, columns) in enumerate(terms.items()):
-        term_of[columns] = k if term else -1
-    term_of = model.family.per_coefficient(term_of, -1)
-    slopes = (term_of >= 0) & model.is_finite
+    covariance = model.require_uncertainty("Variance inflation").covariance.to_dense()
+    slopes = ~model.is_intercept & np.isfinite(model.std_errors)
     errors = model.std_errors[slopes]
     correlation = covariance[np.ix_(slopes, slopes)] / errors / errors[:, None]
     inverse = np.linalg.inv(correlation)
 
     rows = {}
-    for k, term in enumerate(terms):
+    for term in model.spec.columns.terms:
         if term:
-            own = np.ix_(*[term_of[slopes] == k] * 2)
+            own = np.ix_(*[model.in_term(term)[slopes]] * 2)
             df = own[0].size
             log_gvif = np.linalg.slogdet(correlation[own])[1] + np.linalg.slogdet(inverse[own])[1]
             inflation = np.exp([log_gvif, log_gvif / (2 * df)]) if df else [np.nan] * 2
@@ -42,9 +36,9 @@ def overdispersion(model: Model, estimate: Estimate) -> pd.DataFrame:
 
     A row adds (y - μ)²/V - (y - μ) V'/V - 1, which has mean 0 and variance 2 + V''.
     """
-    model.require_one_predictor("overdispersion_test()")
-    likelihood, family = estimate.likelihood, model.family.family
-    if not family.reachable_edges or isinstance(family, Tweedie):
+    likelihood, glm = estimate.likelihood, model.response.as_glm("overdispersion_test()")
+    family = glm.family
+    if not glm.is_of_counts:
         raise ModelError(
             f"The {family.name} family has no fixed dispersion to exceed. Its estimate is `scale`."
         )
@@ -54,20 +48,21 @@ def overdispersion(model: Model, estimate: Estimate) -> pd.DataFrame:
     b = estimate.coefficients
 
     def sums(rows: Rows) -> tuple[float, ...]:
-        weight = likelihood.weight(rows)
-        rows = rows if weight is None else rows.select(np.flatnonzero(weight))
+        counted = likelihood.weights(rows)
+        rows = rows if counted.all() else rows.select(np.flatnonzero(counted))
         eta, repeats = likelihood.eta(rows, b), rows.repeats
-        v, v_slope, v_bend = program.run(likelihood.family.natural(eta))
-        residual, prior = rows.t - likelihood.family.mean(eta), rows.priors
+        v, v_slope, v_bend = program.run(glm.natural(eta))
+        residual, prior = rows.t - glm.mean(eta), rows.priors
         pearson = repeats @ (prior * residual**2 / v)
         spread = repeats @ np.maximum(2 + v_bend / prior, 0)
-        return pearson, repeats @ (residual * v_slope / v), spread, repeats.sum()
+        mixed = float(np.count_nonzero(~np.isin(rows.t, family.reachable_edges)))
+        return pearson, repeats @ (residual * v_slope / v), spread, repeats.sum(), mixed
 
-    pearson, skew, spread, count = likelihood.data.total(sums)
-    df = count - model.is_finite.sum()
-    if not spread > 1e-6 * count or df <= 0:
+    pearson, skew, spread, count, mixed = likelihood.data.total(sums)
+    df = count - min(model.rank, model.is_finite.sum())
+    if not mixed or not spread > 1e-6 * count or df <= 0:
         raise ModelError(
-            "Single 0/1 outcomes, or a saturated model, cannot show overdispersion. Group the rows "
+            "0/1 outcomes, or a saturated model, cannot show overdispersion. Group the rows "
             "as cbind(successes, failures), or cluster the errors."
         )
     z = (pearson - skew - df) / np.sqrt(spread * df / count)

@@ -18,12 +18,11 @@ from glmfit.support.arrays import Array
 def quantile_residuals(
     model: Model, estimate: Estimate, seed: int
 ) -> Callable[[Rows], dict[str, Array]]:
-    model.require_one_predictor("resid_quantile()")
     likelihood, b, scale = estimate.likelihood, estimate.coefficients, model.scale
-    tail, is_discrete = _tail_function(model.family.family)
+    tail, is_discrete = _tail_function(model.response.as_glm("resid_quantile()").family)
 
     def residuals(rows: Rows) -> dict[str, Array]:
-        y, mean = rows.y, likelihood.family.mean(likelihood.fitted_eta(rows, b))
+        y, mean = rows.y, likelihood.response.mean(likelihood.fitted_eta(rows, b))
         prior = rows.priors
         first = (
             rows.numbers.rows.start

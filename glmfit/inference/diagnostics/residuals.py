@@ -6,14 +6,15 @@ With frequency weights, each value is that of one of the repeated rows.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
 from glmfit.design import Rows
 from glmfit.fitting import Estimate
-from glmfit.inference.covariance.matrix import Covariance
+from glmfit.inference.diagnostics.leverage import leverage
 from glmfit.inference.prediction import Predictor
+from glmfit.response_models import Label, LinkedFamily
 from glmfit.support.arrays import Array
 from glmfit.support.caching import cached_property
 
@@ -21,75 +22,71 @@ RESIDUALS = ("resid_response", "resid_pearson", "resid_deviance", "resid_working
 INFLUENCE = ("hat", "cooks_distance", "std_resid_deviance", "std_resid_pearson")
 
 
-def leverage(estimate: Estimate) -> Callable[[Rows], Array]:
-    """The diagonal of the hat matrix, from the expected information."""
-    likelihood, b = estimate.likelihood, estimate.coefficients
-    variance = Covariance.inverse_information(estimate).of_rows(likelihood.design)
-
-    def hat(rows: Rows) -> Array:
-        information = likelihood.terms(rows, likelihood.eta(rows, b), "expected").information
-        total = np.minimum(variance(rows) * information, 1)
-        return total if rows.frequency is None else total / rows.frequency
-
-    return hat
-
-
 def row_values(
     estimate: Estimate, predictor: Predictor, names: tuple[str, ...]
-) -> Callable[[Rows], dict[str, Array]]:
+) -> Callable[[Rows], dict[Label, Array]]:
     """A function that gives the named attributes of `Chunk`."""
-    if names not in (("fitted",), ("resid_response",)):
-        predictor.model.require_one_predictor(names[0])
-    hat = leverage(estimate) if set(names) & set(INFLUENCE) else None
-    likelihood, b = estimate.likelihood, estimate.coefficients
+    response = estimate.likelihood.response
+    if names in (("fitted",), ("resid_response",)):  # which have a column for each outcome
+        return lambda rows: dict(
+            zip(
+                response.outcomes,
+                np.atleast_2d(getattr(Chunk(rows, estimate, predictor), names[0])),
+                strict=True,
+            )
+        )
+    glm = response.as_glm(names[-1])
+    hat = leverage(estimate, "Influence") if set(names) & set(INFLUENCE) else None
 
-    def values(rows: Rows) -> dict[str, Array]:
-        chunk = Chunk(rows, likelihood, b, predictor, hat)
-        if classes := likelihood.family.classes:
-            observed = rows.t == np.arange(len(classes))[:, None]
-            table = chunk.fitted if names == ("fitted",) else observed - chunk.fitted
-            return dict(zip(classes, table, strict=True))
+    def values(rows: Rows) -> dict[Label, Array]:
+        chunk = GlmChunk(rows, estimate, predictor, glm, hat)
         return {name: getattr(chunk, name) for name in names}
 
     return values
 
 
+@dataclass
 class Chunk:
-    def __init__(
-        self, rows: Rows, likelihood: Any, b: Array, predictor: Predictor, hat: Any
-    ) -> None:
-        self.rows, self.family, self.model, self._hat = (
-            rows,
-            likelihood.family,
-            predictor.model,
-            hat,
-        )
-        self.eta = likelihood.fitted_eta(rows, b)
-        if rows.weight is not None and (self.model.cone or self.model.dependencies is not None):
+    rows: Rows
+    estimate: Estimate
+    predictor: Predictor
+
+    @cached_property
+    def eta(self) -> Array:
+        rows, estimate = self.rows, self.estimate
+        eta = estimate.likelihood.fitted_eta(rows, estimate.coefficients)
+        if rows.weight is not None and (estimate.cone or estimate.dependencies is not None):
             ignored = np.flatnonzero(rows.weight == 0)  # the fit never saw these, so they are new
             new = rows.select(ignored)
-            self.eta[..., ignored] = predictor.limiting(new, predictor.linear(new))
+            eta[..., ignored] = self.predictor.limiting(new, self.predictor.linear(new))
+        return eta
 
     @cached_property
     def fitted(self) -> Array:
-        return self.family.mean(self.eta)
+        return self.estimate.likelihood.response.mean(self.eta)
 
     @cached_property
     def resid_response(self) -> Array:
-        return self.rows.t - self.fitted
+        return self.estimate.likelihood.response.observed(self.rows.t) - self.fitted
+
+
+@dataclass
+class GlmChunk(Chunk):
+    glm: LinkedFamily
+    leverage: Callable[[Rows], Array] | None
 
     @cached_property
     def resid_working(self) -> Array:
-        return self.resid_response / self.family.mean_slope(self.eta)
+        return self.resid_response / self.glm.mean_gradient(self.eta)
 
     @cached_property
     def resid_pearson(self) -> Array:
-        variance = self.family.family.variance_at(self.family.natural(self.eta))
+        variance = self.glm.family.variance_at(self.glm.natural(self.eta))
         return self._weighted(self.resid_response / np.sqrt(variance))
 
     @cached_property
     def resid_deviance(self) -> Array:
-        size = np.sqrt(self.family.unit_deviance(self.rows.t, self.eta))
+        size = np.sqrt(self.glm.unit_deviance(self.rows.t, self.eta))
         return self._weighted(np.copysign(size, self.resid_response))
 
     def _weighted(self, residuals: Array) -> Array:
@@ -102,12 +99,12 @@ class Chunk:
 
     @cached_property
     def hat(self) -> Array:
-        hat = self._hat(self.rows)
-        return np.where(hat > 1 - 1e-10, 1.0, hat)
+        assert self.leverage
+        return self.leverage(self.rows)
 
     @cached_property
     def _spread(self) -> Array:
-        return np.where(self.hat < 1, np.sqrt(self.model.scale * (1 - self.hat)), np.nan)
+        return np.where(self.hat < 1, np.sqrt(self.estimate.scale * (1 - self.hat)), np.nan)
 
     @cached_property
     def std_resid_deviance(self) -> Array:
@@ -119,4 +116,4 @@ class Chunk:
 
     @cached_property
     def cooks_distance(self) -> Array:
-        return self.std_resid_pearson**2 * self.hat / ((1 - self.hat) * self.model.rank)
+        return self.std_resid_pearson**2 * self.hat / ((1 - self.hat) * self.estimate.rank)

@@ -55,7 +55,7 @@ def effect_curves(
         n: data[n].quantile(0.5, "lower") if is_number(n) else data[n].mode()[0] for n in names
     }
     groups = [None] if by is None else choices(by, [0.25, 0.5, 0.75])
-    if len(groups) > (1 if predictor.model.family.classes else MOST_CURVES):
+    if len(groups) > (1 if len(predictor.model.response.outcomes) > 1 else MOST_CURVES):
         raise ModelError(f"by={by!r} would draw too many curves to tell apart. Leave it out.")
     index = pd.Index(grid if len(grid) == POINTS and is_number(variable) else list(map(str, grid)))
 
@@ -66,11 +66,11 @@ def effect_curves(
         }
         columns: dict[str, Column] = {n: from_pandas(pd.Series(v)) for n, v in values.items()}
         table = Table(columns, len(grid))
-        if predictor.model.family.classes:
+        if len(predictor.model.response.outcomes) > 1:
             curves = {
                 c: {"estimate": p} for c, p in predictor.predict(table, "response", "raise").items()
             }
-        elif predictor.model.covariance:
+        elif predictor.model.uncertainty:
             curves[group] = predictor.predictions(table, "response", alpha, "raise")
         else:
             curves[group] = predictor.predict(table, "response", "raise")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,7 @@ class Input:
     variables: tuple[int, ...]  # those that change with it
     levels: list[Label] | None = None  # the reference first
     is_logical: bool = False
+    is_number: bool = False
 
 
 def inputs(spec: Spec) -> Iterator[Input]:
@@ -80,8 +81,8 @@ def values_at(
 
 
 def marginal_effects(model: Model, training: Training, alpha: float) -> pd.DataFrame:
-    model.require_one_predictor("marginal_effects()")
-    effects = _Effects(model)
+    model.response.as_glm("marginal_effects()")
+    effects = _Effects(model, _binary_as_factors(list(inputs(model.spec)), training))
     sums = training.total(effects.sums) / training.source.totals.weight
     estimates, gradients = sums[:, 0], np.zeros((len(sums), len(model.coefficients)))
     gradients[:, model.design.columns] = sums[:, 1:]
@@ -91,17 +92,32 @@ def marginal_effects(model: Model, training: Training, alpha: float) -> pd.DataF
             np.nan
         )
     errors = np.full(len(sums), np.nan)
-    if model.covariance:
-        errors = np.sqrt(np.maximum(model.covariance.of_forms(gradients).diagonal(), 0))
+    df: Array | float = np.inf
+    if model.uncertainty:
+        errors, df = model.uncertainty.std_errors_of(gradients), model.uncertainty.df_of(gradients)
     errors[np.isnan(estimates)] = np.nan
-    table = wald.table(estimates, errors, effects.names, model.df_inference, alpha)
-    return table if model.covariance else table[["estimate"]]
+    table = wald.table(estimates, errors, effects.names, df, alpha)
+    return table if model.uncertainty else table[["estimate"]]
+
+
+def _binary_as_factors(changed: list[Input], training: Training) -> list[Input]:
+    """A number that is only ever 0 or 1 has no slope, so its effect is the difference."""
+
+    def others(table: Table, rows: Rows) -> Array:
+        columns = (table.columns[x.name] if x.levels is None else None for x in changed)
+        return np.array(
+            [not isinstance(x, np.ndarray) or bool(((x != 0) & (x != 1)).any()) for x in columns],
+            int,
+        )
+
+    pairs = zip(changed, training.total(others), strict=True)
+    return [x if other else replace(x, levels=[0, 1], is_number=True) for x, other in pairs]
 
 
 class _Effects:
     """Sums over rows of each effect, followed by its gradient in the coefficients."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, changed: list[Input]) -> None:
         if model.cone:
             raise ModelError(
                 "Marginal effects are undefined where estimates are infinite. "
@@ -109,22 +125,22 @@ class _Effects:
             )
         self.model, self.spec, self.design = model, model.spec, model.design
         self.z = self.design.spread(model.coefficients[self.design.columns])
-        self.inputs = list(inputs(self.spec))
+        self.inputs = changed
         self.names = [
             name
             for x in self.inputs
             for name in (
                 [x.name]
-                if x.levels is None or x.is_logical
+                if x.levels is None or x.is_logical or x.is_number
                 else [f"{x.name}[T.{level}]" for level in x.levels[1:]]
             )
         ]
 
     def sums(self, table: Table, rows: Rows) -> Array:
-        design, family = self.design, self.model.family
+        design, family = self.design, self.model.response.as_glm("")
         block = design.block(rows)
         eta = block.times(self.z) + rows.offsets
-        slope, bend = (_weighted(rows, f(eta)) for f in (family.mean_slope, family.mean_bend))
+        slope, bend = (_weighted(rows, f(eta)) for f in (family.mean_gradient, family.mean_bend))
         total_slope, bends = slope.sum(), design.collect(block.transposed(bend))
         values = [variable.evaluate(table) for variable in self.spec.recipe.variables]
         sums = []
@@ -156,9 +172,9 @@ class _Effects:
     ) -> Array:
         changed, _ = self.spec.predictors(table, values_at(self.spec, table, values, x, level))
         changed.is_large = rows.is_large
-        block, family = self.design.block(changed), self.model.family
+        block, family = self.design.block(changed), self.model.response.as_glm("")
         eta = block.times(self.z) + rows.offsets
-        gradient = self.design.collect(block.transposed(_weighted(rows, family.mean_slope(eta))))
+        gradient = self.design.collect(block.transposed(_weighted(rows, family.mean_gradient(eta))))
         return np.append(_weighted(rows, family.mean(eta)).sum(), gradient)
 
     def _derivative(

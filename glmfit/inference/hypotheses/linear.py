@@ -1,4 +1,4 @@
-"""Wald tests and intervals for linear combinations of the coefficients."""
+"""Wald tests and intervals for smooth functions of the coefficients, by the delta method."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from glmfit.errors import ModelError, listing
+from glmfit.inference.covariance.uncertainty import BLIND_COEFFICIENT
 from glmfit.inference.hypotheses import equations, wald
 from glmfit.inference.model import Model
 from glmfit.support.arrays import Array
@@ -13,30 +14,27 @@ from glmfit.support.arrays import Array
 
 def combinations(model: Model, hypotheses: Any, alpha: float) -> pd.DataFrame:
     """One row for each: its left side less its right, tested against zero."""
-    names, estimates, covariance = _estimates(model, hypotheses)
-    errors = np.sqrt(np.maximum(covariance.diagonal(), 0))
-    return wald.table(estimates, errors, names, model.df_inference, alpha)
+    uncertainty = model.require_uncertainty("A Wald test")
+    names, estimates, forms = _estimates(model, hypotheses)
+    errors, df = uncertainty.std_errors_of(forms, BLIND_COEFFICIENT), uncertainty.df_of(forms)
+    return wald.table(estimates, errors, names, df, alpha)
 
 
 def joint_test(model: Model, hypotheses: Any) -> pd.DataFrame:
-    names, estimates, covariance = _estimates(model, hypotheses)
-    chi_square, df = wald.chi_square(estimates, covariance), len(names)
-    if np.isnan(chi_square):
+    uncertainty = model.require_uncertainty("A Wald test")
+    names, estimates, forms = _estimates(model, hypotheses)
+    statistic, p_value = wald.joint(uncertainty, estimates, forms)
+    if np.isnan(statistic):
         raise ModelError(
-            "Some of these hypotheses follow from the others or contradict them, or there are "
-            "fewer clusters than hypotheses. Leave some out."
+            "Some of these hypotheses follow from the others or contradict them, or there are too "
+            "few clusters to test them. Leave some out."
         )
-    row = {
-        "statistic": chi_square if np.isinf(model.df_inference) else chi_square / df,
-        "df": df,
-        "p_value": float(wald.chi_square_or_f(chi_square, df, model.df_inference)),
-    }
+    row = {"statistic": statistic, "df": len(names), "p_value": p_value}
     return pd.DataFrame([row], pd.Index([", ".join(names)], name="hypothesis"))
 
 
 def _estimates(model: Model, hypotheses: Any) -> tuple[list[str], Array, Array]:
-    covariance = model.require_covariance("A Wald test")
-    names, values, forms, is_linear = equations.evaluate(
+    names, values, forms, _ = equations.evaluate(
         hypotheses, model.names.tolist(), model.coefficients
     )
     if (unusable := forms.any(axis=0) & ~model.is_finite).any():
@@ -46,6 +44,4 @@ def _estimates(model: Model, hypotheses: Any) -> tuple[list[str], Array, Array]:
         )
     if not forms.any(axis=1).all():
         raise ModelError("A hypothesis involves no coefficient. Write it as in 'a = b' or 'a = 0'.")
-    if not is_linear:
-        raise ModelError("A hypothesis is not linear. Write it as in 'a = b, 2 * c = 1'.")
-    return names, values, covariance.of_forms(forms)
+    return names, values, forms

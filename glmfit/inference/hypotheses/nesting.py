@@ -18,11 +18,7 @@ Fitted = tuple[Model, Training, Estimate]
 
 def check_nested(small: Fitted, large: Fitted) -> None:
     (a, a_data, _), (b, b_data, _) = small, large
-    families = [
-        ("negative_binomial" if m.theta else repr(m.family.family), m.family.link.mean_expr)
-        for m in (a, b)
-    ]
-    if families[0] != families[1]:
+    if _family(a) != _family(b) or not a.response.link.agrees_with(b.response.link):
         raise ModelError(
             "The fits differ in family or link, so they are not nested. Compare their AIC."
         )
@@ -36,6 +32,14 @@ def check_nested(small: Fitted, large: Fitted) -> None:
             f"{a.spec.formula.text!r} is not nested in {b.spec.formula.text!r} as a smaller model, "
             "so a likelihood-ratio test does not apply. Compare their AIC."
         )
+
+
+def _family(model: Model) -> tuple[object, ...]:
+    response = model.response
+    constants = response.constants.items()
+    return response.name, {
+        name: None if name in response.estimated else value for name, value in constants
+    }
 
 
 def _same_rows(a: Training, b: Training) -> bool:
@@ -52,7 +56,7 @@ def _spans(large: Fitted, small: Fitted) -> bool:
     (a, a_data, a_fit), (b, b_data, b_fit) = small, large
     if not (isinstance(a_data, InMemory) and isinstance(b_data, InMemory)):
         return _terms(a) <= _terms(b) and _offsets(a) == _offsets(b)
-    own, design = a_fit.likelihood.columns, b_fit.likelihood.columns
+    own, design = a_fit.likelihood.design.single, b_fit.likelihood.design.single
     z = own.spread(np.random.default_rng(0).uniform(1, 2, own.size))
     eta = joined(a_data.source, lambda rows: {"": own.block(rows).times(z) + rows.offsets})[""]
     rows = b_data.source.rows

@@ -11,15 +11,14 @@ import numpy as np
 from scipy import sparse
 
 from glmfit.data.batches import ChangedError
-from glmfit.errors import BoundaryWarning, ConvergenceError, DataError, ModelError, warn
-from glmfit.fitting import Estimate, History, Likelihood, NotConvergedError
-from glmfit.fitting.firth import Firth
+from glmfit.errors import BoundaryWarning, ConvergenceError, DataError, warn
+from glmfit.fitting import Estimate, History, Likelihood, NotConvergedError, likelihood_for
 from glmfit.fitting.maximize import Search, independent
 from glmfit.fitting.refit import approach_supremum
 from glmfit.inference.goodness import deviance
 from glmfit.inference.hypotheses.wald import critical_value
 from glmfit.inference.model import Model
-from glmfit.solvers import Newton, Point
+from glmfit.solvers import Newton, Objective, Point
 from glmfit.support.arrays import Array
 from glmfit.support.caching import cached_property
 from glmfit.support.forks import no_fork
@@ -31,11 +30,6 @@ NOT_FOUND = "A profile interval could not be found. Use method='wald'."
 
 def profile_intervals(model: Model, estimate: Estimate, alpha: float) -> Array:
     """Where the deviance has risen by the dispersion times a chi-square quantile."""
-    if model.cov_type != "classical":
-        raise ModelError(
-            f"A profile trusts the likelihood, which cov_type={model.cov_type!r} does not. "
-            "Use method='wald', or fit with classical errors."
-        )
     rise = critical_value(alpha) * np.sqrt(model.scale)
     if not rise > 0:  # an exact fit, or no residual degrees of freedom
         return np.column_stack([model.estimates + rise] * 2)
@@ -73,7 +67,7 @@ class _Profile:
         if np.isnan(sign) or sign == side:
             return side * np.inf
         form = self.to_model[[j]].toarray()[0]
-        if not model.family.classes and (sign or model.family.is_bounded):
+        if not model.response.shape and (sign or model.response.is_bounded):
             is_usual = not sign and not self.estimate.on_boundary
             unit = (
                 model.std_errors[j]
@@ -86,7 +80,7 @@ class _Profile:
         try:
             distance = _crossing(peak, side * form, self.rise, model.scale, bool(sign))
         except ConvergenceError:
-            if model.family.classes or self.estimate.is_firth:
+            if model.response.shape or self.estimate.penalized:
                 raise
             return self._end_by_refits(j, side * model.std_errors[j], False)
         return model.coefficients[j] + side * distance
@@ -96,8 +90,8 @@ class _Profile:
         with no_fork:
             from scipy.optimize import brentq
         likelihood, raw = self.estimate.likelihood, self.model.design
-        others = likelihood.columns.keeping(
-            likelihood.columns.layout.kept & (np.arange(raw.size) != j)
+        others = likelihood.design.single.keeping(
+            likelihood.design.single.layout.kept & (np.arange(raw.size) != j)
         )
         column, least = (
             raw.spread(1.0 * (raw.columns == j)),
@@ -116,13 +110,13 @@ class _Profile:
             )
             try:
                 rest, _, point, guide = independent(
-                    Likelihood(data, others, likelihood.family), None, pilot=False
+                    likelihood_for(data, others, likelihood.response), None, pilot=False
                 )
                 held = Search(rest, Newton(), History()).run(point, guide)
             except ChangedError:
                 raise
             except DataError:
-                if likelihood.family.is_bounded:  # the parameter space ends first
+                if likelihood.response.is_bounded:  # the parameter space ends first
                     return self.rise
                 raise ConvergenceError(NOT_FOUND) from None
             except NotConvergedError as error:
@@ -155,14 +149,14 @@ def _has_levelled_off(errors: float, gain: float) -> bool:
 def _settled_deviance(history: History) -> float:
     """Of a fit with no maximum, whose coefficients drift on after its deviance has stopped."""
     last = [deviance(likelihood, b) for likelihood, b, _ in history.steps[-2:]]
-    if len(last) < 2 or not np.isclose(*last, rtol=1e-7):
+    if len(last) < 2 or not np.isclose(last[0], last[1], rtol=1e-7):
         raise ConvergenceError(NOT_FOUND)
     return last[-1]
 
 
 @dataclass(frozen=True)
 class _Peak:
-    objective: Any
+    objective: Objective
     point: Point
     height: float
     likelihood: Likelihood | None  # to measure falls by the deviance, where values have cancelled
@@ -171,12 +165,12 @@ class _Peak:
     @classmethod
     def of(cls, likelihood: Likelihood, estimate: Estimate) -> _Peak:
         b = estimate.coefficients
-        chosen: Any = Firth(likelihood) if estimate.is_firth else likelihood
+        chosen = estimate.penalized or likelihood
         point = chosen(b, "observed")
         if not point.information.factorization.pivot > 0:
             point = chosen(b, "expected")
         cancels = point.magnitude > point.unit * max(1e7, 1e3 * likelihood.data.count)
-        if estimate.is_firth or (likelihood is estimate.likelihood and not cancels):
+        if estimate.penalized or (likelihood is estimate.likelihood and not cancels):
             return cls(chosen, point, point.value, None, 0.0)
         return cls(chosen, point, point.value, likelihood, deviance(estimate.likelihood, b))
 

@@ -1,25 +1,27 @@
 """Tests and intervals from estimates and their standard errors."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from glmfit.errors import ModelError
-from glmfit.support.arrays import Array
+from glmfit.errors import check_alpha
+from glmfit.inference.covariance.uncertainty import BLIND_COEFFICIENT, Uncertainty
+from glmfit.support.arrays import Array, Matrix
 
 
-def p_values(statistics: Array, df: float) -> Array:
+def p_values(statistics: Array, df: Array | float) -> Array:
     """Two-sided, from Student's t, or the normal if df is infinite."""
-    tail = special.ndtr(-abs(statistics)) if np.isinf(df) else special.stdtr(df, -abs(statistics))
-    return np.asarray(2 * tail)
+    is_normal = np.all(np.isinf(df))
+    return 2 * (
+        special.ndtr(-abs(statistics)) if is_normal else special.stdtr(df, -abs(statistics))
+    )
 
 
-def critical_value(alpha: float, df: float = np.inf) -> float:
-    if not (isinstance(alpha, float | np.floating) and 0 < alpha < 1):
-        raise ModelError(f"alpha must be between 0 and 1, such as 0.05 for 95%, not {alpha!r}.")
-    return -float(special.ndtri(alpha / 2) if np.isinf(df) else special.stdtrit(df, alpha / 2))
+def critical_value(alpha: float, df: Array | float = np.inf) -> Array:
+    check_alpha(alpha)
+    return -(special.ndtri(alpha / 2) if np.all(np.isinf(df)) else special.stdtrit(df, alpha / 2))
 
 
 def statistics(estimates: Array, std_errors: Array) -> Array:
@@ -27,7 +29,9 @@ def statistics(estimates: Array, std_errors: Array) -> Array:
         return np.asarray(estimates / std_errors)
 
 
-def table(estimates: Array, std_errors: Array, names: Any, df: float, alpha: float) -> pd.DataFrame:
+def table(
+    estimates: Array, std_errors: Array, names: Sequence[str], df: Array | float, alpha: float
+) -> pd.DataFrame:
     z, margin = statistics(estimates, std_errors), critical_value(alpha, df) * std_errors
     return pd.DataFrame(
         np.column_stack(
@@ -49,18 +53,24 @@ def exponentiated(table: pd.DataFrame) -> pd.DataFrame:
     return ratios
 
 
-def chi_square(estimates: Array, covariance: Array) -> float:
-    """Wald's statistic, or NaN if the covariance is singular."""
-    errors = np.sqrt(covariance.diagonal())
-    values, vectors = np.linalg.eigh(covariance / errors / errors[:, None])
-    return (
-        float((vectors.T @ (estimates / errors)) ** 2 @ (1 / values))
-        if values.min() > 1e-12
-        else np.nan
+def joint(uncertainty: Uncertainty, estimates: Array, forms: Matrix) -> tuple[float, float]:
+    """Wald's chi-square or F, and its p-value. Both are NaN if the covariance is singular."""
+    errors = uncertainty.std_errors_of(forms, BLIND_COEFFICIENT)
+    if not (errors > 0).all():
+        return np.nan, np.nan
+    correlation = uncertainty.covariance.of_forms(forms) / errors / errors[:, None]
+    values, vectors = np.linalg.eigh(correlation)
+    if not values.min() > 1e-12:
+        return np.nan, np.nan
+    statistic, df = (
+        (vectors.T @ (estimates / errors)) ** 2 @ (1 / values),
+        uncertainty.joint_df(forms),
     )
+    p_value = float(chi_square_or_f(statistic, len(values), df))
+    return statistic if np.isinf(df) else statistic / len(values), p_value
 
 
-def chi_square_or_f(statistic: Any, df: Any, df_denominator: float) -> Any:
+def chi_square_or_f(statistic: Array | float, df: Array | int, df_denominator: float) -> Array:
     """The p-value of a chi-square statistic, or of F = statistic / df for an estimated scale."""
     with np.errstate(all="ignore"):
         statistic = np.where(np.asarray(df) > 0, np.maximum(statistic, 0), np.nan)

@@ -8,8 +8,8 @@ import pandas as pd
 
 from glmfit.design import Rows
 from glmfit.errors import DataError
-from glmfit.families import LinkedFamily
 from glmfit.fitting import Likelihood
+from glmfit.response_models import ResponseModel
 from glmfit.support.arrays import Array
 
 STRATA = 256  # more than there can be classes
@@ -17,10 +17,10 @@ STRATA = 256  # more than there can be classes
 
 def split(likelihood: Likelihood, folds: int, seed: int) -> Callable[[Rows, int], Array]:
     """A function that gives the share of each row's weight that lies in a fold."""
-    family = likelihood.family
+    response = likelihood.response
 
     def survey(rows: Rows) -> tuple[Array, list[pd.DataFrame]]:
-        strata = _strata(rows, family)
+        strata = _strata(rows, response)
         counts = np.bincount(strata, rows.repeats, STRATA)
         if rows.group is None:
             return counts, []
@@ -29,22 +29,21 @@ def split(likelihood: Likelihood, folds: int, seed: int) -> Callable[[Rows, int]
 
     counts, parts = likelihood.data.total(survey)
     if not parts:
-        _check(family, counts[1:], counts[1:].sum(), folds, "row")
-        return partial(_share_by_row, family, folds, seed)
+        _check(response, counts[1:], counts[1:].sum(), folds, "row")
+        return partial(_share_by_row, response, folds, seed)
     pairs = pd.concat(parts).drop_duplicates()
     counts = np.bincount(pairs["stratum"], minlength=STRATA)
     # A group goes by its rarest stratum, so that the few which hold a rare class are dealt evenly.
     rarity = counts.argsort(kind="stable").argsort()[pairs["stratum"]]
     rarest = pairs.assign(rarity=rarity).groupby("group")["rarity"].min()
-    _check(family, counts[1:], len(rarest), folds, "group")
+    _check(response, counts[1:], len(rarest), folds, "group")
     fold_of = _deal(rarest.to_numpy(), folds, np.random.default_rng(seed))
     return partial(_share_by_group, rarest.index.to_numpy(), fold_of)
 
 
-def _strata(rows: Rows, family: LinkedFamily) -> Array:
-    """Classes; or for other families, the extreme responses and the rest. Weightless rows are 0."""
-    strata = rows.t if family.classes else (family.sides(rows.t) + 1).astype(np.intp)
-    return np.where(rows.weights > 0, strata + 1, 0)
+def _strata(rows: Rows, response: ResponseModel) -> Array:
+    """Weightless rows are 0."""
+    return np.where(rows.weights > 0, response.strata(rows.t) + 1, 0)
 
 
 def _deal(strata: Array, folds: int, random: np.random.Generator) -> Array:
@@ -56,9 +55,9 @@ def _deal(strata: Array, folds: int, random: np.random.Generator) -> Array:
     return fold_of
 
 
-def _share_by_row(family: LinkedFamily, folds: int, seed: int, rows: Rows, fold: int) -> Array:
+def _share_by_row(response: ResponseModel, folds: int, seed: int, rows: Rows, fold: int) -> Array:
     random = np.random.default_rng(seed)
-    share = 1.0 * (_deal(_strata(rows, family), folds, random) == fold)
+    share = 1.0 * (_deal(_strata(rows, response), folds, random) == fold)
     if rows.frequency is not None:  # the repeats of a row go their own ways
         many = np.flatnonzero(rows.frequency > 1)
         counts = rows.frequency[many].astype(np.int64)
@@ -72,15 +71,11 @@ def _share_by_group(keys: Array, fold_of: Array, rows: Rows, fold: int) -> Array
     return 1.0 * (fold_of.take(keys.searchsorted(rows.group), mode="clip") == fold)
 
 
-def _check(family: LinkedFamily, counts: Array, total: float, folds: int, unit: str) -> None:
+def _check(response: ResponseModel, counts: Array, total: float, folds: int, unit: str) -> None:
     """`counts` are of the units, rows or groups, that hold each stratum."""
     if total < folds:
         raise DataError(f"{total:.0f} {unit}s cannot make {folds} folds. Lower folds.")
-    if family.classes:
-        is_lone = (counts == 1).any()
-    else:
-        is_lone = bool(family.infinite_edges) and counts.sum() - max(counts[0], counts[2]) < 2
-    if is_lone:
+    if response.has_lone_stratum(counts):
         raise DataError(
             f"One class of the response has a single {unit}, so some fold would have to train "
             f"without it. Get more such {unit}s, or fix alpha with ElasticNet(alpha)."

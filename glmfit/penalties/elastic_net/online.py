@@ -6,14 +6,18 @@ for a linear model. Each new batch is fitted together with that.
 
 from __future__ import annotations
 
+from contextlib import suppress
 from itertools import islice
 
 import numpy as np
 
 from glmfit.chunks import Source
 from glmfit.design import Information, Rows
-from glmfit.fitting import Likelihood
+from glmfit.errors import DataError
+from glmfit.fitting import Estimate, Likelihood
 from glmfit.fitting.prior import WithPrior
+from glmfit.fitting.rank import least_squares
+from glmfit.fitting.start import given
 from glmfit.penalties.elastic_net.scaling import column_moments, strengths
 from glmfit.penalties.elastic_net.settings import PenaltyShape
 from glmfit.solvers import Point
@@ -33,23 +37,34 @@ class Online:
         size = likelihood.design.size
         self._pull, self._precision = np.zeros(size), np.zeros(size)
         self._origin = np.zeros(size) if coefficients is None else coefficients
-        self._moments = np.zeros((2, likelihood.columns.size))
+        self._moments = np.zeros((2, likelihood.design.single.size))
         self._weight = self._rows = 0.0
-        self.coefficients = self._origin
+        self.coefficients = self.model_coefficients = self._origin
         if coefficients is not None:
             self._count(likelihood)
             if point is None or point.information is None or size > MOST_CORRELATED:
                 point = _Batch(likelihood)(coefficients, "expected")
             self._remember(point, np.zeros(size))
 
-    @property
-    def model_coefficients(self) -> Array:
-        return self._template.design.to_model @ self.coefficients
+    @classmethod
+    def after(cls, likelihood: Likelihood, estimate: Estimate) -> Online:
+        """Goes on from a fit. A column that it left out may yet be needed."""
+        fitted, b = estimate.likelihood, estimate.coefficients
+        if not fitted.design.single.replaced.size and fitted.design.layout.kept.all():
+            online = cls(fitted, b, estimate.point)
+        else:
+            online = cls(
+                likelihood,
+                least_squares(likelihood.design, likelihood.data, given(fitted.design, b)),
+            )
+        online.model_coefficients = estimate.model_coefficients
+        return online
 
     def update(self, data: Source, alpha: float, shape: PenaltyShape) -> None:
         likelihood = self._template.replace(data=data)
-        if not self._rows and not likelihood.family.classes:
-            self.coefficients = self._origin = likelihood.start()
+        if not self._rows:
+            with suppress(DataError):  # a first batch may lack a class
+                self.coefficients = self._origin = likelihood.start()
         self._count(likelihood)
         l1_ratio = shape.l1_ratio
         l1, l2 = strengths(likelihood, self._moments, self._weight, shape)
@@ -63,16 +78,16 @@ class Online:
         iterates = Proximal(objective, start).iterate(l1, l2, 1e-8)
         *_, last = islice(iterates, MOST_STEPS)
         self.coefficients = last.point.coefficients + last.step * last.is_final
+        self.model_coefficients = likelihood.design.to_model @ self.coefficients
         self._remember(last.point, ridge)
 
     def _weak_ridge(self, likelihood: Likelihood) -> Array:
         """Worth a fraction of one row, it keeps the first few batches from being separated."""
-        family, (mean, square) = likelihood.family, self._moments / self._weight
+        mean, square = self._moments / self._weight
         variance = square - mean**2
         spread = np.where(variance > 1e-13 * square, variance, square)  # a constant has its size
-        row = 0.25 if family.classes else family.weight_and_slope(likelihood.central_eta)
-        share = 0.4 if family.infinite_edges else 1e-6
-        return likelihood.design.per_coefficient(share * row * self._weight / self._rows * spread)
+        row = likelihood.central_weight * (0.4 if likelihood.response.can_separate else 1e-6)
+        return likelihood.design.per_coefficient(row * self._weight / self._rows * spread)
 
     def _count(self, likelihood: Likelihood) -> None:
         self._moments = self._moments + column_moments(likelihood)
@@ -95,15 +110,15 @@ class _Batch:
         self.likelihood = likelihood
 
     def __call__(self, b: Array, information: str | None = None) -> Point:
-        likelihood, columns = self.likelihood, self.likelihood.columns
+        likelihood, columns = self.likelihood, self.likelihood.design.single
         if len(b) <= MOST_CORRELATED or not information:
             return likelihood(b, information)
 
         def sums(rows: Rows) -> Array:
             w = likelihood.terms(rows, likelihood.eta(rows, b), "expected").information
             if callable(w):
-                w = np.max([w(k, k) for k in range(likelihood.family.predictors)], axis=0)
-            return columns.block(rows).squares(w)
+                w = np.max([w(k, k) for k in range(*likelihood.response.shape)], axis=0)
+            return columns.block(rows).squares(np.asarray(w))
 
         point = likelihood(b)
         diagonal = columns.collect_squares(likelihood.data.total(sums))

@@ -47,7 +47,7 @@ class PathSolver:
         self._rules = StrongRules(np.where(self._pinned, 0, l1) * l1_ratio, self._pinned)
         self._l2 = l2 * (1 - l1_ratio)
         self._column = full.design.ids % full.design.layout.size
-        self._is_tall = full.data.totals.rows > full.columns.size
+        self._is_tall = full.data.totals.rows > full.design.single.size
         self._is_ridge = l1_ratio == 0
         self._check_unpenalized(likelihood)
 
@@ -80,7 +80,7 @@ class PathSolver:
         (b,) = self._follow(np.array([alpha]), EXACT)
         point = self.likelihood(b)
         history.conclude(self.likelihood, b, point.value)
-        touches = self.likelihood.family.is_bounded and clearance(self.likelihood, b) < NEAR
+        touches = self.likelihood.response.is_bounded and clearance(self.likelihood, b) < NEAR
         return Estimate(self.likelihood, b, point, history, on_boundary=touches)
 
     def _follow(self, alphas: Array, tol: float) -> Iterator[Array]:
@@ -187,26 +187,25 @@ class PathSolver:
     def _unpenalized_start(self) -> Array:
         """About the mean response in every row, with all penalized coefficients at zero."""
         full, b = self.likelihood, np.zeros(len(self._free))
-        needs_search = full.family.is_bounded and full.data.totals.has_offset  # to be in range
+        needs_search = full.response.is_bounded and full.data.totals.has_offset  # to be in range
         if full.design.layout.intercept is not None and not needs_search:
             b = full.start()
         elif self._free.any():
-            part = full.with_columns(full.columns.keeping(self._columns_of(self._free)))
+            part = full.keeping(self._columns_of(self._free))
             start = begin(part, None, pilot=False)[0].coefficients if needs_search else part.start()
             b[positions(full.design.ids, part.design.ids)] = start
         return b * self._free
 
     def _check_unpenalized(self, likelihood: Likelihood) -> None:
-        family, totals = likelihood.family, likelihood.data.totals
-        mean = totals.statistic / totals.weight
-        if not family.classes and np.isclose(mean, list(family.infinite_edges), 1e-14, 0).any():
+        mean = likelihood.data.totals.mean
+        if np.isclose(mean, list(likelihood.response.infinite_edges), 1e-14, 0).any():
             raise DataError(
                 f"The response is {mean:g} in every row that has weight, so with that one "
                 "class there is nothing to model. Check the response and the weights."
             )
         kept = self._columns_of(self._free)
         if kept.sum() > (likelihood.design.layout.intercept is not None):
-            alone = maximize(likelihood.with_columns(likelihood.columns.keeping(kept)), IRLS())
+            alone = maximize(likelihood.keeping(kept), IRLS())
             if alone.cone or alone.dependencies is not None:
                 fault = "separate the response" if alone.cone else "depend on each other"
                 raise DataError(f"The unpenalized terms {fault}, so give them a factor above 0.")

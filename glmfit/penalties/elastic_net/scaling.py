@@ -3,21 +3,22 @@
 import numpy as np
 
 from glmfit.design import Design, Rows
-from glmfit.fitting import Likelihood
-from glmfit.fitting.multiclass import likelihood_for
+from glmfit.fitting import Likelihood, likelihood_for
 from glmfit.penalties.elastic_net.settings import PenaltyShape
 from glmfit.support.arrays import Array
 
 
 def penalized_likelihood(likelihood: Likelihood) -> Likelihood:
     """In columns centred against the intercept alone, so that each slope is only rescaled."""
-    columns = Design(likelihood.columns.layout, likelihood.columns.extents, centres_slopes=False)
-    return likelihood_for(likelihood.data, columns, likelihood.family, penalized=True)
+    columns = Design(
+        likelihood.design.single.layout, likelihood.design.single.extents, centres_slopes=False
+    )
+    return likelihood_for(likelihood.data, columns, likelihood.response, penalized=True)
 
 
 def column_moments(likelihood: Likelihood) -> Array:
     """The weighted sums of the working columns, and of their squares."""
-    columns = likelihood.columns
+    columns = likelihood.design.single
 
     def sums(rows: Rows) -> tuple[Array, Array]:
         block = columns.block(rows)
@@ -34,7 +35,7 @@ def strengths(
 
     An infinite multiplier of |b| pins a redundant coefficient to zero.
     """
-    columns, design = likelihood.columns, likelihood.design
+    columns, design = likelihood.design.single, likelihood.design
     slopes = np.arange(columns.layout.size) != columns.layout.intercept
     factors = shape.factors * slopes
     factors = (factors * slopes.sum() / (factors.sum() or 1))[columns.columns]
@@ -46,8 +47,7 @@ def strengths(
     l1 = weight * factors * unit
     redundant = _redundant(columns, constant, square == 0, is_free=l1 == 0)
     l1 = design.per_coefficient(np.where(redundant, np.inf, l1))
-    if getattr(likelihood, "symmetric", False):  # without a penalty, the first class is redundant
-        l1[(l1 == 0) & (design.ids < columns.layout.size)] = np.inf
+    l1[(l1 == 0) & (design.ids < 0)] = np.inf  # only a penalty could identify these
     return l1, design.per_coefficient(weight * factors * unit**2)
 
 

@@ -82,8 +82,11 @@ class PenaltyShape(NamedTuple):
     standardize: bool
 
     @classmethod
-    def of(cls, settings: ElasticNet | ElasticNetCV, spec: Spec) -> "PenaltyShape":
-        return cls(settings.l1_ratio, _column_factors(spec, settings.factors), settings.standardize)
+    def of(
+        cls, settings: ElasticNet | ElasticNetCV, columns: int, spec: Spec | None
+    ) -> "PenaltyShape":
+        factors = _column_factors(spec, settings.factors) if spec else np.ones(columns)
+        return cls(settings.l1_ratio, factors, settings.standardize)
 
 
 def _check_standardize(value: object) -> None:

@@ -27,7 +27,7 @@ class WorkingSet:
     """Takes and gives vectors over all coefficients. `inside` is well within the link's range."""
 
     def __init__(self, full: Likelihood, columns: Array, b: Array, inside: Array) -> None:
-        part = full if columns.all() else full.with_columns(full.columns.keeping(columns))
+        part = full if columns.all() else full.keeping(columns)
         if part.design.square_size > MOST_ACTIVE:
             raise ModelError(
                 f"At this alpha more than {MOST_ACTIVE:,} coefficients are in play, which is the "
@@ -71,7 +71,7 @@ class WorkingSet:
         iterates = self.proximal.iterate(l1, l2, tolerance, warm_start)
         history.steps.clear()
         barrier = None
-        if not self._part.family.is_bounded:
+        if not self._part.response.is_bounded:
             self._b = self._follow(iterates, history)
         elif not self._stays_inside(iterates, history):
             barrier = self._follow_barriers(l1, l2, history)

@@ -8,11 +8,13 @@ import numpy as np
 from glmfit.design import Information, Rows
 from glmfit.errors import ModelError
 from glmfit.fitting.driver import Driver, NotConvergedError, Stop
-from glmfit.fitting.estimate import Estimate, History
+from glmfit.fitting.estimate import Estimate, History, Method
+from glmfit.fitting.estimator import MaximumLikelihood, check_width
 from glmfit.fitting.likelihood import Likelihood
 from glmfit.fitting.maximize import independent
 from glmfit.fitting.peaks import is_below, is_near
 from glmfit.fitting.rank import Predictor
+from glmfit.formula import Spec
 from glmfit.solvers import IRLS, Iterate, Point, Solver
 from glmfit.support.arrays import Array
 
@@ -22,7 +24,7 @@ MOST_RIVALS = 8
 
 
 @dataclass(frozen=True)
-class Firth:
+class Jeffreys:
     """Its information is X'W(1 + h)X, with h the leverage, which is close to its Hessian."""
 
     likelihood: Likelihood
@@ -33,7 +35,8 @@ class Firth:
         return self.penalized(self.likelihood(coefficients, "expected"))
 
     def penalized(self, point: Point) -> Point:
-        likelihood, design = self.likelihood, self.likelihood.design
+        likelihood, design = self.likelihood, self.likelihood.design.single
+        glm = likelihood.response.as_glm("Firth's penalty")
         if not point.is_feasible or not point.information.factorization.pivot > 0:
             point.value = -np.inf
             return point
@@ -47,7 +50,7 @@ class Firth:
             block = design.block(rows)
             eta = likelihood.predictor(block, rows, z)
             variance = design.quadratic(rows, diagonal, root, root) * rows.weights
-            weight, slope = map(np.nan_to_num, likelihood.family.weight_and_slope.run(eta))
+            weight, slope = map(np.nan_to_num, glm.weight_and_slope.run(eta))
             gram = block.gram(rows.weights * weight * (1 + variance * weight)) if small else None
             return block.transposed(variance * slope / 2), gram
 
@@ -66,17 +69,27 @@ class Firth:
         return max(self.likelihood.support(information), 1.0)
 
 
-def firth(
+@dataclass(frozen=True)
+class Firth(MaximumLikelihood):
+    """Firth (1993), "Bias reduction of maximum likelihood estimates"."""
+
+    def fit(self, likelihood: Likelihood, history: History, spec: Spec | None = None) -> Estimate:
+        glm = likelihood.response.as_glm("penalty='firth'")
+        if glm.estimates_dispersion or glm.estimated or glm.is_bounded:
+            raise ModelError(
+                "penalty='firth' needs a family of fixed dispersion and theta, and a link that "
+                "keeps its mean in range, such as binomial with logit or poisson with log."
+            )
+        check_width(likelihood)
+        found = _maximize(likelihood, self.solver, self._predictor(likelihood, spec), history)
+        return found.replace(method=Method(self.solver.name, "Firth's (Jeffreys' prior)"))
+
+
+def _maximize(
     likelihood: Likelihood, solver: Solver, start: Predictor | None, history: History
 ) -> Estimate:
-    family = likelihood.family
-    if family.classes or family.family.estimates_dispersion or family.is_bounded:
-        raise ModelError(
-            "penalty='firth' needs a family of fixed dispersion and a link that keeps its mean in "
-            "range, such as binomial with logit or poisson with log."
-        )
     likelihood, dependencies, point, _ = independent(likelihood, start, pilot=True)
-    objective = Firth(likelihood)
+    objective = Jeffreys(likelihood)
     point = (
         objective(point.coefficients) if point.information is None else objective.penalized(point)
     )
@@ -97,14 +110,16 @@ def firth(
                     stop, history = other
     point = likelihood(stop.coefficients, "expected")
     history.conclude(likelihood, point.coefficients, point.value)
-    return Estimate(likelihood, point.coefficients, point, history, dependencies, is_firth=True)
+    return Estimate(
+        likelihood, point.coefficients, point, history, dependencies, penalized=objective
+    )
 
 
 # The prior rewards keeping a row of high leverage uncertain. That makes one peak where the row
 # holds a slope down, and another where the other rows have their way.
 
 
-def _held_down(objective: Firth, peak: Point) -> list[Point]:
+def _held_down(objective: Jeffreys, peak: Point) -> list[Point]:
     """The peak with a steep slope set to 0, for each one that the other rows barely insist on."""
     b, (diagonal, root) = peak.coefficients, peak.information.factorization.inverse_parts()
     variance = diagonal + (root**2).sum(axis=1)
@@ -114,7 +129,7 @@ def _held_down(objective: Firth, peak: Point) -> list[Point]:
     return [point for point in points if point.is_feasible]
 
 
-def _released(objective: Firth, peak: Point) -> list[Point]:
+def _released(objective: Jeffreys, peak: Point) -> list[Point]:
     """Points on the way to the unpenalized fit that may belong to another peak."""
     likelihood = objective.likelihood
     path: list[Array] = []

@@ -4,35 +4,37 @@ With θ(η) the natural parameter, a row contributes ℓ = T(y) θ - a(θ). So i
 (T(y) - μ) θ', its expected information μ' θ', and its observed information μ' θ' - (T(y) - μ) θ''.
 """
 
+from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from glmfit.calculus import Constant, Program, X, compose, derivative, interior_points
+from glmfit.design import Coefficients
 from glmfit.errors import ModelError, check_choice
-from glmfit.families.exponential import ExponentialFamily
+from glmfit.families import NegativeBinomial, Tweedie
+from glmfit.families.exponential import FAMILIES, ExponentialFamily
 from glmfit.families.links import LINKS, REALS, Link
+from glmfit.response_models.interface import Label, ResponseModel, RowTerms, SavedForm
 from glmfit.support.arrays import Array
 from glmfit.support.caching import cached_property
 
-
-class RowTerms(NamedTuple):
-    """What a chunk of rows contributes, with prior weights applied."""
-
-    value: float  # the sum of ℓ; not finite where some η is infeasible
-    magnitude: float  # of the terms that cancel in that sum
-    score: Array  # dℓ/dη
-    information: Any  # -d²ℓ/dη², or its expectation
-    pearson: float  # the sum of squared Pearson residuals, if the dispersion is estimated
+WITH_CONSTANTS: dict[str, Callable[..., ExponentialFamily]] = {
+    "negative_binomial": NegativeBinomial,
+    "tweedie": Tweedie,
+}
 
 
-class LinkedFamily:
-    classes = None  # there is one linear predictor, not one for each class
-    offset_sign = 1
+class LinkedFamily(ResponseModel):
+    """The generalized linear model proper, with one linear predictor."""
+
+    separation_remedy = "For finite estimates, use Firth's method: penalty='firth'."
 
     def __init__(self, family: ExponentialFamily, link: Link | None) -> None:
-        self.family, self.given_link = family, link
+        self._family, self.given_link, self.name = family, link, family.name
+        self.kind, self.estimates_dispersion = family.response_kind, family.estimates_dispersion
+        self.has_likelihood, self.constants = family.log_base_measure is not None, family.constants
         self.link = link or LINKS.get(family.canonical_link.known_as or "", family.canonical_link)
         mean = self.link.mean_expr
         canonical = link is None or family.canonical_link.agrees_with(link)
@@ -40,7 +42,7 @@ class LinkedFamily:
         slope = derivative(self.natural_expr)
         self.weight_expr = compose(derivative(mean) * slope, X)
         self.is_canonical = isinstance(slope, Constant)  # up to a constant factor
-        self.has_constant_weight = isinstance(self.weight_expr, Constant)
+        self.has_constant_information = isinstance(self.weight_expr, Constant)
 
         first = self.natural_expr, compose(family.partition_expr, self.natural_expr), mean, slope
         self._programs = {
@@ -50,7 +52,13 @@ class LinkedFamily:
         }
         self._programs["concave"] = self._programs["observed"]
         self.natural = Program(self.natural_expr)
-        self.mean_slope = Program(derivative(mean))
+        self._mean_slope = Program(derivative(mean))
+        self.domain, self.infinite_edges = self._domain(), self._infinite_edges()
+        self.can_separate = bool(self.infinite_edges)
+
+    @property
+    def family(self) -> ExponentialFamily:
+        return self._family
 
     @cached_property
     def mean_bend(self) -> Program:
@@ -66,14 +74,9 @@ class LinkedFamily:
 
     @staticmethod
     def of(family: ExponentialFamily, link: str | Link | None = None) -> "LinkedFamily":
-        link = family.default_link if link is None else link
-        if link is not None and not isinstance(link, Link):
-            check_choice("link", link, LINKS)
-            link = LINKS[link]
-        return _linked(family, link)
+        return _linked(family, named_link(family.default_link if link is None else link))
 
-    @cached_property
-    def domain(self) -> tuple[float, float]:
+    def _domain(self) -> tuple[float, float]:
         """The open interval of linear predictors whose mean the family can have."""
         low, high = self.link.predictor_domain
         if self.natural_expr == X:
@@ -92,12 +95,7 @@ class LinkedFamily:
         first, last = ends if inner[0] < inner[-1] else ends[::-1]
         return float(np.fmax(first, low)), float(np.fmin(last, high))
 
-    @cached_property
-    def is_bounded(self) -> bool:
-        return self.domain != REALS
-
-    @cached_property
-    def infinite_edges(self) -> dict[float, float]:
+    def _infinite_edges(self) -> dict[float, float]:
         """The values of T(y) that an infinite η fits best, each with the sign of that η."""
         ends = {edge: self.link(edge) for edge in self.family.reachable_edges}
         return {edge: float(np.sign(eta)) for edge, eta in ends.items() if np.isinf(eta)}
@@ -117,45 +115,92 @@ class LinkedFamily:
     def harmless_eta(self) -> float:
         return float(interior_points(self.domain, 0.3))
 
-    def sides(self, t: Array) -> Array:
-        """+1 or -1 for the rows that an infinite η would fit perfectly, and 0 for the others."""
-        sides = np.zeros(t.shape)
-        for edge, sign in self.infinite_edges.items():
-            sides += sign * (t == edge)
-        return sides
+    @cached_property
+    def is_concave(self) -> bool:
+        grid = interior_points(self.domain, np.linspace(-3.1, 3.1, 8))
+        t, eta = np.meshgrid(interior_points(self.family.mean_range, np.linspace(-9, 9, 7)), grid)
+        observed, expected = (
+            np.asarray(self.terms(t.ravel(), eta.ravel(), None, kind).information)
+            for kind in ("observed", "expected")
+        )
+        return not (observed < -1e-6 * expected).any()
 
-    def mean(self, eta: Any) -> Array:
-        return np.asarray(self.link.inverse(eta))
+    @property
+    def is_of_counts(self) -> bool:
+        """Quasi families included."""
+        return bool(self.family.reachable_edges) and "power" not in self.constants
+
+    def statistic(self, y: Array) -> Array:
+        return self.family.statistic(y)
+
+    def allows(self, y: Array, t: Array) -> Array:
+        return self.family.allows(y, t)
+
+    def describe_support(self) -> str:
+        return self.family.describe_support()
+
+    def doubt(self, whole_responses: bool, whole_weights: bool | None) -> str | None:
+        if self.estimates_dispersion or not self.is_of_counts:
+            return None
+        if whole_weights is None:
+            return None if whole_responses else "the responses are not counts"
+        if whole_weights or not (whole_responses or self.kind == "binary"):
+            return None  # which includes rates, with their exposures as weights
+        return "the weights are not counts"
+
+    def coefficients(self, columns: int, intercept: int | None) -> list[Coefficients]:
+        return [Coefficients(np.arange(columns), np.ones(()))]
 
     def coefficient_names(self, columns: list[str]) -> list[str]:
         return columns
 
-    def per_coefficient(self, per_column: Array, otherwise: Any) -> Array:
-        return per_column
+    def mean(self, eta: Array | float) -> Array:
+        return np.asarray(self.link.inverse(eta))
 
-    def by_predictor(self, coefficients: Any, columns: int) -> list[Any]:
-        return [coefficients]
+    def class_probabilities(self, eta: Array) -> Array:
+        theta = self.natural(eta)  # the logit, whose negative keeps the digits of 1 - p
+        return np.array([self.family.mean(-theta), self.family.mean(theta)])
 
-    def in_the_limit(self, eta: Array, rows: Array, forms: list[Any], signs: Any) -> Array:
-        """η, with these rows sent to infinity as the signs of their forms say."""
-        eta[rows] = signs(forms[0]) * np.inf
-        return eta
+    def mean_gradient(self, eta: Array, outcome: int = 0) -> Array:
+        return self._mean_slope(eta)
 
-    def unit_deviance(self, t: Array, eta: Array) -> Array:
+    def link_scale(self, eta: Array) -> dict[Label, Array]:
+        return {"estimate": eta}
+
+    def as_glm(self, purpose: str) -> "LinkedFamily":
+        return self
+
+    def saturated_llf(
+        self, y: Array, weight: Array | float, trials: Array | None, dispersion: float
+    ) -> Array:
+        return self.family.saturated_llf(y, weight, trials, dispersion)
+
+    def likelihood_dispersion(self, deviance: float, rows: float, weight: float) -> float:
+        return float(self.family.likelihood_dispersion(deviance, rows, weight))
+
+    def unit_deviance(self, t: Array, eta: Array, escaped: Array | None = None) -> Array:
         deviance = self.family.unit_deviance(t, self.natural(eta))
         lost = np.flatnonzero(~np.isfinite(deviance))
         deviance[lost[self.mean(eta[lost]) == t[lost]]] = 0.0
-        return deviance
+        return deviance if escaped is None else np.where(escaped, 0.0, deviance)
 
-    def terms(self, t: Array, eta: Array, weight: Array | None, kind: str | None) -> RowTerms:
-        """The rows' terms, with no information, or with the "expected" or "observed" kind.
-
-        The "concave" kind is the observed, kept positive in every row.
-        """
+    def terms(
+        self,
+        t: Array,
+        eta: Array,
+        weight: Array | None,
+        kind: str | None,
+        escaped: Array | None = None,
+    ) -> RowTerms:
+        """Rows that do not count are moved to a harmless η, in place."""
+        if escaped is not None:
+            weight = ~escaped * (1.0 if weight is None else weight)
+        if weight is not None and not weight.all():
+            eta[weight == 0] = self.harmless_eta
         if self.is_bounded and not (
             self.domain[0] < eta.min(initial=np.inf) and eta.max(initial=-np.inf) < self.domain[1]
         ):
-            return RowTerms(-np.inf, 0.0, np.zeros(t.shape), kind and np.zeros(t.shape), 0.0)
+            return RowTerms(-np.inf, 0.0, np.zeros(t.shape), np.zeros(t.shape) if kind else None)
         values = self._programs[kind].run(eta)
         terms = self._combine(t, weight, kind, *values)
         overflowed = not self.is_canonical and not np.isfinite(terms.value + terms.score.sum())
@@ -182,7 +227,7 @@ class LinkedFamily:
         residual = t - mean
         score = residual if type(slope) is float and slope == 1 else residual * slope
         pearson = 0.0
-        if self.family.estimates_dispersion:
+        if self.estimates_dispersion:
             squares = score * score / information
             if (lost := np.flatnonzero(information < 1e-100)).size:  # both parts may underflow
                 variance = np.fmax(self.family.variance_at(theta[lost]), np.finfo(float).tiny)
@@ -193,7 +238,7 @@ class LinkedFamily:
         elif kind != "expected" and not self.is_canonical:
             observed = information - residual * curvature
             information = np.maximum(observed, information / 100) if kind == "concave" else observed
-        elif self.has_constant_weight:
+        elif self.has_constant_information:
             information = np.full(t.shape, information, float)
         if weight is None:
             gain, cost = t @ theta, partition.sum()
@@ -202,6 +247,49 @@ class LinkedFamily:
             score = score * weight
             information = None if information is None else information * weight
         return RowTerms(gain - cost, abs(gain) + abs(cost), score, information, pearson)
+
+    def sides(self, t: Array) -> Array:
+        """+1 or -1 for the rows that an infinite η would fit perfectly, and 0 for the others."""
+        sides = np.zeros(t.shape)
+        for edge, sign in self.infinite_edges.items():
+            sides += sign * (t == edge)
+        return sides
+
+    def margins(self, t: Array, eta: Array) -> Array:
+        return self.sides(t) * eta
+
+    def strata(self, t: Array) -> Array:
+        return (self.sides(t) + 1).astype(np.intp)
+
+    def has_lone_stratum(self, counts: Array) -> bool:
+        return self.can_separate and counts.sum() - max(counts[0], counts[2]) < 2
+
+    def shortfall(self, t: Array, eta: Array) -> Array:
+        return abs(t - self.mean(eta))
+
+    def at_limit(self, t: Array, eta: Array, escaped: Array) -> Array:
+        eta[escaped] = self.sides(t[escaped]) * np.inf
+        return eta
+
+    def saved(self) -> SavedForm:
+        is_built_in = (
+            self.family is FAMILIES.get(self.name) or type(self.family) in WITH_CONSTANTS.values()
+        )
+        form = SavedForm(self.name, self.link.name, not is_built_in, constants=dict(self.constants))
+        if self.given_link is None:
+            return form._replace(link_origin="derived")
+        return form if self.link is LINKS.get(self.link.name) else form._replace(link_origin="own")
+
+    def probe(self, eta: Array | None = None) -> tuple[Array, Array]:
+        eta = interior_points(self.domain, [-1.0, 0.3, 2.0]) if eta is None else eta
+        return eta, np.concatenate([self.mean(eta), self.natural(eta)])
+
+
+def named_link(link: str | Link | None) -> Link | None:
+    if link is None or isinstance(link, Link):
+        return link
+    check_choice("link", link, LINKS)
+    return LINKS[link]
 
 
 @lru_cache(maxsize=64)

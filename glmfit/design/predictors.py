@@ -1,0 +1,86 @@
+"""What a likelihood asks of its columns, however many linear predictors they serve."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+import numpy as np
+
+from glmfit.design.blocks import Block
+from glmfit.design.information import Information
+from glmfit.design.layout import Layout
+from glmfit.design.rows import Rows
+from glmfit.support.arrays import Array, Matrix
+
+if TYPE_CHECKING:
+    from glmfit.design.design import Design
+
+Pairs = Sequence[tuple[int, int]]
+Weights = Array | Callable[[int, int], Array]  # of each row; or that, for a pair of predictors
+
+
+class Coefficients(NamedTuple):
+    """A run of coefficients: the columns that they multiply, and how they enter each predictor.
+
+    The loadings have the shape of one row's η, so for a single predictor they are a scalar.
+    """
+
+    columns: Array
+    loadings: Array
+
+
+def columns_of(runs: Sequence[Coefficients]) -> Array:
+    """The model column that each coefficient multiplies."""
+    return np.concatenate([run.columns for run in runs])
+
+
+class Predictors(Protocol):
+    """Coefficients are in working coordinates, and a block's are those of its cells."""
+
+    size: int
+    square_size: int  # those outside the largest factor's diagonal block
+    ids: Array  # what each coefficient is, in any submodel; modulo the layout's size, its column
+
+    @property
+    def single(self) -> Design:
+        """The columns of one predictor."""
+
+    @property
+    def layout(self) -> Layout: ...
+
+    @property
+    def to_model(self) -> Matrix: ...
+
+    @property
+    def is_indicator(self) -> Array: ...
+
+    def to_plain(self, b: Array) -> Array:
+        """The same predictors, as coefficients of the columns before any was replaced."""
+
+    def from_plain(self, b: Array) -> Array: ...
+
+    def over(self, columns: Design) -> Predictors:
+        """The same predictors, on other columns."""
+
+    def per_coefficient(self, per_working_column: Array) -> Array: ...
+
+    def block(self, rows: Rows) -> Block: ...
+
+    def spread(self, b: Array) -> Array: ...
+
+    def collect(self, sums: Array) -> Array: ...
+
+    def gram(self, block: Block, w: Weights) -> Array:
+        """The sums over a block that `information` makes X'WX of."""
+
+    def information(self, gram: Array) -> Information: ...
+
+    def outer(self, score: Array, divisor: Array | float) -> Weights:
+        """Weights for the Gram matrix of the rows' scores."""
+
+    def by_predictor(self, b: Matrix) -> list[Matrix]:
+        """Columns of coefficients, as those of each predictor's columns."""
+
+    def from_predictors(self, sums: list[Matrix]) -> Matrix:
+        """Rows of sums over each predictor's columns, as sums for the coefficients."""

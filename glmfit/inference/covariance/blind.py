@@ -1,0 +1,65 @@
+"""Directions of the coefficients that a single row or cluster informs.
+
+Their residuals are zero by construction, so a sandwich would report no uncertainty along them.
+Give each cluster a random number u. Then X d vanishes outside one cluster, or is a sum of such,
+just when U X d is in the span of X, and three Gram matrices tell where that holds.
+"""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+from scipy import linalg
+
+from glmfit.design import Information, Rows
+from glmfit.fitting import Estimate
+from glmfit.inference.covariance.matrix import Covariance
+from glmfit.support.arrays import Array
+
+Draw = Callable[[Rows], tuple[Array, Array]]  # the mean of u over a row's repeats, and of u²
+NOISE = 1e-9
+
+
+class Meat(Protocol):
+    def diag(self) -> Array: ...
+
+    def __matmul__(self, right: Array) -> Array: ...
+
+
+def blind_spots(estimate: Estimate, meat: Meat, draw: Draw) -> Covariance | None:
+    """The model's own covariance along those directions, if there are any."""
+    likelihood, information = estimate.likelihood, estimate.point.information
+    design, free = likelihood.design, estimate.is_free
+    if not free.any():
+        return None
+    ratios = meat.diag()[free] / information.diag()[free]
+    scale = max(float(np.median(ratios)), 1e-3 * estimate.point.unit, 1e-300)
+    is_whole = isinstance(meat, Information) and meat.without(~free).factorization.pivot > 1e-7
+    if is_whole and ratios.min() > NOISE * scale and estimate.df_resid:
+        return None
+
+    def sums(rows: Rows) -> tuple[Array, ...]:
+        counted = 1.0 * (likelihood.weights(rows) > 0)
+        return tuple(design.gram(design.block(rows), counted * u) for u in (1, *draw(rows)))
+
+    grams = likelihood.data.total(sums, design.layout.table)
+    plain, first, second = map(likelihood.assemble, grams)
+    # The largest factor's levels are judged one by one, and otherwise only as their sum.
+    square = design.square_size
+    levels = free & (np.arange(design.size) >= square)
+    spread = second.diag() / plain.diag() - (first.diag() / plain.diag()) ** 2
+    alone = levels & (spread < 1e-13)
+    basis = np.column_stack([np.eye(design.size, square) * free[:, None], levels])
+    basis = basis[:, basis.any(axis=0)]
+    moved = first @ basis
+    outside = basis.T @ (second @ basis) - moved.T @ plain.factorization.solve(moved)
+    metric = basis.T @ (plain @ basis)
+    if estimate.df_resid:  # with few rows to spare, U X d can fall in the span by chance
+        weight = information.diag()[free].sum() / plain.diag()[free].sum()
+        outside += basis.T @ (meat @ basis) / (scale * weight)
+    found = basis @ linalg.eigh(outside, metric, subset_by_value=(-np.inf, NOISE))[1]
+    if not found.size and not alone.any():
+        return None
+    root = linalg.cholesky(found.T @ (information @ found), lower=True)
+    root = np.sqrt(scale) * linalg.solve_triangular(root, found.T, lower=True).T
+    return Covariance(scale * alone / information.diag(), root, root).in_model(estimate)

@@ -1,0 +1,251 @@
+"""What the rest of the package may ask of a model for the response.
+
+With one linear predictor, η is a vector over rows. With K of them it is K by rows, and so is the
+score. The mean likewise has a row for each of its `outcomes`, if there are several.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from itertools import combinations_with_replacement
+from math import prod
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, Self, TypeVar
+
+import numpy as np
+
+from glmfit.design import Coefficients
+from glmfit.errors import ModelError
+from glmfit.families import ExponentialFamily, Link
+from glmfit.families.links import REALS
+from glmfit.support.arrays import Array, Matrix
+
+if TYPE_CHECKING:
+    from glmfit.response_models.linked import LinkedFamily
+
+Label = str | int | float | bool
+ResponseKind = Literal["number", "binary", "classes", "ordered"]
+Curvature = Callable[[int, int], Array]  # each row's entry, for a pair of predictors
+Signs = Callable[[Matrix], Array]  # of linear forms, over a recession cone
+T = TypeVar("T")
+
+
+class RowTerms(NamedTuple):
+    """What a chunk of rows contributes, with prior weights applied."""
+
+    value: float  # the sum of ℓ; not finite where some η is infeasible
+    magnitude: float  # of the terms that cancel in that sum
+    score: Array  # dℓ/dη
+    information: Array | Curvature | None  # -d²ℓ/dη², or its expectation
+    pearson: float = 0.0  # the sum of squared Pearson residuals, if the dispersion is estimated
+
+
+class SavedForm(NamedTuple):
+    """What `restored` needs. A file holds no code, so the user's own objects go by name."""
+
+    name: str
+    link: str
+    own: bool = False
+    link_origin: Literal["derived", "built-in", "own"] = "built-in"
+    constants: dict[str, float] = {}  # noqa: RUF012
+    estimated: tuple[str, ...] = ()
+
+
+class Fitted(Protocol):
+    """A fit of the coefficients, as a response model's own search sees it."""
+
+    def total(self, function: Callable[[Array, Array, Array], T]) -> T:
+        """The sum over chunks of a function of T(y), η and the weights, in the rows that count."""
+
+
+F = TypeVar("F", bound=Fitted)
+
+
+class ResponseModel(ABC):
+    name: str
+    link: Link
+    kind: ResponseKind = "number"
+    outcomes: Sequence[Label] = ("estimate",)
+    estimates_dispersion = False
+    has_likelihood = True  # and not only a mean and a variance
+    is_canonical = False  # whether the observed information is the expected
+    has_constant_information = False
+    domain = REALS  # of η, if an optimum can lie on its edge
+    shape: tuple[int, ...] = ()  # of one row's η
+    constants: Mapping[str, float] = MappingProxyType({})  # such as θ
+    estimated: tuple[str, ...] = ()  # those of the constants that `fit` estimates
+    boundary: str | None = None  # says so, if one of them is at the end of its range
+
+    @property
+    def family(self) -> ExponentialFamily | ResponseModel:
+        """What `Fit.family` gives."""
+        return self
+
+    @property
+    def pairs(self) -> list[tuple[int, int]]:
+        """The predictors that have information between them."""
+        return list(combinations_with_replacement(range(prod(self.shape)), 2))
+
+    @property
+    def is_concave(self) -> bool:
+        """Whether a row's log-likelihood curves downwards at every η, whatever its response."""
+        return self.is_canonical
+
+    @property
+    def is_bounded(self) -> bool:
+        return self.domain != REALS
+
+    # The data
+
+    def strata(self, t: Array) -> Array:
+        """Small numbers for the kinds of response that every fold of the data should have."""
+        return np.zeros(len(t), np.intp)
+
+    def has_lone_stratum(self, counts: Array) -> bool:
+        """Whether a fit would fail without some one of the rows, given each stratum's count."""
+        return False
+
+    def with_labels(self, labels: Sequence[Label] | None) -> Self:
+        """Once the response's labels are known."""
+        return self
+
+    def statistic(self, y: Array) -> Array:
+        """One number for each row, which is all that `terms` reads of y."""
+        return y
+
+    def allows(self, y: Array, t: Array) -> Array:
+        """Which responses can occur."""
+        return ~np.isnan(y)
+
+    def describe_support(self) -> str:
+        return ""
+
+    def observed(self, t: Array) -> Array:
+        """What `mean` is the expectation of."""
+        return t
+
+    def doubt(self, whole_responses: bool, whole_weights: bool | None) -> str | None:
+        """Why the likelihood would misjudge how much such data say. None stands for no weights."""
+        return None
+
+    # The likelihood
+
+    @abstractmethod
+    def coefficients(self, columns: int, intercept: int | None) -> list[Coefficients]:
+        """Given how many columns the formula has, and which of them is the intercept."""
+
+    @abstractmethod
+    def coefficient_names(self, columns: list[str]) -> list[str]: ...
+
+    def penalized_coefficients(self, columns: int, intercept: int | None) -> list[Coefficients]:
+        """Those that a penalty falls on: the same, after any run that only it can identify."""
+        return self.coefficients(columns, intercept)
+
+    def add_offset(self, eta: Array, offset: Array) -> None:
+        eta += offset
+
+    @abstractmethod
+    def terms(
+        self,
+        t: Array,
+        eta: Array,
+        weight: Array | None,
+        kind: str | None,
+        escaped: Array | None = None,
+    ) -> RowTerms:
+        """The rows' terms, with no information, or with the "expected" or "observed" kind.
+
+        The "concave" kind is the observed, kept positive in every row. `escaped` masks the
+        `margins` that are infinite.
+        """
+
+    @abstractmethod
+    def unit_deviance(self, t: Array, eta: Array, escaped: Array | None = None) -> Array:
+        """Twice the log-likelihood that each row falls short of `saturated_llf` by."""
+
+    def saturated_llf(
+        self, y: Array, weight: Array | float, trials: Array | None, dispersion: float
+    ) -> Array:
+        return np.zeros(len(y))
+
+    def likelihood_dispersion(self, deviance: float, rows: float, weight: float) -> float:
+        """The dispersion at which the likelihood is reported."""
+        return 1.0
+
+    def fit(self, refit: Callable[[ResponseModel, F | None], F]) -> F:
+        """Search over any `estimated` constants. `refit` fits the coefficients, from a last fit."""
+        return refit(self, None)
+
+    # The mean
+
+    @abstractmethod
+    def mean(self, eta: Array) -> Array: ...
+
+    def class_probabilities(self, eta: Array) -> Array:
+        """For a response of labels, a row for each."""
+        return self.mean(eta)
+
+    @abstractmethod
+    def mean_gradient(self, eta: Array, outcome: int = 0) -> Array:
+        """One row of the mean's Jacobian, in the shape of η."""
+
+    @abstractmethod
+    def link_scale(self, eta: Array) -> dict[Label, Array]:
+        """The linear predictors, by name."""
+
+    # The distribution
+
+    def tail(self, y: Array, eta: Array, precision: Array, upper: bool, strictly: bool) -> Array:
+        """The probability of a response above or below y. `precision` is the weight over φ."""
+        raise self.lacks("A quantile residual", "a distribution function")
+
+    def sample(self, eta: Array, precision: Array, random: np.random.Generator) -> Array:
+        raise self.lacks("Simulation", "a distribution to draw from")
+
+    def as_glm(self, purpose: str) -> LinkedFamily:
+        """For what is defined by the working weights of IRLS, such as leverage."""
+        raise self.lacks(purpose, "a single linear predictor")
+
+    def lacks(self, purpose: str, needed: str) -> ModelError:
+        return ModelError(
+            f"{purpose} needs {needed}, which the {self.name} family does not have. "
+            "Compare predict() on chosen rows, or use evaluate()."
+        )
+
+    # Separation. A row whose y is extreme, such as a count of 0, gains from sending some linear
+    # forms in its η to infinity. Those are its margins.
+
+    can_separate = False
+    infinite_edges: Mapping[float, float] = MappingProxyType({})  # means that only a limit has
+    separation_remedy = "Merge rare classes or levels."
+
+    def margins(self, t: Array, eta: Array) -> Array:
+        """A row of values for each margin. One that a row of data lacks is 0 there."""
+        raise NotImplementedError
+
+    def shortfall(self, t: Array, eta: Array) -> Array:
+        """The probability that each margin has left to gain."""
+        raise NotImplementedError
+
+    def at_limit(self, t: Array, eta: Array, escaped: Array) -> Array:
+        """What `mean` takes for η, where these margins of the fit's own rows are infinite."""
+        raise NotImplementedError
+
+    def in_the_limit(self, eta: Array, rows: Array, forms: list[Matrix], signs: Signs) -> Array:
+        """The same for new rows, of which `rows` have a form in the cone for each predictor."""
+        found = np.array([signs(form) for form in forms]).reshape(eta[..., rows].shape)
+        eta[..., rows] = np.where(found == 0, eta[..., rows], found * np.inf)
+        return eta
+
+    # Saving
+
+    def saved(self) -> SavedForm:
+        return SavedForm(self.name, self.link.name, own=True, link_origin="derived")
+
+    def probe(self, eta: Array | None = None) -> tuple[Array, Array]:
+        """Some η, and values there by which `load` can tell that it was handed the same model."""
+        return np.zeros(0), np.zeros(0)
+
+    def __repr__(self) -> str:
+        return self.name

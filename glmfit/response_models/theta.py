@@ -1,0 +1,151 @@
+"""The negative binomial with its θ estimated, by turns with the coefficients."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from glmfit.errors import ConvergenceError
+from glmfit.families import LINKS, Link, NegativeBinomial, poisson
+from glmfit.response_models.interface import F, Fitted, ResponseModel, SavedForm
+from glmfit.response_models.linked import LinkedFamily, named_link
+from glmfit.support.arrays import Array
+
+MOST_TURNS = 100
+POISSON_THETA = 1e7  # times the mean: beyond it, the extra variance is lost in rounding
+AGREEMENT = 1.5  # the ratio within which estimates of the variance point to one peak
+POISSON_LIMIT = (
+    "The counts vary no more than Poisson counts do, so theta is infinite and this is the Poisson "
+    "fit. Use family='poisson' or 'quasipoisson'."
+)
+
+Tally = tuple[Array, Array]
+
+
+class EstimatedTheta(LinkedFamily):
+    """At an infinite θ, where every search starts, it is the Poisson."""
+
+    estimated = ("theta",)
+
+    def __init__(self, link: str | Link | None = None, theta: float = np.inf) -> None:
+        family = poisson if theta == np.inf else NegativeBinomial(theta)
+        super().__init__(family, named_link(link) or LINKS["log"])
+        self.name, self.constants = "negative_binomial", {"theta": theta}
+        self.boundary = POISSON_LIMIT if theta == np.inf else None
+
+    def __reduce__(self) -> tuple[type, tuple[Link, float]]:
+        return EstimatedTheta, (self.link, self.constants["theta"])
+
+    def saved(self) -> SavedForm:
+        return super().saved()._replace(own=False, estimated=self.estimated)
+
+    def fit(self, refit: Callable[[ResponseModel, F | None], F]) -> F:
+        """Groups that differ in their dispersion give the likelihood several peaks, of which the
+        Poisson limit may be one. So where the rows disagree, a search also starts at a small θ.
+        """
+        limit = refit(self, None)
+        counts, (by_size, by_row, relative) = _tally(limit), _moment_estimates(limit, self.link)
+        mean = float(np.average(counts[0], weights=counts[1]))
+        peaks: list[tuple[F, float]] = [(limit, np.inf)]
+
+        def climb(theta: float, most: float) -> None:
+            """By turns with the coefficients, unless θ passes the most."""
+            fitted, log_theta, previous = limit, np.log(theta), np.inf
+            for _ in range(MOST_TURNS):
+                before = log_theta
+                log_theta = _best_log_theta(fitted, self.link, counts, log_theta, np.log(most))
+                if log_theta > np.log(most):
+                    return
+                change = abs(log_theta - before)
+                if fitted is not limit and (change < 1e-9 or previous <= change < 1e-5):
+                    peaks.append((fitted, float(np.exp(before))))
+                    return
+                response = EstimatedTheta(self.link, float(np.exp(log_theta)))
+                fitted, previous = refit(response, fitted), change
+            raise ConvergenceError(
+                "The estimate of theta did not settle. Fix it, with "
+                "family=glmfit.NegativeBinomial(theta)."
+            )
+
+        if by_size > 1e-10:
+            climb(1 / by_size, POISSON_THETA * max(mean, 1))
+        inflation = 1 + mean * np.maximum([1 / peaks[-1][1], by_size, by_row], 0)  # of the variance
+        if inflation.max() <= AGREEMENT * inflation.min():
+            return peaks[-1][0]
+        climb(1 / np.clip(relative, 0.01, 1e4), 100 * max(counts[0].max(), 10))
+        return max(peaks, key=lambda peak: round(_height(*peak, self.link, counts), 6))[0]
+
+
+def _tally(fitted: Fitted) -> Tally:
+    """The distinct counts and their weights, so that the digamma function is called on few."""
+
+    def distinct(values: Array, weights: Array) -> Tally:
+        codes, values = pd.factorize(values)
+        return values, np.bincount(codes, weights)
+
+    parts = fitted.total(lambda y, eta, weight: [distinct(y, weight)])
+    values, weights = distinct(*map(np.concatenate, zip(*parts, strict=True)))
+    return np.append(values, 0), np.append(weights, 1e-300)  # in case every row is separated
+
+
+def _moment_estimates(limit: Fitted, link: Link) -> Array:
+    """Of 1/θ: with large means counting most, with rows counting alike, and as MASS starts."""
+
+    def sums(y: Array, eta: Array, weight: Array) -> Array:
+        mean = link.inverse(eta)
+        squares, evened = (y - mean) ** 2, weight / (1 + mean) ** 2
+        excess, means = squares - y, mean**2
+        relative = weight @ (squares / np.maximum(means, 1e-100))
+        return np.array(
+            [
+                [weight @ excess, evened @ excess, relative],
+                [weight @ means, evened @ means, weight.sum()],
+            ]
+        )
+
+    return np.nan_to_num(np.divide(*limit.total(sums)))
+
+
+def _height(fitted: Fitted, theta: float, link: Link, counts: Tally) -> float:
+    """The log-likelihood, less the sum of log y!."""
+    values, weights = counts
+
+    def sums(y: Array, eta: Array, weight: Array) -> float:
+        mean = link.inverse(eta)
+        cost = mean if np.isinf(theta) else (y + theta) * np.log1p(mean / theta)
+        return float(weight @ (special.xlogy(y, mean) - cost))
+
+    if np.isinf(theta):
+        return fitted.total(sums)
+    rising = special.gammaln(values + theta) - special.gammaln(theta) - values * np.log(theta)
+    return float(fitted.total(sums) + weights @ rising)
+
+
+def _best_log_theta(
+    fitted: Fitted, link: Link, counts: Tally, log_theta: float, log_most: float
+) -> float:
+    """Newton's method at fixed means, with steps of at most 1."""
+    values, weights = counts
+    for _ in range(50):
+        theta = np.exp(log_theta)
+
+        def sums(y: Array, eta: Array, weight: Array, theta: float = theta) -> tuple[float, float]:
+            mean = link.inverse(eta)
+            total = theta + mean
+            share = (mean - y) / total
+            return weight @ (share - np.log1p(mean / theta)), weight @ (
+                (mean / theta - share) / total
+            )
+
+        slope, curvature = fitted.total(sums)
+        slope += weights @ (special.digamma(values + theta) - special.digamma(theta))
+        curvature += weights @ (special.zeta(2, values + theta) - special.zeta(2, theta))
+        curvature = slope + theta * curvature
+        step = np.clip(-slope / curvature, -1, 1) if curvature < 0 else np.sign(slope)
+        log_theta += step
+        if abs(step) < 1e-5 or log_theta > log_most + 1:
+            break
+    return log_theta
