@@ -141,8 +141,8 @@ def _handed(name: str, why: str, own: Own) -> Any:
 
 
 def _covariance(saved: schema.Covariance) -> Covariance:
-    left = np.array(saved.left)
-    right = left if saved.right is None else np.array(saved.right)
+    left = np.array(saved.left) if saved.left else np.zeros((0, 0))
+    right = np.array(saved.right) if saved.right else left
     return Covariance(np.array(saved.diagonal), left, right)
 
 

@@ -135,7 +135,7 @@ class Sparse(Record):
 class Covariance(Record):
     """diag(diagonal) + left right', where no `right` means `left`."""
 
-    diagonal: Annotated[list[float], Meta(min_length=1)]
+    diagonal: list[float]
     left: list[list[float]]
     right: list[list[float]] | None = None
 

@@ -1,5 +1,7 @@
 """Large columns stay shared with their owner, so an edit must be noticed."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -47,3 +49,14 @@ def test_any_edit_to_a_shared_column_is_noticed(arrays, library):
                     path.deviance  # noqa: B018
             values[:] = original
     assert path.deviance.equals(glmfit.path("y ~ x + k + log(z)", arrays, alphas=[0.1]).deviance)
+
+
+def test_every_result_that_reads_rows_checks_them(arrays):
+    fit = glmfit.glm("y ~ x + k + z", pl.DataFrame(arrays))
+    negate(arrays["z"])
+    for each in (fit, pickle.loads(pickle.dumps(fit))):
+        for name in "deviance llf history fittedvalues summary predict drop1 evaluate".split():
+            with pytest.raises(DataError, match="changed"):
+                getattr(each, name)()
+    negate(arrays["z"])
+    assert fit.deviance == glmfit.glm("y ~ x + k + z", arrays).deviance

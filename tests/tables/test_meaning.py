@@ -190,7 +190,7 @@ def test_polynomial_contrasts_of_many_levels():
     assert_close(fit.params[1:], want @ y.mean(axis=0), 1e-8, 1e-10)
 
 
-def test_a_model_with_no_coefficients(d):
+def test_a_model_with_no_coefficients(d, tmp_path):
     fit = glmfit.glm("c ~ 0 + offset(log(x))", d, "poisson")
     assert fit.params.empty
     assert_close(
@@ -198,7 +198,8 @@ def test_a_model_with_no_coefficients(d):
         sum(mpmath.log(x**c / mpmath.factorial(c)) - x for x, c in d[["x", "c"]].values.tolist()),
     )
     assert "10 df" in str(fit.summary())
-    assert_close(fit.predictions(d).conf_high, d.x)
+    fit.save(tmp_path / "fit.json")
+    assert_close(glmfit.load(tmp_path / "fit.json").predictions(d).conf_high, d.x)
 
 
 def test_one_row_in_any_form(data):
@@ -225,6 +226,7 @@ def test_no_exposure_predicts_no_events(d):
         glmfit.glm("c ~ offset(log(e))", d, "poisson"),
     ):
         assert_close(fit.predict({"e": [0, 2]}), [0, 2 * d.c.sum() / d.e.sum()])
+        assert not fit.predictions({"e": [0]}).to_numpy().any()
         with pytest.raises(DataError, match="row 0"):
             fit.predict({"e": [-1]})
 
