@@ -263,10 +263,7 @@ DECLARABLE = [seed for seed in seeds(len(MODELS)) if MODELS[seed % len(MODELS)][
 def test_declaring_a_family_by_hand(seed):
     options = problem(seed).options
     options = options | {"family": FAMILIES[options["family"]]}
-    want = dict(original(seed))
-    if options["family"] is FAMILIES["gaussian"] and "weights" in options:
-        del want["glance"]  # weights enter R's normal likelihood as they enter no other
-    assert_same(results(replace(problem(seed), options=options)), want)
+    assert_same(results(replace(problem(seed), options=options)), original(seed))
 
 
 @pytest.mark.parametrize("seed", DECLARABLE)

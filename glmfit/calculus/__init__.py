@@ -6,9 +6,9 @@ differentiated or inverted, and compiled back into whole-array NumPy calls.
 
 from glmfit.calculus.differentiation import compose, derivative, gradient, hessian, substitute
 from glmfit.calculus.expression import Constant, Expr, Symbol, X
-from glmfit.calculus.inverse import interior_points, invert, limit
+from glmfit.calculus.inverse import closed_inverse, interior_points, invert, limit
 from glmfit.calculus.program import Program
-from glmfit.calculus.rewrite import stabilize
+from glmfit.calculus.rewrite import lift_branches, stabilize
 from glmfit.calculus.trace import trace
 
 __all__ = [
@@ -17,12 +17,14 @@ __all__ = [
     "Program",
     "Symbol",
     "X",
+    "closed_inverse",
     "compose",
     "derivative",
     "gradient",
     "hessian",
     "interior_points",
     "invert",
+    "lift_branches",
     "limit",
     "stabilize",
     "substitute",

@@ -1,8 +1,7 @@
 """The inverse of a monotone expression: in closed form where there is one, else by Newton."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from glmfit.calculus import functions as f
 from glmfit.calculus.differentiation import Implicit, derivative
@@ -15,7 +14,7 @@ Interval = tuple[float, float]
 MOST_STEPS = 200
 
 
-def interior_points(domain: Interval, positions: Any = None) -> Array:
+def interior_points(domain: Interval, positions: ArrayLike | None = None) -> Array:
     """Map real positions, by default a moderate grid, into an open interval in the same order."""
     z = np.linspace(-4.03, 3.97, 41) if positions is None else np.asarray(positions, dtype=float)
     low, high = domain
@@ -32,10 +31,13 @@ def limit(expr: Expr, domain: Interval, side: int) -> float:
     evaluate = Program(expr)
     direct = float(evaluate(domain[side]))
     if np.isfinite(direct):
-        return direct
+        # Rounding keeps a pole finite, as that of the tangent at π/2.
+        is_pole = abs(direct) > 1e9 and abs(direct) > 2 * abs(evaluate(domain[side] * (1 - 1e-12)))
+        return float(direct * np.inf) if is_pole else direct
     # A pole has no sign of its own, and 0 * inf has no value: judge by a geometric approach.
     approach = evaluate(interior_points(domain, (2 * side - 1) * np.arange(0.3, 200)))
     approach = approach[np.isfinite(approach)]
+    approach = approach[: _until_noise(approach)]
     if len(approach) < 3:
         return direct
     gaps = np.diff(approach)
@@ -50,12 +52,25 @@ def limit(expr: Expr, domain: Interval, side: int) -> float:
 
 def invert(expr: Expr, domain: Interval) -> Expr:
     """The inverse of an expression that is strictly monotone on the domain."""
+    closed = closed_inverse(expr, domain)
+    return closed or Implicit("inverse", _NewtonInverse(expr, domain), expr)(X)
+
+
+def closed_inverse(expr: Expr, domain: Interval) -> Expr | None:
     closed = _unwrap(expr, X)
-    if closed is not None:
-        closed, x = stabilize(closed), interior_points(domain)[12:-12]
-        if np.allclose(Program(closed)(Program(expr)(x)), x, rtol=1e-7):  # the right root?
-            return closed
-    return Implicit("inverse", _NewtonInverse(expr, domain), expr)(X)
+    if closed is None:
+        return None
+    closed, x = stabilize(closed), interior_points(domain)[12:-12]
+    is_right_root = np.allclose(Program(closed)(Program(expr)(x)), x, rtol=1e-7)
+    return closed if is_right_root else None
+
+
+def _until_noise(values: Array) -> int:
+    """How many values of a monotone sequence come before rounding turns it back."""
+    steps = np.diff(values)
+    steps[abs(steps) <= 1e-11 * abs(values[1:])] = 0
+    turns = np.flatnonzero(np.sign(steps) * np.sign(steps[steps != 0][:1].sum()) < 0)
+    return int(turns[0]) + 1 if turns.size else len(values)
 
 
 def _unwrap(expr: Expr, value: Expr) -> Expr | None:
@@ -83,11 +98,14 @@ class _NewtonInverse:
         x = np.unique(interior_points(domain, np.concatenate([-reach, reach])))
         y = self._program(x)
         x, y = x[np.isfinite(y)], y[np.isfinite(y)]
+        middle = int(abs(x - interior_points(domain, 0.0)).argmin())
+        kept = slice(middle + 1 - _until_noise(y[middle::-1]), middle + _until_noise(y[middle:]))
+        x, y = x[kept], y[kept]
         self._sign = np.sign(y[-1] - y[0])
         self._x, self._y = x, np.maximum.accumulate(self._sign * y)
         self._ends = [(limit(expr, domain, side), domain[side]) for side in (0, 1)]
 
-    def __call__(self, targets: Any) -> Any:
+    def __call__(self, targets: Array) -> Array:
         wanted = self._sign * np.ravel(targets)
         cell = np.clip(np.searchsorted(self._y, wanted), 1, len(self._y) - 1)
         low, high = self._x[cell - 1], self._x[cell]

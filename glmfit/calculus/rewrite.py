@@ -59,7 +59,7 @@ def _rewrite(node: Expr) -> Expr:
     if node.function == f.log:
         return _log(u)
     if node.function == f.log1p:
-        return _log(1 + u)
+        return _log(_rewrite(1 + u))
     if node.function == f.log1mexp and (v := argument_of(f.softplus, -u)):
         return -f.softplus(-v)
     return node
@@ -157,7 +157,7 @@ def _log(v: Expr) -> Expr:
 
 
 def _log_of_sum(constant: float, terms: dict[Expr, float]) -> Expr:
-    exponents = [(argument_of(f.exp, term), k) for term, k in terms.items()]
+    exponents = [(_exponent(term), k) for term, k in terms.items()]
     logs = [(u + math.log(abs(k)), k) for u, k in exponents if u is not None]
     if len(logs) == len(terms):
         if constant:
@@ -170,6 +170,15 @@ def _log_of_sum(constant: float, terms: dict[Expr, float]) -> Expr:
     if constant > 0:
         return math.log(constant) + f.log1p(linear(terms.items()) / constant)
     return f.log(linear(terms.items(), constant))
+
+
+def _exponent(term: Expr) -> Expr | None:
+    """The logarithm of e^u, or of a power of 1 ± e^u."""
+    if isinstance(term, Product) and len(term.factors) == 1:
+        ((base, power),) = term.factors.items()
+        if (parts := _constant_and_exponential(base)) and parts[0] > 0:
+            return power * _log(base)
+    return argument_of(f.exp, term)
 
 
 def _log_sum_exp(exponents: list[Expr]) -> Expr:

@@ -5,6 +5,7 @@ from glmfit.families.builtin import (
     Tweedie,
     bernoulli,
     binomial,
+    categorical,
     gamma,
     gaussian,
     inverse_gaussian,
@@ -14,6 +15,7 @@ from glmfit.families.builtin import (
 )
 from glmfit.families.exponential import FAMILIES, ExponentialFamily
 from glmfit.families.links import LINKS, Link
+from glmfit.families.vector import VectorFamily
 
 __all__ = [
     "FAMILIES",
@@ -22,8 +24,10 @@ __all__ = [
     "Link",
     "NegativeBinomial",
     "Tweedie",
+    "VectorFamily",
     "bernoulli",
     "binomial",
+    "categorical",
     "gamma",
     "gaussian",
     "inverse_gaussian",

@@ -1,58 +1,45 @@
 """The built-in families, declared as a user would declare them."""
 
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from scipy.special import betaln, gammaln
 
 from glmfit.errors import ModelError
+from glmfit.families.distributions import (
+    Binomial,
+    Distribution,
+    Gamma,
+    GammaPoisson,
+    InverseGaussian,
+    Normal,
+    Poisson,
+)
 from glmfit.families.exponential import FAMILIES, ExponentialFamily
+from glmfit.families.vector import VectorFamily
 from glmfit.support.arrays import Array
 
 NEGATIVE = (-np.inf, 0.0)
 NONNEGATIVE = (0.0, np.inf)
 
 
-def _itself(y: Any) -> Any:
+def _itself(y: Array) -> Array:
     return y
 
 
-class Binomial(ExponentialFamily):
-    """The share of successes in Bernoulli trials, whose number is the prior weight."""
+class BuiltIn(ExponentialFamily):
+    """A family whose distribution is stated, which spares every import the search for it."""
 
-    def __init__(self, name: str, quasi: bool = False) -> None:
-        super().__init__(
-            name,
-            log_base_measure=None if quasi else lambda y: 0.0,
-            sufficient_statistic=_itself,
-            log_partition=lambda eta: np.logaddexp(0, eta),
-            support=(0, 1),
-            dispersion="estimated" if quasi else "fixed",
-        )
+    def __init__(self, name: str, distribution: Distribution, **declaration: Any) -> None:
+        self._known = distribution
+        super().__init__(name, sufficient_statistic=_itself, **declaration)
 
-    def saturated_llf(self, y: Array, weight: Any, trials: Any, dispersion: float) -> Array:
-        llf = np.zeros(y.shape) + self.log_base(y, dispersion)
-        mixed = (y > 0) & (y < 1)
-        if mixed.any():
-            weight = np.broadcast_to(weight, y.shape)[mixed]
-            n, share = weight if trials is None else trials[mixed], y[mixed]
-            log_orderings = -np.log1p(n) - betaln(n * share + 1, n * (1 - share) + 1)
-            llf[mixed] += weight * (self.saturated_exponent(share) + log_orderings / n)
-        return np.asarray(llf)
+    def _identify(self) -> None:
+        pass
 
 
-class Gaussian(ExponentialFamily):
-    """As in R, a prior weight divides a row's variance, instead of multiplying its likelihood."""
-
-    def saturated_llf(self, y: Array, weight: Any, trials: Any, dispersion: float) -> Array:
-        return np.asarray(self.log_base(np.zeros(y.shape), dispersion / weight))
-
-    def likelihood_dispersion(self, deviance: float, rows: float, weight: float) -> float:
-        return deviance / rows
-
-
-class NegativeBinomial(ExponentialFamily):
+class NegativeBinomial(BuiltIn):
     """Counts with variance μ + μ²/θ, for a known θ. `family="negative_binomial"` estimates θ."""
 
     theta: float
@@ -66,8 +53,8 @@ class NegativeBinomial(ExponentialFamily):
         self.theta = theta = float(theta)
         super().__init__(
             "negative_binomial",
+            GammaPoisson(theta),
             log_base_measure=lambda y: -np.log(y + theta) - betaln(y + 1, theta),
-            sufficient_statistic=_itself,
             log_partition=lambda eta: -theta * np.log(1 - np.exp(eta)),
             natural_domain=NEGATIVE,
             support=NONNEGATIVE,
@@ -94,7 +81,7 @@ class Tweedie(ExponentialFamily):
             )
         self.power = p = float(power)
 
-        def log_partition(eta: Any) -> Any:
+        def log_partition(eta: Array) -> Any:
             if p in (1, 2):
                 return np.exp(eta) if p == 1 else -np.log(-eta)
             return ((1 - p) * eta) ** ((2 - p) / (1 - p)) / (2 - p)
@@ -110,26 +97,63 @@ class Tweedie(ExponentialFamily):
             default_link="log",
         )
 
+    @property
+    def constants(self) -> dict[str, float]:
+        return {"power": self.power}
+
     def __repr__(self) -> str:
         return f"Tweedie(power={self.power:g})"
 
 
-bernoulli = Binomial("bernoulli")
-binomial = Binomial("binomial")
-quasibinomial = Binomial("quasibinomial", quasi=True)
+def categorical(classes: int) -> VectorFamily:
+    """One of the classes 0, 1, ... Its a(η) is log-sum-exp, and so its mean is the softmax.
 
-gaussian = Gaussian(
-    "gaussian",
-    log_base_measure=lambda y, phi: -(y**2) / (2 * phi) - np.log(2 * np.pi * phi) / 2,
+    >>> categorical(3).mean(np.log([2, 5])).round(3).tolist()
+    [0.25, 0.625]
+    """
+    if not (isinstance(classes, Integral) and classes > 1):
+        raise ModelError(f"categorical() takes a number of classes, 2 or more, not {classes!r}.")
+    return VectorFamily(
+        "categorical",
+        log_base_measure=lambda y: 0.0,
+        sufficient_statistic=lambda y: tuple(y == k for k in range(1, classes)),
+        log_partition=lambda eta: np.log(1 + np.exp(eta).sum()),
+        support=(0, classes - 1),
+    )
+
+
+bernoulli, binomial = (
+    BuiltIn(
+        name,
+        Binomial(),
+        log_base_measure=lambda y: 0.0,
+        log_partition=lambda eta: np.logaddexp(0, eta),
+        support=(0, 1),
+    )
+    for name in ("bernoulli", "binomial")
+)
+
+quasibinomial = ExponentialFamily(
+    "quasibinomial",
+    log_base_measure=None,
     sufficient_statistic=_itself,
+    log_partition=binomial.log_partition,
+    support=(0, 1),
+    dispersion="estimated",
+)
+
+gaussian = BuiltIn(
+    "gaussian",
+    Normal(),
+    log_base_measure=lambda y, phi: -(y**2) / (2 * phi) - np.log(2 * np.pi * phi) / 2,
     log_partition=lambda eta: eta**2 / 2,
     dispersion="estimated",
 )
 
-poisson = ExponentialFamily(
+poisson = BuiltIn(
     "poisson",
+    Poisson(),
     log_base_measure=lambda y: -gammaln(y + 1),
-    sufficient_statistic=_itself,
     log_partition=np.exp,
     support=NONNEGATIVE,
 )
@@ -143,10 +167,10 @@ quasipoisson = ExponentialFamily(
     dispersion="estimated",
 )
 
-gamma = ExponentialFamily(
+gamma = BuiltIn(
     "gamma",
+    Gamma(),
     log_base_measure=lambda y, phi: np.log(y / phi) / phi - np.log(y) - gammaln(1 / phi),
-    sufficient_statistic=_itself,
     log_partition=lambda eta: -np.log(-eta),
     natural_domain=NEGATIVE,
     support=NONNEGATIVE,
@@ -154,10 +178,10 @@ gamma = ExponentialFamily(
     default_link="inverse",
 )
 
-inverse_gaussian = ExponentialFamily(
+inverse_gaussian = BuiltIn(
     "inverse_gaussian",
+    InverseGaussian(),
     log_base_measure=lambda y, phi: -1 / (2 * phi * y) - np.log(2 * np.pi * phi * y**3) / 2,
-    sufficient_statistic=_itself,
     log_partition=lambda eta: -np.sqrt(-2 * eta),
     natural_domain=NEGATIVE,
     support=NONNEGATIVE,

@@ -1,12 +1,14 @@
 """Links, each declared by one function."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from glmfit.calculus import Expr, Program, X, functions, interior_points, invert, limit, trace
 from glmfit.errors import ModelError
+from glmfit.support.arrays import Array
 from glmfit.support.caching import cached_property
 
 REALS = (-np.inf, np.inf)
@@ -28,9 +30,9 @@ class Link:
     def __init__(
         self,
         name: str,
-        function: Callable[[Any], Any] | None = None,
+        function: Callable[[Array], Any] | None = None,
         *,
-        inverse: Callable[[Any], Any] | None = None,
+        inverse: Callable[[Array], Any] | None = None,
         domain: tuple[float, float] | None = None,
     ) -> None:
         declared = function or inverse
@@ -109,15 +111,15 @@ class Link:
     def _programs(self) -> tuple[Program, Program]:
         return Program(self.link_expr), Program(self.mean_expr)
 
-    def __call__(self, mu: Any) -> Any:
+    def __call__(self, mu: ArrayLike) -> Any:
         """The linear predictor at a mean."""
         return self._programs[0](mu)
 
-    def inverse(self, eta: Any) -> Any:
+    def inverse(self, eta: ArrayLike) -> Any:
         """The mean at a linear predictor."""
         return self._programs[1](eta)
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
         """A built-in link stays the one object that it is."""
         return (
             (_built_in, (self.name,))

@@ -196,6 +196,8 @@ class ResponseModel(ABC):
 
     # The distribution
 
+    is_discrete = True  # whether some y has a probability of its own
+
     def tail(self, y: Array, eta: Array, precision: Array, upper: bool, strictly: bool) -> Array:
         """The probability of a response above or below y. `precision` is the weight over φ."""
         raise self.lacks("A quantile residual", "a distribution function")

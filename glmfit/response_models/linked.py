@@ -55,6 +55,7 @@ class LinkedFamily(ResponseModel):
         self._mean_slope = Program(derivative(mean))
         self.domain, self.infinite_edges = self._domain(), self._infinite_edges()
         self.can_separate = bool(self.infinite_edges)
+        self.is_discrete = bool(family.distribution and family.distribution.is_discrete)
 
     @property
     def family(self) -> ExponentialFamily:
@@ -128,7 +129,7 @@ class LinkedFamily(ResponseModel):
     @property
     def is_of_counts(self) -> bool:
         """Quasi families included."""
-        return bool(self.family.reachable_edges) and "power" not in self.constants
+        return self.family.spacing > 0
 
     def statistic(self, y: Array) -> Array:
         return self.family.statistic(y)
@@ -166,6 +167,16 @@ class LinkedFamily(ResponseModel):
 
     def link_scale(self, eta: Array) -> dict[Label, Array]:
         return {"estimate": eta}
+
+    def tail(self, y: Array, eta: Array, precision: Array, upper: bool, strictly: bool) -> Array:
+        if (distribution := self.family.distribution) is None:
+            return super().tail(y, eta, precision, upper, strictly)
+        return distribution.tail(y, self.mean(eta), precision, upper, strictly)
+
+    def sample(self, eta: Array, precision: Array, random: np.random.Generator) -> Array:
+        if (distribution := self.family.distribution) is None:
+            return super().sample(eta, precision, random)
+        return distribution.sample(self.mean(eta), precision, random)
 
     def as_glm(self, purpose: str) -> "LinkedFamily":
         return self

@@ -174,3 +174,8 @@ def test_derivatives_of_log_gamma_and_their_rises(order):
         want = [(exact(x), exact(x + 3) - exact(x)) for x in map(mpmath.mpf, u[::5])]
     assert_close(polygamma.log_gamma_derivative(order, u)[::5], [w[0] for w in want], 1e-13)
     assert_close(polygamma.rise(order, u, 3.0)[::5], [w[1] for w in want], 1e-12)
+
+
+def test_the_logarithm_of_an_upper_tail_keeps_its_digits():
+    survival = compose(trace(lambda p: np.log(1 - p), "f"), trace(special.ndtr, "f"))
+    assert_close(Program(survival)([6.0, 30.0]), special.log_ndtr([-6.0, -30.0]), 1e-14)

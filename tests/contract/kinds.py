@@ -214,7 +214,7 @@ KINDS = {
     "declared": Kind(
         f"over ~ {TERMS}", {"family": GEOMETRIC, "link": SOFTPLUS},
         ("geometric", "softplus"),
-        one("over", oracle.negative_binomial(1), softplus), NUMBERS | NO_CDF | {"rate_ratios"},
+        one("over", oracle.negative_binomial(1), softplus), NUMBERS | {"rate_ratios"},
     ),
     "frequencies": Kind(
         f"cost ~ {TERMS}", {"family": "gamma", "link": "log", "freq_weights": "times"},

@@ -157,7 +157,7 @@ def test_derivation_is_closed_form():
     assert sympy.simplify(steps.variance - mu * (1 - mu)) == 0
     assert "η = log(μ/(1 - μ))" in str(steps)
     assert r"\log" in steps._repr_latex_()
-    assert "no closed form" in str(own(lambda eta: eta**2 + np.exp(eta)).derivation())
+    assert "no closed form" in str(own(lambda eta: eta**2 + np.exp(eta), base=None).derivation())
     for family in EVERY:
         steps = family.derivation()
         assert_close(steps.variance.subs("mu", 0.3).subs(mu, 0.3), family.variance(0.3), 1e-5)
