@@ -61,6 +61,10 @@ class NegativeBinomial(BuiltIn):
             default_link="log",
         )
 
+    @property
+    def constants(self) -> dict[str, float]:
+        return {"theta": self.theta}
+
     def __repr__(self) -> str:
         return f"NegativeBinomial(theta={self.theta:g})"
 

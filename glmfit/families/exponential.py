@@ -23,7 +23,7 @@ from glmfit.errors import ModelError, check_choice
 from glmfit.families.continuation import across_holes, into_tails, next_to_edge
 from glmfit.families.declaration import Declaration, interval
 from glmfit.families.derivation import Derivation
-from glmfit.families.distributions import Distribution, GammaPoisson, Numerical, with_variance
+from glmfit.families.distributions import Distribution, Numerical, with_variance
 from glmfit.families.links import REALS, Link
 from glmfit.families.measures import Lattice, LogDensity, Measure
 from glmfit.families.vector import VectorFamily, components
@@ -192,7 +192,7 @@ class ExponentialFamily(Declaration):
     @property
     def constants(self) -> dict[str, float]:
         """The numbers that pick it from a class of families, such as theta or power."""
-        return {"theta": self._known.theta} if isinstance(self._known, GammaPoisson) else {}
+        return {}
 
     @cached_property
     def spacing(self) -> float:

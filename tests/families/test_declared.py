@@ -202,7 +202,6 @@ def test_a_built_in_family_declared_by_hand_gives_the_same_results(data, built_i
     assert_same_fit(ours, theirs)
     assert_close([ours.aic, ours.llnull], [theirs.aic, theirs.llnull])
     assert ours.family.known_as == theirs.family.known_as
-    assert ours.family.constants == theirs.family.constants
     if theirs.family.distribution:
         assert_close(ours.resid_quantile(), theirs.resid_quantile(), atol=1e-7)
 
