@@ -6,7 +6,7 @@ import copy
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from glmfit.chunks import Memory
 from glmfit.data.batches import Batches
@@ -16,6 +16,7 @@ from glmfit.design import Rows
 from glmfit.errors import ModelError, suggestion
 from glmfit.formula import Frame, Spec, Table
 from glmfit.formula.encoding.frame import loose_name
+from glmfit.response_models import ResponseModel
 from glmfit.support.arrays import Array
 from glmfit.support.forks import no_fork
 
@@ -61,7 +62,11 @@ def map_new(
 
 
 def total_new(
-    data: object, spec: Spec, family: Any, given: dict[str, object], function: Callable[[Rows], T]
+    data: object,
+    spec: Spec,
+    family: ResponseModel,
+    given: dict[str, object],
+    function: Callable[[Rows], T],
 ) -> tuple[T | None, int]:
     """A function's sum over the complete rows of new data with a response, and the rows dropped."""
     for role in given.keys() - {*WEIGHTS, "offset", "exposure"}:
