@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -15,6 +15,14 @@ from glmfit.response_models import LinkedFamily
 from glmfit.solvers import Point
 from glmfit.support.arrays import Array, Matrix
 from glmfit.support.caching import cached_property
+
+
+class FirstSteps(NamedTuple):
+    """Where one step of IRLS leads, with the working weights of the responses themselves."""
+
+    from_responses: Array
+    from_constant: Array
+    value_of_constant: float  # which either has to beat
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,34 +85,38 @@ class GlmLikelihood(Likelihood):
 
     def starts(self) -> list[Array]:
         constant = self.start()
-        return [self._from_responses(constant)[0], constant]
+        return [self._first_steps(constant).from_responses, constant]
 
     def first_point(self) -> Point:
         constant = self.start()
         if self.starts_from_responses:
-            b, value_of_constant = self._from_responses(constant)
-            point = self(b, "expected")
+            own, stepped, value_of_constant = self._first_steps(constant)
+            # The responses' step is biased, and pays only where the means lie far apart.
+            scale = abs(self.central_eta) if self.response.is_bounded else 1.0
+            point = self(stepped if (abs(own - stepped) < scale).all() else own, "expected")
             if point.is_feasible and not point.value < value_of_constant:
                 return point
         point = self(constant, "expected")
         return point if point.is_feasible else self(self._pushed_inside(constant), "expected")
 
-    def _from_responses(self, constant: Array) -> tuple[Array, float]:
-        """One step of IRLS from the responses themselves, and the value at the constant to beat."""
+    def _first_steps(self, constant: Array) -> FirstSteps:
         design = self.design
         z = design.spread(constant)
 
-        def sums(rows: Rows) -> tuple[Array, Array, float]:
+        def sums(rows: Rows) -> tuple[Array, Array, Array, float]:
             block = design.block(rows)
             eta = self.predictor(block, rows, z)
             own = self._own_eta(rows, eta)
             terms = self.terms(rows, own, "expected")
             weights = np.asarray(terms.information)
             pull = block.transposed(terms.score + weights * (own - eta))
-            return block.gram(weights), pull, self.terms(rows, eta, None).value
+            flat = self.terms(rows, eta, None)
+            return block.gram(weights), pull, block.transposed(flat.score), flat.value
 
-        gram, pull, value = self.data.total(sums, design.layout.table)
-        return constant + design.information(gram).factorization.solve(design.collect(pull)), value
+        gram, pull, score, value = self.data.total(sums, design.layout.table)
+        solve = design.information(gram).factorization.solve
+        own, stepped = (constant + solve(design.collect(side)) for side in (pull, score))
+        return FirstSteps(own, stepped, value)
 
     def _own_eta(self, rows: Rows, eta: Array) -> Array:
         """The link of each row's response, like that of R's `mustart`, or else this η.

@@ -167,3 +167,13 @@ def test_a_step_does_not_fling_a_small_group_far_past_its_mean(start):
     fit = glmfit.glm("y ~ g", data, "gamma", link="log", start=start)
     assert_close(fit.params, np.log([3, 3000]))
     assert fit.n_iter <= 15
+
+
+@pytest.mark.parametrize(("family", "most"), [("poisson", 3), ("gamma", 5)])
+def test_weak_effects_lose_nothing_to_a_start_from_the_responses(family, most):
+    random = np.random.default_rng(0)
+    x = random.normal(size=500)
+    y = random.gamma(1, 5 * np.exp(0.1 * x))
+    fit = glmfit.glm("y ~ x", {"x": x, "y": np.ceil(y)}, family, link="log")
+    assert fit.history["deviance"].iloc[0] < fit.deviance * (1 + 1e-6)
+    assert fit.n_iter <= most
