@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import update_wrapper
-from typing import Any, SupportsIndex
+from typing import Any, Literal, SupportsIndex
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -167,10 +167,14 @@ class ExponentialFamily(Declaration):
         opening = "[" if low in self.reachable_edges else "("
         closing = "]" if high in self.reachable_edges else ")"
         what = "y" if self._models_y else "T(y)"
-        return f"It needs {what} in {opening}{low:g}, {high:g}{closing}."
+        needs = f"It needs {what} in {opening}{low:g}, {high:g}{closing}"
+        is_implied = self._models_y and self.support[0] <= low and high <= self.support[1]
+        if is_implied or self.support == REALS:
+            return f"{needs}."
+        return f"{needs}, and y from {self.support[0]:g} to {self.support[1]:g}."
 
     @cached_property
-    def response_kind(self) -> str:
+    def response_kind(self) -> Literal["binary", "number"]:
         """Whether the response may be two labels, or must be numbers."""
         ends = np.array([0.0, 1.0])
         with np.errstate(all="ignore"):
@@ -299,6 +303,8 @@ class ExponentialFamily(Declaration):
         """Check that the density totals 1, and see whether it is a built-in one."""
         eta = interior_points(self.natural_domain, [0.3, -0.9, 1.4, -2.1, 2.6])
         self.measure = self._find_measure(eta)
+        if self.measure and self.measure.low == 0:  # as for a Rayleigh or a half-normal
+            self.support = (0.0, self.support[1])
         if self._models_y:
             self._known = with_variance(self._mean(eta), self._variance(eta))
 

@@ -23,6 +23,8 @@ NODES, WEIGHTS = np.polynomial.legendre.leggauss(12)
 class Measure(ABC):
     """What a density is summed or integrated over."""
 
+    low: float
+    high: float
     is_discrete: bool
 
     @abstractmethod

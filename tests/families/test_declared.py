@@ -156,6 +156,12 @@ def test_a_group_at_the_edge_is_fitted_exactly(name):
     assert_close(family.variance_at(np.array(-200.0)), np.exp(-200) / 2, 1e-6)
 
 
+@pytest.mark.parametrize("name", ["rayleigh", "half-normal"])
+def test_a_response_that_the_density_leaves_out_is_refused(name):
+    with pytest.raises(glmfit.DataError, match="y from 0 to inf"):
+        glmfit.glm("y ~ 1", {"y": [1.0, -2.0, 3.0]}, OTHERS[name][0]())
+
+
 def test_a_pole_that_rounding_hides_is_no_edge():
     secant = declare(None, lambda e: -np.log(np.cos(e)), (-np.pi / 2, np.pi / 2))
     assert secant.mean_range == (-np.inf, np.inf)
