@@ -151,7 +151,7 @@ def _all_vanish(
         block = design.block(rows)
         blend = block.times(z)
         weighted = weights(rows) * blend
-        return weighted @ blend, block.transposed(weighted)
+        return float(weighted @ blend), block.transposed(weighted)
 
     square, products = data.total(sums)
     products = design.collect(products) * ~settled
