@@ -86,6 +86,7 @@ def given_roles(response: ResponseModel, **roles: object) -> dict[str, object]:
 
 def likelihood_of(training: Training, response: ResponseModel) -> Likelihood:
     spec, source = training.spec, training.source
+    spec.formula.grouped.refuse("glmfit")
     response = response.with_labels(spec.response.labels)
     return likelihood_for(source, Design(spec.layout, source.extents), response)
 

@@ -238,6 +238,7 @@ def _total(batches: Generator[Batch], function: Callable[[Table], T]) -> T | Non
 def _sorted(rows: Rows) -> Rows:
     """In an order that depends only on their values, and so is the same in every fit."""
     keys = [*rows.numbers.arrays, *rows.codes.arrays, rows.y, rows.weight, rows.offset]
+    keys += rows.groupings
     rows = rows.select(np.lexsort([key for key in keys if key is not None]))
     rows.compact()
     return rows

@@ -2,15 +2,17 @@
 
 from glmfit.design.blocks import Block
 from glmfit.design.design import Design
+from glmfit.design.effects import GroupEffects, with_effects
 from glmfit.design.extents import Extents
 from glmfit.design.information import Factorization, Information
 from glmfit.design.layout import CONSTANT, Coding, Layout, Part
 from glmfit.design.predictors import Coefficients, Predictors, columns_of
-from glmfit.design.rows import Columns, Rows
+from glmfit.design.rows import UNSEEN, Columns, Rows
 from glmfit.design.stacked import StackedDesign, predictors_of
 
 __all__ = [
     "CONSTANT",
+    "UNSEEN",
     "Block",
     "Coding",
     "Coefficients",
@@ -18,6 +20,7 @@ __all__ = [
     "Design",
     "Extents",
     "Factorization",
+    "GroupEffects",
     "Information",
     "Layout",
     "Part",
@@ -26,4 +29,5 @@ __all__ = [
     "StackedDesign",
     "columns_of",
     "predictors_of",
+    "with_effects",
 ]

@@ -11,6 +11,8 @@ import numpy as np
 from glmfit.support.arrays import Array, Matrix
 
 FLOAT = np.dtype(float)
+UNSEEN = -2  # the code of a level that the fit never saw; that of a missing one is -1
+SEVERAL_PER_ROW = ("groupings", "varying")
 PER_ROW = ("y", "t", "weight", "offset", "frequency", "trials", "group", "position")
 
 
@@ -96,6 +98,8 @@ class Rows:
     trials: Array | None = None  # of a cbind() response
     group: Array | None = None  # the code of the row's cluster
     position: Array | None = None  # in the table that it came from, if rows were dropped
+    groupings: tuple[Array, ...] = ()  # the row's level in each of the formula's groupings
+    varying: tuple[Array, ...] = ()  # for each random term, a matrix of the columns that it has
     sparse: Matrix = None  # a CSR matrix that stands in for `numbers`
     is_large: bool = False  # or part of data that is, and so worth the compiled kernels
     scratch: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
@@ -111,6 +115,9 @@ class Rows:
                 selected.t = selected.y
             elif values is not None:
                 setattr(selected, name, values[rows])
+        for name in SEVERAL_PER_ROW:
+            if arrays := getattr(self, name):
+                setattr(selected, name, tuple(values[rows] for values in arrays))
         return selected
 
     def compact(self, mapper: Callable[..., Any] = map) -> None:
@@ -150,5 +157,8 @@ def concatenate(parts: list[Rows]) -> Rows:
     for name in PER_ROW:
         if name != "position" and getattr(parts[0], name) is not None:
             setattr(rows, name, np.concatenate([getattr(part, name) for part in parts]))
+    for name in SEVERAL_PER_ROW:
+        each = zip(*(getattr(part, name) for part in parts), strict=True)
+        setattr(rows, name, tuple(map(np.concatenate, each)))
     rows.is_large = len(parts) > 1 or parts[0].is_large
     return rows

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 
-from glmfit.design import Rows, columns_of
+from glmfit.design import GroupEffects, Rows, columns_of
 from glmfit.fitting.likelihood import Likelihood
 from glmfit.fitting.separation.cone import Cone
 from glmfit.response_models import RowTerms
@@ -65,6 +65,7 @@ class Estimate:
     method: Method = Method()  # noqa: RUF009
     penalized: Objective | None = None  # what was maximized, if not the likelihood
     degrees_of_freedom: int | None = None  # if not one for each coefficient
+    effects: tuple[GroupEffects, ...] = ()  # which the likelihood's rows have in their offset
 
     def replace(self, **changes: object) -> Estimate:
         return replace(self, **changes)  # type: ignore[arg-type]

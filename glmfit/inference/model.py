@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from glmfit.data import Training
-from glmfit.design import Coefficients, Design, Predictors, columns_of, predictors_of
+from glmfit.design import Coefficients, Design, GroupEffects, Predictors, columns_of, predictors_of
 from glmfit.errors import ModelError
 from glmfit.fitting import Estimate
 from glmfit.fitting.separation.cone import Cone
@@ -46,6 +46,7 @@ class Model:
     boundary: str | None = None  # a description, if the optimum is on one
     notes: tuple[str, ...] = ()
     errors: CovarianceEstimator | None = None  # what gave the uncertainty, for any refit
+    effects: tuple[GroupEffects, ...] = ()  # by group, and not among the coefficients
 
     @classmethod
     def of(
@@ -71,6 +72,7 @@ class Model:
             boundary=ON_BOUNDARY if estimate.on_boundary else likelihood.response.boundary,
             notes=estimate.notes,
             errors=errors,
+            effects=estimate.effects,
         )
 
     @cached_property

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from glmfit.chunks import Memory
-from glmfit.design import Rows
+from glmfit.design import Rows, with_effects
 from glmfit.errors import ModelError, check_choice
 from glmfit.fitting.likelihood import linear_predictor
 from glmfit.formula import Table
@@ -96,9 +96,8 @@ class Predictor:
         return np.concatenate(parts, axis=-1)
 
     def linear(self, rows: Rows) -> Array:
-        return linear_predictor(
-            self.model.response, self.predictors.block(rows), rows, self._slopes
-        )
+        block, rows = self.predictors.block(rows), with_effects(rows, self.model.effects)
+        return linear_predictor(self.model.response, block, rows, self._slopes)
 
     def limiting(self, rows: Rows, eta: Array) -> Array:
         """η where the data determine it, which may be infinite, and NaN elsewhere."""

@@ -44,6 +44,7 @@ class Matrices:
             terms = "." if formula is None else formula.rpartition("~")[2]
             text = f"`{STAND_IN}` ~ {terms}{'' if intercept else ' - 1'}"
             recipe = Recipe.of(text, table.names, caller, {}, "raise")
+            recipe.formula.grouped.refuse("A scikit-learn estimator")
             frame = Frame(recipe, table.read(recipe.columns(), keep=False), is_whole=True)
             # A later batch or fold may hold the categories that this one lacks.
             survey = frame.survey("number", keeps_declared=True)

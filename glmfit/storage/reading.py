@@ -13,11 +13,14 @@ from msgspec.structs import asdict
 from scipy import sparse
 
 from glmfit import response_models
+from glmfit.design import GroupEffects
 from glmfit.errors import LoadError
 from glmfit.fitting.separation.cone import Cone
 from glmfit.formula import Recipe, Response, Spec
 from glmfit.formula.encoding.columns import Encoding
+from glmfit.formula.encoding.groups import Groups
 from glmfit.formula.encoding.levels import Contrast, Levels
+from glmfit.formula.parsing.groupings import Grouped, RandomTerm
 from glmfit.formula.parsing.syntax import Expression
 from glmfit.formula.parsing.terms import Formula
 from glmfit.formula.transforms.library import KNOWN
@@ -50,6 +53,7 @@ def restored(saved: schema.SavedModel, own: Own) -> tuple[Model, Measures, pd.Da
         dependencies=_sparse(saved.dependencies) if saved.dependencies else None,
         cone=_cone(saved.separation) if saved.separation else None,
         notes=saved.notes,
+        effects=tuple(_effects(part, spec) for part in (saved.groups or schema.Groups()).effects),
         **asdict(saved.statistics),
     )
     table = saved.cross_validation
@@ -68,18 +72,37 @@ def _spec(saved: schema.SavedModel, own: Own) -> Spec:
     response = _variable(saved.response, own)
     variables = [_variable(variable, own) for variable in saved.variables]
     offsets = [_variable(variable, own) for variable in saved.offsets]
+    groups = saved.groups or schema.Groups()
+    labels = [_variable(variable, own) for variable in groups.labels]
+    grouped = Grouped(
+        tuple(variable.expression for variable in labels),
+        tuple(grouping.labels for grouping in groups.groupings),
+        groups.absorbed,
+        tuple(map(RandomTerm._make, groups.random)),
+        groups.strata,
+    )
     formula = Formula(
         saved.formula,
         response.expression,
         tuple(variable.expression for variable in variables),
         saved.terms,
         tuple(variable.expression for variable in offsets),
+        grouped,
     )
     return Spec(
-        Recipe(formula, response, variables, offsets, saved.roles, saved.drops_missing),
+        Recipe(formula, response, variables, offsets, saved.roles, saved.drops_missing, labels),
         list(map(_encoding, saved.variables)),
         Response(response.name, saved.response.kind, saved.response.labels),
+        [Groups.of(g.levels, [labels[k].name for k in g.labels]) for g in groups.groupings],
     )
+
+
+def _effects(saved: schema.GroupEffects, spec: Spec) -> GroupEffects:
+    width = () if saved.varying is None else (len(spec.varying[saved.varying].names),)
+    shape = (len(spec.groups[saved.grouping]), *width)
+    require(0 < len(saved.values) == prod(shape), "the effects do not match their groups")
+    unseen = np.nan if saved.unseen is None else saved.unseen
+    return GroupEffects(saved.grouping, np.reshape(saved.values, shape), saved.varying, unseen)
 
 
 def _variable(saved: schema.Variable, own: Own) -> Variable:

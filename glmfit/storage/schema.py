@@ -197,6 +197,42 @@ class Validation(Record):
         require(len(self.alpha) == len(self.deviance) == len(self.std_error), "rows are missing")
 
 
+class Grouping(Record):
+    labels: Annotated[tuple[Count, ...], Meta(min_length=1)]
+    levels: list[list[Label]]  # for each of those labels, its value in each group
+
+    def __post_init__(self) -> None:
+        require(len(self.labels) == len(self.levels), "a grouping lacks levels")
+        require(_differ(list(zip(*self.levels, strict=True))), "a group is repeated")
+
+
+class GroupEffects(Record):
+    grouping: Count
+    values: list[float]  # level by level
+    varying: Count | None = None
+    unseen: float | None = None  # None for NaN
+
+
+class Groups(Record):
+    """The formula's `Grouped`, with the levels and their effects."""
+
+    labels: list[Variable] = []
+    groupings: list[Grouping] = []
+    absorbed: tuple[Count, ...] = ()
+    random: tuple[tuple[Count, tuple[tuple[Count, ...], ...], bool], ...] = ()
+    strata: Count | None = None
+    effects: list[GroupEffects] = []
+
+    def __post_init__(self) -> None:
+        labels = [k for grouping in self.groupings for k in grouping.labels]
+        require(max(labels, default=-1) < len(self.labels), "a grouping has an unknown label")
+        used = [*self.absorbed, *(term[0] for term in self.random), self.strata]
+        used += [part.grouping for part in self.effects]
+        require(set(used) <= {None, *range(len(self.groupings))}, "a grouping does not exist")
+        varying = {part.varying for part in self.effects}
+        require(varying <= {None, *range(len(self.random))}, "a random term does not exist")
+
+
 class SavedModel(Record):
     formula: str
     family: Family
@@ -216,15 +252,19 @@ class SavedModel(Record):
     separation: Separation | None = None
     notes: tuple[str, ...] = ()
     cross_validation: Validation | None = None
+    groups: Groups | None = None
 
     def __post_init__(self) -> None:
         size, used = len(self.names), [v for term in self.terms for v in term]
+        groups = self.groups or Groups()
+        used += [v for _, terms, _ in groups.random for term in terms for v in term]
         require(max(used, default=-1) < len(self.variables), "a term has an unknown variable")
         require(all(map(_differ, self.terms)), "a term repeats a variable")
         require(_differ(list(map(frozenset, self.terms))), "a term is repeated")
         require(len(self.coefficients) == size, "the coefficients do not match their names")
         require(max(self.aliased, default=-1) < size, "an aliased coefficient does not exist")
-        require(self.statistics.rank <= size, "the rank exceeds the number of coefficients")
+        most = size + sum(len(part.values) for part in groups.effects)
+        require(self.statistics.rank <= most, "the rank exceeds the number of coefficients")
         require(self.roles.keys() <= ROLES, "a role is unknown")
         for part in (
             (self.uncertainty.covariance, self.uncertainty.blind) if self.uncertainty else ()

@@ -54,9 +54,33 @@ def described(
         statistics=schema.Statistics(**statistics),
         measures=schema.Measures(**vars(measures)),
         notes=model.notes,
+        groups=_groups(model, most) if spec.groups else None,
         cross_validation=None
         if validation is None
         else schema.Validation(**validation.reset_index().to_dict("list")),
+    )
+
+
+def _groups(model: Model, most: int) -> schema.Groups:
+    spec, grouped = model.spec, model.spec.formula.grouped
+    return schema.Groups(
+        [schema.Variable(**_variable(variable, most)) for variable in spec.recipe.labels],
+        [
+            schema.Grouping(labels, [part.tolist() for part in groups.parts])
+            for labels, groups in zip(grouped.groupings, spec.groups, strict=True)
+        ],
+        grouped.absorbed,
+        tuple(map(tuple, grouped.random)),
+        grouped.strata,
+        [
+            schema.GroupEffects(
+                part.grouping,
+                part.values.ravel().tolist(),
+                part.varying,
+                None if np.isnan(part.unseen) else part.unseen,
+            )
+            for part in model.effects
+        ],
     )
 
 

@@ -168,9 +168,6 @@ def shape(node):
     ("text", "tree", "refusal"),
     [
         ("y ~ a; zero ~ b", (";", ("~", "y", "a"), ("~", "zero", "b")), "several formulas"),
-        ("y ~ a | b + c^d", ("~", "y", ("|", "a", ("+", "b", ("^", "c", "d")))), "absorb"),
-        ("y ~ (1 + a | b/c)", ("~", "y", ("|", ("+", "1", "a"), ("/", "b", "c"))), "random"),
-        ("y ~ a + (a || b)", ("~", "y", ("+", "a", ("||", "a", "b"))), "random"),
     ],
 )
 def test_other_packages_models_are_read_and_refused(text, tree, refusal):

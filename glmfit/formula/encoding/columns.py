@@ -44,7 +44,7 @@ class ModelColumns:
         self._term_starts = [0]
 
         factors = frozenset(range(len(encodings))).difference(self._first_number)
-        added = subterms(formula.terms, factors)
+        added = subterms(((),) * formula.grouped.spans_intercept + formula.terms, factors)
         for term in formula.terms:
             if len(term) == 1 and encodings[term[0]] == ():  # a wide formula has thousands
                 self._plain[len(self.names)] = self._first_number[term[0]]

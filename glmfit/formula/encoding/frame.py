@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from glmfit.design import Columns, Extents, Rows
 from glmfit.design.blocks import SMALL_CELLS
 from glmfit.errors import DataError, check_choice
 from glmfit.formula.encoding import response
+from glmfit.formula.encoding.groups import Groups, Labelled
 from glmfit.formula.encoding.levels import MOST_LEVELS, Seen, too_many_levels
 from glmfit.formula.parsing.terms import Formula, parse, unknown_column
 from glmfit.formula.transforms.arguments import NotNumericError, as_numbers
@@ -55,6 +56,7 @@ class Recipe:
     offsets: list[Variable]
     roles: dict[str, str] = field(default_factory=dict)  # the columns of weights, offset and such
     drops_missing: bool = True
+    labels: list[Variable] = field(default_factory=list)  # of groups
 
     @classmethod
     def of(
@@ -78,6 +80,7 @@ class Recipe:
             [Variable.bind(expression, caller, names) for expression in formula.offsets],
             {role: v if isinstance(v, str) else loose_name(role) for role, v in roles.items()},
             missing == "drop",
+            [Variable.bind(expression, caller, names) for expression in formula.grouped.labels],
         )
         for role in (role for role, given in roles.items() if not isinstance(given, str)):
             if any(loose_name(role) in v.expression.columns for v in recipe.everything):
@@ -88,7 +91,13 @@ class Recipe:
 
     @property
     def everything(self) -> list[Variable]:
-        return [self.response, *self.variables, *self.offsets]
+        return [self.response, *self.variables, *self.offsets, *self.labels]
+
+    def labelled(self, values: Sequence[Column]) -> list[Labelled]:
+        """The rows in each grouping, from the values of the labels."""
+        each = [Labelled.of(v.name, x) for v, x in zip(self.labels, values, strict=True)]
+        groupings = self.formula.grouped.groupings
+        return [Labelled.crossing([each[k] for k in grouping]) for grouping in groupings]
 
     def columns(self, for_prediction: bool = False) -> list[str]:
         variables = self.everything[for_prediction:]
@@ -113,7 +122,10 @@ class Frame:
         self.recipe, self.table = recipe, table
         self.roles = {role: role_values(table, role, name) for role, name in recipe.roles.items()}
         counts = self.roles.get("freq_weights")
-        evaluated = [checked(v, v.evaluate(table, is_whole, counts)) for v in recipe.everything]
+        measured = (recipe.response, *recipe.variables, *recipe.offsets)
+        evaluated = [checked(v, v.evaluate(table, is_whole, counts)) for v in measured]
+        labels = [v.evaluate(table, is_whole, counts) for v in recipe.labels]
+        self.labelled = recipe.labelled(labels)
         self.response = evaluated[0]
         self.values = evaluated[1 : 1 + len(recipe.variables)]
         self.offsets = evaluated[1 + len(recipe.variables) :]
@@ -135,6 +147,9 @@ class Frame:
                 owner_of.append(owner)
             if isinstance(value, Factor) and value.codes.min(initial=0) < 0:
                 suspects.append((owner, value))
+        suspects += [
+            (v, x) for v, x in zip(recipe.labels, labels, strict=True) if is_missing(x).any()
+        ]
         self.numbers = Columns(numbers, slice(0, table.count))
         self.extents = extents_of(self.numbers, table.count)
         broken = np.flatnonzero(~np.isfinite(self.extents.total))
@@ -178,7 +193,8 @@ class Frame:
                 check_column(self.table, variable.expression.columns[0])
                 raise too_many_levels(variable.name, len(levels.used))
         outcome = response.survey(self.response, self.kept, kind)
-        return Survey(seen, outcome, self.count, self.dropped)
+        groups = [rows.seen(self.kept) for rows in self.labelled]
+        return Survey(seen, outcome, self.count, self.dropped, groups)
 
 
 class MixedTypesError(DataError):
@@ -193,12 +209,13 @@ class Survey:
     response: Any
     count: int
     dropped: int
+    groups: list[Groups] = field(default_factory=list)
 
     def __add__(self, other: Survey) -> Survey:
         dropped = self.dropped + other.dropped
         if not self.count or not other.count:
             full = self if self.count else other
-            return Survey(full.variables, full.response, full.count, dropped)
+            return replace(full, dropped=dropped)
         pairs = [
             *zip(self.variables, other.variables, strict=True),
             (self.response, other.response),
@@ -209,7 +226,8 @@ class Survey:
                 "Give it one type throughout."
             )
         *variables, outcome = (a if a is None or type(a) is tuple else a + b for a, b in pairs)
-        return Survey(variables, outcome, self.count + other.count, dropped)
+        groups = [a + b for a, b in zip(self.groups, other.groups, strict=True)]
+        return Survey(variables, outcome, self.count + other.count, dropped, groups)
 
 
 def numeric_columns(value: Column) -> Iterator[Array]:

@@ -11,7 +11,7 @@ import numpy as np
 from formulaic.transforms import contrasts
 from scipy.linalg import hessenberg
 
-from glmfit.design import Coding
+from glmfit.design import UNSEEN, Coding
 from glmfit.errors import DataError, FormulaError, listing, suggestion
 from glmfit.support.arrays import Array
 from glmfit.support.caching import cached_property
@@ -19,7 +19,6 @@ from glmfit.tables.values import MIDNIGHT, Factor, Label, code_type, label, sort
 
 MOST_LEVELS = 100_000
 MOST_CONTRASTED_LEVELS = 2000
-UNSEEN = -2
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import reduce
 from math import prod
 
 import numpy as np
 
-from glmfit.design import Columns, Rows
+from glmfit.design import UNSEEN, Columns, Design, Rows
 from glmfit.design.blocks import SMALL_CELLS
 from glmfit.errors import DataError, FormulaError, listing, suggestion
 from glmfit.formula.encoding.columns import Encoding, ModelColumns
@@ -26,11 +26,13 @@ from glmfit.formula.encoding.frame import (
     numeric_columns,
     role_values,
 )
-from glmfit.formula.encoding.levels import UNSEEN, Levels, Seen
+from glmfit.formula.encoding.groups import Groups, Labelled
+from glmfit.formula.encoding.levels import Levels, Seen
 from glmfit.formula.encoding.response import Kind, Response
+from glmfit.formula.parsing.groupings import Grouped
 from glmfit.formula.transforms.arguments import as_numbers
 from glmfit.formula.transforms.variable import Variable, check_column, first_cell
-from glmfit.support.arrays import Array
+from glmfit.support.arrays import Array, to_dense
 from glmfit.tables.table import Table
 from glmfit.tables.text import check_text
 from glmfit.tables.values import Basis, Column, Factor, code_type, factorize
@@ -40,12 +42,24 @@ MOST_COPIED = 4_000_000
 
 
 class Spec:
-    def __init__(self, recipe: Recipe, encodings: Sequence[Encoding], response: Response) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        encodings: Sequence[Encoding],
+        response: Response,
+        groups: Sequence[Groups] = (),
+    ) -> None:
         self.recipe, self.encodings, self.response = recipe, encodings, response
         self.formula = recipe.formula
         self.columns = ModelColumns(recipe.formula, encodings)
         self.layout, self.names = self.columns.layout, self.columns.names
-        if not (self.names or recipe.offsets or recipe.roles.keys() & {"offset", "exposure"}):
+        self.groups = groups  # the levels of each grouping
+        self.varying = [  # the columns of each random term
+            ModelColumns(replace(self.formula, terms=term.terms, grouped=Grouped()), encodings)
+            for term in self.formula.grouped.random
+        ]
+        has_offset = recipe.offsets or recipe.roles.keys() & {"offset", "exposure"}
+        if not (self.names or has_offset or groups):
             raise FormulaError(
                 f"{self.formula.text!r} has no coefficient to estimate. Add a term or an intercept."
             )
@@ -75,13 +89,16 @@ class Spec:
             Levels.freeze(variable.name, seen) if isinstance(seen, Seen) else seen
             for variable, seen in zip(recipe.variables, survey.variables, strict=True)
         ]
-        return cls(
-            recipe, encodings, Response.freeze(recipe.response.name, kind, survey.response, event)
-        )
+        groups = [
+            seen.frozen([recipe.labels[k].name for k in grouping])
+            for seen, grouping in zip(survey.groups, recipe.formula.grouped.groupings, strict=True)
+        ]
+        response = Response.freeze(recipe.response.name, kind, survey.response, event)
+        return cls(recipe, encodings, response, groups)
 
     def encode(self, frame: Frame) -> Rows:
         """The complete rows, with their response and weights."""
-        rows, _ = self.predictors(frame.table, frame.values, frame.kept)
+        rows, _ = self.predictors(frame.table, frame.values, frame.kept, labelled=frame.labelled)
         roles = frame.roles
         rows.offset = _total_offset(frame.offsets, roles)
         rows.y, rows.trials = self.response.encode(frame.response)
@@ -164,7 +181,9 @@ class Spec:
         values: list[Column],
         kept: Array | None = None,
         allow_unseen: bool = False,
+        labelled: list[Labelled] | None = None,
     ) -> tuple[Rows, Array | None]:
+        """Unless the rows come `labelled` with their groups, those are read from the table."""
         numbers: list[Array] = []
         codes, unknown = {}, None
         for v, (value, encoding) in enumerate(zip(values, self.encodings, strict=True)):
@@ -181,15 +200,42 @@ class Spec:
                         raise self._unseen(v, factor, codes[v] == UNSEEN, table)
                     unknown = codes[v] < 0 if unknown is None else unknown | (codes[v] < 0)
                     codes[v] = np.maximum(codes[v], 0)
-        for chosen in self.columns.products:
-            numbers.append(
-                reduce(np.multiply, (numbers[j].astype(float, copy=False) for j in chosen))
+        rows = self._rows(self.columns, numbers, codes, table.count)
+        if self.groups:
+            labelled = labelled or self.recipe.labelled(
+                [variable.evaluate(table) for variable in self.recipe.labels]
             )
-        crossed = [self._cross(factors, codes) for factors in self.columns.crossings]
-        everything = slice(0, table.count)
-        rows = Rows(table.count, Columns(numbers, everything), Columns(crossed, everything))
-        rows.is_large = table.count * self.layout.cells > SMALL_CELLS
+            rows.groupings = self._groupings(table, labelled, kept, allow_unseen)
+            rows.varying = tuple(
+                _dense(Design(columns.layout), self._rows(columns, numbers, codes, table.count))
+                for columns in self.varying
+            )
         return rows, unknown
+
+    def _rows(
+        self, columns: ModelColumns, own: list[Array], codes: dict[int, Array], count: int
+    ) -> Rows:
+        numbers = own + [
+            reduce(np.multiply, (own[j].astype(float, copy=False) for j in chosen))
+            for chosen in columns.products
+        ]
+        crossed = [self._cross(factors, codes) for factors in columns.crossings]
+        rows = Rows(count, Columns(numbers, slice(0, count)), Columns(crossed, slice(0, count)))
+        rows.is_large = count * (columns.layout.cells + len(self.groups)) > SMALL_CELLS
+        return rows
+
+    def _groupings(
+        self, table: Table, labelled: list[Labelled], kept: Array | None, allow_unseen: bool
+    ) -> tuple[Array, ...]:
+        """A new level is an error only where effects are fixed."""
+        codes = tuple(map(Groups.match, self.groups, labelled))
+        for g in () if allow_unseen else self.formula.grouped.absorbed:
+            unseen = codes[g] == UNSEEN
+            if (unseen if kept is None else unseen[kept]).any():
+                strangers = labelled[g].labels[np.unique(labelled[g].codes[unseen])]
+                name = self.formula.grouped.name(g)
+                raise _unseen(name, strangers, self.groups[g].labels, unseen, table)
+        return codes
 
     def _numbers(self, v: int, value: Column, table: Table) -> Sequence[Array]:
         variable, labels = self.recipe.variables[v], self.encodings[v]
@@ -221,12 +267,23 @@ class Spec:
 
     def _unseen(self, v: int, factor: Factor, unseen: Array, table: Table) -> DataError:
         strangers = [factor.levels[k] for k in np.unique(factor.codes[unseen])]
-        return DataError(
-            f"{self.recipe.variables[v].name} has levels that the fit never saw: "
-            f"{listing(strangers)}, first in {table.row_name(unseen.argmax())}. It knows "
-            f"{listing(self.levels(v).labels)}. Recode them. Fit.predict can give NaN "
-            "for them instead, with unseen='nan'."
-        )
+        name = self.recipe.variables[v].name
+        return _unseen(name, strangers, self.levels(v).labels, unseen, table)
+
+
+def _unseen(
+    name: str, strangers: Iterable[object], known: Iterable[object], unseen: Array, table: Table
+) -> DataError:
+    return DataError(
+        f"{name} has levels that the fit never saw: {listing(strangers)}, first in "
+        f"{table.row_name(unseen.argmax())}. It knows {listing(known)}. Recode them. Fit.predict "
+        "can give NaN for them instead, with unseen='nan'."
+    )
+
+
+def _dense(design: Design, rows: Rows) -> Array:
+    """The model's columns, in its order."""
+    return to_dense(design.sparse(rows))[:, design.position]
 
 
 def _check_has_level(table: Table, variable: Variable, value: Column) -> None:

@@ -5,13 +5,14 @@ from itertools import chain, product
 
 from glmfit.errors import FormulaError
 from glmfit.formula.parsing.grammar import Node, excerpt
+from glmfit.formula.parsing.groupings import Grouped, RandomTerm, Term
 from glmfit.formula.parsing.syntax import METHODS, Expression
 
 MOST_TERMS = 50_000  # from one crossing
 MOST_WORK = 2_000_000  # variables written into terms, all told
 
-Term = tuple[int, ...]
 Terms = dict[Term, Term]  # in order: each with its variables sorted, and then as typed
+NOTHING = Node("number", "0", 0, 0)
 ALGEBRA = frozenset(("+", "-", "*", "/", ":", "%in%", "^", "**"))
 
 
@@ -35,13 +36,11 @@ class Expansion:
         self._has_intercept = True
         self._negated: Terms = {}
         self._work = 0
+        self.grouped: list[Node] = []  # random terms and strata(), which are set aside
 
     def terms(self, node: Node) -> list[Term]:
         """In R's order, with () for the intercept."""
-        if node.joins("|"):
-            raise self._error(
-                "| would absorb fixed effects, which glmfit does not. Add them as factors with +"
-            )
+        self._has_intercept, self._negated = True, {}
         terms = self._expand(node, True)
         if not self._negated.keys().isdisjoint(terms):  # R would keep the term, in silence
             raise self._error("a - has nothing on its left to remove from. Write it as in a - b")
@@ -49,6 +48,11 @@ class Expansion:
 
     def _expand(self, node: Node, adds: bool) -> Terms:
         """As in R, 0 and 1 are switches and not terms. `adds` is false after an odd number of -."""
+        if _is_random(node) or _is_strata(node):
+            self.grouped.append(node)
+            if not adds:
+                raise self._misplaced_group()
+            return {}
         if node.kind == "group" and node.text == "(":
             (inner,) = node.parts
             return self._single(inner) if _is_condition(inner) else self._expand(inner, adds)
@@ -63,11 +67,15 @@ class Expansion:
             self._negated |= self._expand(node.parts[0], not adds)
             return {}
         if node.kind == "infix" and ALGEBRA.issuperset(node.operators):
-            return self._power(node, adds) if node.joins("^") else self._combine(node, adds)
+            before = len(self.grouped)
+            terms = self._power(node, adds) if node.joins("^") else self._combine(node, adds)
+            if len(self.grouped) > before and not node.joins("+"):
+                raise self._misplaced_group()
+            return terms
         if node.joins("|"):
             raise self._error(
-                "| asks for random effects, and glmfit has none. Add the grouping as a factor, or "
-                "cluster the errors; for 'or', write I(a | b)"
+                "a | is out of place. Write y ~ x | g to absorb fixed effects, (1 | g) for random "
+                "effects, or I(a | b) for 'or'"
             )
         if node.kind == "number" and node.text not in self._names:
             raise self._misplaced_number()
@@ -145,8 +153,83 @@ class Expansion:
             "I(2 * x)"
         )
 
+    def _misplaced_group(self) -> FormulaError:
+        return self._error(
+            "a random term or strata() is crossed, nested or subtracted. Add it by itself, with +"
+        )
+
     def _error(self, message: str) -> FormulaError:
         return FormulaError(f"In {excerpt(self._source)}, {message}.")
+
+
+class GroupExpansion(Expansion):
+    """The same algebra on labels, where a term is a grouping and, as in fixest, a^b is a:b."""
+
+    def __init__(self, source: str, names: frozenset[str]) -> None:
+        super().__init__(source, names, [])
+        self._groupings: list[Term] = []
+
+    def groupings(self, node: Node) -> list[int]:
+        terms = self._expand(node, True).values()
+        if self.grouped:
+            raise self._misplaced_group()
+        if not terms:
+            raise self._error("no column names the groups. Write one, as in (1 | g) or y ~ x | g")
+        self._groupings += [term for term in terms if term not in self._groupings]
+        return list(map(self._groupings.index, terms))
+
+    def found(self, absorbed: list[int], main: Expansion) -> Grouped:
+        """With all that `main` set aside. The terms that vary are among its variables."""
+        random, strata, aside = [], [], main.grouped.copy()
+        for node in aside:
+            if _is_strata(node):
+                labels = node.parts[1:]
+                strata += self.groupings(_crossing(node, labels) if labels else NOTHING)
+                continue
+            (bar,) = node.parts
+            if not (terms := tuple(main.terms(bar.parts[0]))):
+                raise self._error("a random term has nothing that varies. Write it as in (1 | g)")
+            random += [RandomTerm(g, terms, bar.text == "|") for g in self.groupings(bar.parts[1])]
+        if len(main.grouped) > len(aside):
+            raise self._misplaced_group()
+        if len(strata) > 1:
+            raise self._error("there are several strata. Cross them, as in strata(a, b)")
+        return Grouped(
+            tuple(self.variables),
+            tuple(self._groupings),
+            tuple(absorbed),
+            tuple(dict.fromkeys(random)),
+            strata[0] if strata else None,
+        )
+
+    def _power(self, node: Node, adds: bool) -> Terms:
+        return self._combine(_crossing(node, node.parts), adds)
+
+    def _single(self, node: Node) -> Terms:
+        if node.kind == "index":
+            raise self._error("[ ] would absorb slopes, which glmfit does not. Add them as g:x")
+        return super()._single(node)
+
+
+def _crossing(node: Node, parts: tuple[Node, ...]) -> Node:
+    return Node("infix", ":", node.start, node.end, parts, (":",) * (len(parts) - 1))
+
+
+def _is_random(node: Node) -> bool:
+    if node.kind != "group" or node.text != "(":
+        return False
+    return node.parts[0].operators in (("|",), ("||",)) and not _is_condition(node.parts[0])
+
+
+def _is_strata(node: Node) -> bool:
+    return node.kind == "call" and node.parts[0].text == "strata"
+
+
+def split_absorbed(node: Node) -> tuple[Node, Node | None]:
+    """The terms, and whatever follows a bar."""
+    if node.operators == ("|",) and not _is_condition(node):
+        return node.parts[0], node.parts[1]
+    return node, None
 
 
 def _extend(terms: Terms, others: Terms) -> None:

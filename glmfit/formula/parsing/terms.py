@@ -1,12 +1,14 @@
 """A formula's text becomes its response, variables and terms."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from glmfit.errors import FormulaError, suggestion
-from glmfit.formula.parsing.expansion import Expansion, variable
+from glmfit.formula.parsing.expansion import Expansion, GroupExpansion, split_absorbed, variable
 from glmfit.formula.parsing.grammar import Node, Parser, excerpt, tokenize
+from glmfit.formula.parsing.groupings import Grouped, Term
 from glmfit.formula.parsing.syntax import Expression
 
 EXAMPLE = "as in 'y ~ x + group'"
@@ -19,6 +21,7 @@ class Formula:
     variables: tuple[Expression, ...]  # in order of first appearance
     terms: tuple[tuple[int, ...], ...]  # of indices into those, as typed; () is the intercept
     offsets: tuple[Expression, ...]
+    grouped: Grouped = Grouped()  # noqa: RUF009
 
     def term_name(self, term: tuple[int, ...]) -> str:
         return ":".join(self.variables[v].text for v in term) or "Intercept"
@@ -45,29 +48,44 @@ def _parse(text: str, names: tuple[str, ...]) -> Formula:
     known = frozenset(names)
     left, right = _sides(text, known)
     response = _response(left, text, known)
-    expansion = Expansion(text, known, [name for name in names if name not in response.columns])
+    right, bar = split_absorbed(right)
+    groups = GroupExpansion(text, known)
+    absorbed = groups.groupings(bar) if bar else []
+    taken = {name for expression in (response, *groups.variables) for name in expression.columns}
+    expansion = Expansion(text, known, [name for name in names if name not in taken])
     terms = expansion.terms(right)
+    grouped = groups.found(absorbed, expansion)
+    terms = [term for term in terms if term or not grouped.spans_intercept]
+    varying = [term for random in grouped.random for term in random.terms]
     everything = list(expansion.variables)
 
     is_offset = {v for v, expression in enumerate(everything) if expression.calls("offset")}
     offsets = [term for term in terms if not is_offset.isdisjoint(term)]
     if any(len(term) > 1 for term in offsets):
         raise FormulaError(f"In {text!r}, offset() is part of an interaction. Add it with +.")
+    if any(is_offset.intersection(term) for term in varying):
+        raise FormulaError(f"In {text!r}, offset() is inside a random term. Move it out.")
     if len(is_offset) > len(offsets):
         raise FormulaError(f"In {text!r}, an offset is subtracted. Write + offset(-x) instead.")
     terms = [term for term in terms if is_offset.isdisjoint(term)]
-    used = sorted({v for term in terms for v in term})
+    used = sorted({v for term in terms + varying for v in term})
     variables = tuple(everything[v] for v in used)
-    if response in variables:
+    if response in variables or response in grouped.labels:
         raise FormulaError(f"The response {response.text!r} is also a predictor. Remove it.")
-    _check_columns([response, *everything], names)
+    _check_columns([response, *everything, *grouped.labels], names)
     renumbered = {v: k for k, v in enumerate(used)}
+
+    def renumber(terms: Iterable[Term]) -> tuple[Term, ...]:
+        return tuple(tuple(renumbered[v] for v in term) for term in terms)
+
+    random = tuple(term._replace(terms=renumber(term.terms)) for term in grouped.random)
     return Formula(
         text,
         response,
         variables,
-        tuple(tuple(renumbered[v] for v in term) for term in terms),
+        renumber(terms),
         tuple(everything[v] for (v,) in offsets),
+        replace(grouped, random=random),
     )
 
 

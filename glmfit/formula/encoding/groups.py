@@ -1,0 +1,118 @@
+"""Columns used as labels. There may be millions, so they stay in arrays and are matched by hash."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from glmfit.design import UNSEEN
+from glmfit.errors import DataError
+from glmfit.support.arrays import Array
+from glmfit.tables.values import Basis, Column, Factor, as_written, has_long, labels_of
+
+MOST_GROUPS = 10_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled:
+    """Each row's code into some distinct labels, with -1 where it has none."""
+
+    codes: Array
+    labels: pd.Index  # a MultiIndex for a crossing
+
+    @classmethod
+    def of(cls, name: str, column: Column) -> Labelled:
+        if isinstance(column, Basis):
+            raise DataError(f"{name} has several columns, so it cannot label groups. Use one.")
+        if isinstance(column, Factor):
+            labels = pd.Index(column.levels)
+            is_ranked = column.origin == "declared"
+            return cls(column.codes, pd.CategoricalIndex(labels, labels) if is_ranked else labels)
+        codes, found = pd.factorize(column)
+        if isinstance(found, np.ndarray):
+            found = as_written(found)
+            is_whole = found.dtype.kind == "f" and not (found % 1).any() and not has_long(found)
+            return cls(codes.astype(np.int32), pd.Index(found.astype(int) if is_whole else found))
+        return cls(codes.astype(np.int32), pd.Index(labels_of(found)))
+
+    @classmethod
+    def crossing(cls, parts: Sequence[Labelled]) -> Labelled:
+        """Only the combinations that occur."""
+        if len(parts) == 1:
+            return parts[0]
+        complete = np.logical_and.reduce([part.codes >= 0 for part in parts])
+        codes, count = np.zeros(complete.sum(), np.int64), 0
+        for part in parts:
+            codes, found = pd.factorize(codes * len(part.labels) + part.codes[complete])
+            count = len(found)
+        example = np.zeros(count, np.intp)
+        example[codes] = np.flatnonzero(complete)
+        crossed = np.full(len(complete), -1, np.int32)
+        crossed[complete] = codes
+        levels, places = [part.labels for part in parts], [part.codes[example] for part in parts]
+        return cls(crossed, pd.MultiIndex(levels, places, verify_integrity=False))
+
+    def seen(self, rows: Array | None) -> Groups:
+        """The groups of these rows, of which none is missing."""
+        is_used = np.zeros(len(self.labels), dtype=bool)
+        is_used[self.codes if rows is None else self.codes[rows]] = True
+        return Groups(self.labels[is_used])
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """The levels of a grouping. Those of two sets of rows add up."""
+
+    labels: pd.Index
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __add__(self, other: Groups) -> Groups:
+        return Groups(self.labels.append(other.labels).unique())
+
+    def frozen(self, names: Sequence[str]) -> Groups:
+        """In the order that a factor's levels would have."""
+        if len(self) > MOST_GROUPS:
+            raise DataError(
+                f"{':'.join(names)} has {len(self):,} levels, and the limit is {MOST_GROUPS:,}. "
+                "If it identifies rows, remove it; otherwise merge its rare levels."
+            )
+        parts = _parts(self.labels)
+        order = np.lexsort([pd.factorize(part, sort=True)[0] for part in reversed(parts)])
+        return Groups.of([np.asarray(part)[order] for part in parts], names)
+
+    @classmethod
+    def of(cls, parts: Sequence[Array | list], names: Sequence[str]) -> Groups:
+        return cls(_joined([pd.Index(x, name=name) for x, name in zip(parts, names, strict=True)]))
+
+    @property
+    def parts(self) -> list[pd.Index]:
+        """Each group's label in each of the columns that are crossed."""
+        return _parts(self.labels)
+
+    def match(self, rows: Labelled) -> Array:
+        """Codes into these levels: -1 for a missing value, and UNSEEN for another level."""
+        own, given = self.labels, rows.labels
+        places = own.get_indexer(given)
+        if (unknown := places < 0).any() and _are_text(own) != _are_text(given):
+            # As for a factor, the text "3" is the level 3, and the reverse.
+            own, given = (_joined([x.astype(str) for x in _parts(y)]) for y in (own, given))
+            if own.is_unique:
+                places[unknown] = own.get_indexer(given[unknown])
+        return np.append(np.where(places < 0, UNSEEN, places), -1).astype(np.int32).take(rows.codes)
+
+
+def _parts(labels: pd.Index) -> list[pd.Index]:
+    return [labels.get_level_values(k) for k in range(labels.nlevels)]
+
+
+def _joined(parts: list[pd.Index]) -> pd.Index:
+    return parts[0] if len(parts) == 1 else pd.MultiIndex.from_arrays(parts)
+
+
+def _are_text(labels: pd.Index) -> list[bool]:
+    return [any(isinstance(label, str) for label in part) for part in _parts(labels[:1])]
