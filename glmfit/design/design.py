@@ -12,8 +12,8 @@ import numpy as np
 from scipy import sparse
 
 from glmfit.design.blocks import Block, Cells, ExtendedBlock
+from glmfit.design.dense_information import DenseInformation
 from glmfit.design.extents import Extents
-from glmfit.design.information import Information
 from glmfit.design.layout import Layout
 from glmfit.design.predictors import Weights
 from glmfit.design.rows import Rows
@@ -132,15 +132,15 @@ class Design:
             collected[self.replaced] = sums[self.layout.cells :]
         return collected
 
-    def information(self, gram: Array) -> Information:
+    def information(self, gram: Array) -> DenseInformation:
         """X'WX in working coordinates, from the table over cells."""
         cells, size = self.layout.square_cells, self.square_size
         square = self._coded(self._coded(mirrored(gram[:cells, :cells])).T)
         if size == self.size:
-            information = Information.dense(square)
+            information = DenseInformation.of_square(square)
         else:
             rows = gram[self._cell_of[size:], :cells]
-            information = Information(square, self._coded(rows), rows[:, 0].copy())
+            information = DenseInformation(square, self._coded(rows), rows[:, 0].copy())
         for k, j in enumerate(self.replaced):
             column = self.collect(gram[:, cells + k])
             square[j], square[:, j], information.cross[:, j] = (
@@ -191,7 +191,7 @@ class Design:
         plain = matrix(rows, columns, np.concatenate(values), (self.layout.size, self.size))
         return plain @ self._unreplacing if self.replaced.size else plain
 
-    def model_norms(self, information: Information) -> Array:
+    def model_norms(self, information: DenseInformation) -> Array:
         """About the norm that each working column had before it was centred."""
         squares = information.diag()
         added = np.zeros(self.size)

@@ -1,144 +1,64 @@
-"""X'WX and its factorization.
-
-The largest factor's block is diagonal, so it is stored as a vector and eliminated first:
-
-    | square  cross' |
-    | cross   diagonal |
-"""
+"""What a solver, or a covariance estimator, may ask of X'WX."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
-import numpy as np
-from scipy.linalg import lapack
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, NoReturn
 
 from glmfit.errors import ModelError
 from glmfit.support.arrays import Array
-from glmfit.support.caching import cached_property
+
+if TYPE_CHECKING:
+    from glmfit.design.dense_information import DenseInformation
 
 MOST_ENTRIES = 400_000_000
 
 
-@dataclass(eq=False)
-class Information:
-    square: Array
-    cross: Array
-    diagonal: Array
+class Factorization(ABC):
+    pivot: float
+    """The least share of any column's squared norm that earlier columns leave unexplained, or 0 if
+    the matrix is not positive definite."""
 
-    @classmethod
-    def dense(cls, square: Array) -> Information:
-        return cls(square, np.zeros((0, len(square))), np.zeros(0))
-
-    @classmethod
-    def of_diagonal(cls, diagonal: Array) -> Information:
-        return cls(np.zeros((0, 0)), np.zeros((len(diagonal), 0)), diagonal)
-
-    def __add__(self, other: Information) -> Information:
-        return Information(
-            self.square + other.square, self.cross + other.cross, self.diagonal + other.diagonal
-        )
-
-    def among(self, chosen: Array) -> Information:
-        head, tail = (
-            mask.nonzero()[0] for mask in (chosen[: len(self.square)], chosen[len(self.square) :])
-        )
-        return Information(
-            self.square[head][:, head], self.cross[tail][:, head], self.diagonal[tail]
-        )
-
-    def diag(self) -> Array:
-        return np.concatenate([self.square.diagonal(), self.diagonal])
-
-    def __matmul__(self, x: Array) -> Array:
-        head, tail = x[: len(self.square)], x[len(self.square) :]
-        return np.concatenate(
-            [
-                self.square @ head + self.cross.T @ tail,
-                self.cross @ head + (self.diagonal * tail.T).T,
-            ]
-        )
-
-    def scaled(self, factor: float) -> Information:
-        return Information(self.square * factor, self.cross * factor, self.diagonal * factor)
-
-    def plus_diagonal(self, added: Array) -> Information:
-        size = len(self.square)
-        return Information(
-            self.square + np.diag(added[:size]), self.cross, self.diagonal + added[size:]
-        )
-
-    def without(self, fixed: Array) -> Information:
-        """With the masked coefficients cut off from the rest, and given a harmless diagonal."""
-        head, tail = np.split(~fixed, [len(self.square)])
-        cut = Information(
-            self.square * head * head[:, None],
-            self.cross * head * tail[:, None],
-            self.diagonal * tail,
-        )
-        return cut.plus_diagonal(fixed * (self.diag().max(initial=0.0) or 1.0))
-
-    def to_dense(self) -> Array:
-        return np.block([[self.square, self.cross.T], [self.cross, np.diag(self.diagonal)]])
-
-    def eliminated(self) -> tuple[Array, Array]:
-        """The regression of the square's columns on the diagonal's, and the Schur complement."""
-        if not self.diagonal.size:
-            return self.cross, self.square
-        root = np.sqrt(np.where(self.diagonal > 0, self.diagonal, np.inf))[:, None]
-        half = self.cross / root
-        schur = half.T @ half
-        half /= root
-        return half, np.subtract(self.square, schur, out=schur)
-
-    @cached_property
-    def factorization(self) -> Factorization:
-        return Factorization(self)
-
-
-class Factorization:
-    """Cholesky's, with a ridge if that is the only way.
-
-    `pivot` is the least share of any column's squared norm that earlier columns leave unexplained,
-    or 0 if the matrix is not positive definite.
-    """
-
-    def __init__(self, information: Information) -> None:
-        self.regression, schur = information.eliminated()
-        self.diagonal = information.diagonal
-        norms = information.square.diagonal()
-        self.lower, failed = lapack.dpotrf(schur, lower=True)
-        pivots = self.lower.diagonal() ** 2 / norms
-        self.pivot = float(pivots.min()) if len(pivots) else 1.0
-        if self.diagonal.size and not self.diagonal.min() > 0:
-            self.pivot, self.diagonal = 0.0, np.where(self.diagonal > 0, self.diagonal, np.inf)
-        ridge = 1e-14 * np.maximum(abs(norms), 1e-200) if failed else 0.0
-        for _ in range(12 if failed else 0):
-            self.pivot, ridge = 0.0, 100 * ridge
-            self.lower, failed = lapack.dpotrf(schur + np.diag(ridge), lower=True)
-            if not failed:
-                break
-
+    @abstractmethod
     def solve(self, right: Array) -> Array:
         """For a vector, or for each column of a matrix."""
-        size = len(self.lower)
-        if not self.diagonal.size:
-            return lapack.dpotrs(self.lower, right, lower=True)[0] if size else right
-        head, tail = right[:size] - self.regression.T @ right[size:], right[size:]
-        head = lapack.dpotrs(self.lower, head, lower=True)[0] if size else head
-        return np.concatenate([head, (tail.T / self.diagonal).T - self.regression @ head])
 
     def inverse_parts(self) -> tuple[Array, Array]:
         """(d, U), where the inverse is diag(d) + U U'."""
-        size = len(self.lower)
-        root = lapack.dtrtri(self.lower, lower=True)[0].T if size else self.lower
-        if not self.diagonal.size:
-            return np.zeros(size), root
-        d = np.concatenate([np.zeros(size), 1 / self.diagonal])
-        return d, np.concatenate([root, -self.regression @ root])
+        raise NotImplementedError
 
     def log_determinant(self) -> float:
-        return float(2 * np.log(self.lower.diagonal()).sum() + np.log(self.diagonal).sum())
+        raise NotImplementedError
+
+
+class Information(ABC):
+    @property
+    @abstractmethod
+    def factorization(self) -> Factorization: ...
+
+    @abstractmethod
+    def diag(self) -> Array: ...
+
+    @abstractmethod
+    def __matmul__(self, x: Array) -> Array: ...
+
+    @property
+    def dense(self) -> DenseInformation:
+        """For what needs its entries."""
+        raise NotImplementedError
+
+
+class _NotAskedFor(Information):
+    def __bool__(self) -> bool:
+        return False
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise TypeError("This point was evaluated without its information.")
+
+    factorization, diag, __matmul__ = property(_refuse), _refuse, _refuse
+
+
+NO_INFORMATION: Information = _NotAskedFor()
 
 
 def check_size(height: int, width: int, what: str) -> None:

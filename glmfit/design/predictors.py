@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 import numpy as np
 
 from glmfit.design.blocks import Block
-from glmfit.design.information import Information
+from glmfit.design.dense_information import DenseInformation
 from glmfit.design.layout import Layout
 from glmfit.design.rows import Rows
 from glmfit.support.arrays import Array, Matrix
@@ -74,7 +74,7 @@ class Predictors(Protocol):
     def gram(self, block: Block, w: Weights) -> Array:
         """The sums over a block that `information` makes X'WX of."""
 
-    def information(self, gram: Array) -> Information: ...
+    def information(self, gram: Array) -> DenseInformation: ...
 
     def outer(self, score: Array, divisor: Array | float) -> Weights:
         """Weights for the Gram matrix of the rows' scores."""

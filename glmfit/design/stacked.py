@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from glmfit.design.blocks import Block
+from glmfit.design.dense_information import DenseInformation
 from glmfit.design.design import Design
-from glmfit.design.information import Information
 from glmfit.design.predictors import Coefficients, Pairs, Predictors, Weights
 from glmfit.design.rows import Rows
 from glmfit.support.arrays import Array, Matrix
@@ -77,13 +77,13 @@ class StackedDesign:
     def collect(self, sums: Array) -> Array:
         return np.concatenate(list(map(self.single.collect, sums))) @ self.mixing
 
-    def information(self, gram: Array) -> Information:
+    def information(self, gram: Array) -> DenseInformation:
         width = self.single.size
         table = np.zeros((self.predictors, width, self.predictors, width))
         for (a, b), own in zip(self.pairs, gram, strict=True):
             table[a, :, b] = table[b, :, a] = self.single.information(own).to_dense()
         table = table.reshape(self.mixing.shape[:1] * 2)
-        return Information.dense(self.mixing.T @ (self.mixing.T @ table).T)
+        return DenseInformation.of_square(self.mixing.T @ (self.mixing.T @ table).T)
 
     def outer(self, score: Array, divisor: Array | float) -> Weights:
         return lambda a, b: score[a] * score[b] / divisor

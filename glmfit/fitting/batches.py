@@ -8,9 +8,8 @@ import numpy as np
 from glmfit.chunks import Memory, Source
 from glmfit.design import Rows
 from glmfit.errors import ModelError
+from glmfit.solvers.objective import Batch
 from glmfit.support.arrays import Array
-
-Batch = tuple[float, Callable[[Array], Array]]  # its share of the rows, and its score function
 
 
 def shuffled_batches(

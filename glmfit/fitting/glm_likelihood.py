@@ -35,7 +35,7 @@ class GlmLikelihood(Likelihood):
         return rows.weights if escaped is None else rows.weights * ~escaped
 
     def is_sound(self, information: Information) -> bool:
-        return is_sound(self.design, information)
+        return is_sound(self.design, information.dense)
 
     def reconditioned(self, b: Array) -> tuple[Self, Array]:
         def weights(rows: Rows) -> Array:

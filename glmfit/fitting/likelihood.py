@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from math import prod
@@ -11,11 +11,20 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from glmfit.chunks import Source
-from glmfit.design import Block, Design, Information, Predictors, Rows
-from glmfit.fitting.batches import Batch, shuffled_batches
+from glmfit.design import (
+    NO_INFORMATION,
+    Block,
+    DenseInformation,
+    Design,
+    Information,
+    Predictors,
+    Rows,
+)
+from glmfit.fitting.batches import shuffled_batches
 from glmfit.fitting.cost import information_cost
 from glmfit.response_models import ResponseModel, RowTerms
-from glmfit.solvers import Point
+from glmfit.solvers import Objective, Point
+from glmfit.solvers.objective import Batch
 from glmfit.support.arrays import Array, Matrix
 from glmfit.support.caching import cached_property
 
@@ -39,7 +48,7 @@ def linear_predictor(response: ResponseModel, block: Block, rows: Rows, z: Array
 
 
 @dataclass(frozen=True, eq=False)
-class Likelihood(ABC):
+class Likelihood(Objective):
     """Up to terms that are free of the coefficients, and for a dispersion of 1."""
 
     data: Source
@@ -53,7 +62,7 @@ class Likelihood(ABC):
     def __call__(self, coefficients: Array, information: str | None = None) -> Point:
         if information and self.is_canonical:
             information = "expected"
-        known = self._constant.get(information or "")
+        known = self._constant.get(information or "", NO_INFORMATION)
         kind, z = None if known else information, self.design.spread(coefficients)
 
         def sums(rows: Rows) -> tuple[float, float, float, Array, Array | None]:
@@ -138,7 +147,7 @@ class Likelihood(ABC):
 
         return float(1 / max(self.data.total(longest)))
 
-    def assemble(self, gram: Array) -> Information:
+    def assemble(self, gram: Array) -> DenseInformation:
         information = self.design.information(gram)
         return information if self.fixed is None else information.without(self.fixed)
 

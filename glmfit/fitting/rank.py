@@ -12,7 +12,7 @@ from scipy import linalg, sparse
 from scipy.linalg import lapack
 
 from glmfit.chunks import Source
-from glmfit.design import Design, Information, Predictors, Rows, predictors
+from glmfit.design import DenseInformation, Design, Predictors, Rows, predictors
 from glmfit.support.arrays import Array, Matrix, to_dense
 
 SOUND_PIVOT = 1e-7  # with less of a column's square unexplained, X'WX gives under 9 digits
@@ -25,7 +25,7 @@ Weights = Callable[[Rows], Array]
 Predictor = Callable[[Rows], Array]  # X b in each row, without the offset
 
 
-def is_sound(design: Design, information: Information) -> bool:
+def is_sound(design: Design, information: DenseInformation) -> bool:
     """Whether this information shows the columns to be independent, and keeps their digits."""
     pivot = information.factorization.pivot
     if not design.size:
@@ -40,7 +40,7 @@ def is_sound(design: Design, information: Information) -> bool:
 
 def gram(
     design: Predictors, data: Source, weights: Callable[[Rows], predictors.Weights]
-) -> Information:
+) -> DenseInformation:
     sums = data.total(
         lambda rows: design.gram(design.block(rows), weights(rows)), design.layout.table
     )
@@ -100,7 +100,9 @@ def orthogonalize(
     return design, sparse.csc_array(given.from_plain(sparse.hstack(found, format="csc")))
 
 
-def regress_suspects(information: Information, least_share: float) -> tuple[Array, Array, Array]:
+def regress_suspects(
+    information: DenseInformation, least_share: float
+) -> tuple[Array, Array, Array]:
     """Columns that earlier ones nearly explain, their residuals, and the shares unexplained."""
     regression, schur = information.eliminated()
     norms = np.sqrt(information.square.diagonal())
@@ -141,7 +143,7 @@ def _all_vanish(
     data: Source,
     weights: Weights,
     residuals: Array,
-    others: Information,
+    others: DenseInformation,
     settled: Array,
 ) -> bool:
     """Whether the residuals have norms below 1, judged in one pass by a random blend of them."""

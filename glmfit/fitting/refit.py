@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
+from glmfit.design import Information
 from glmfit.errors import ConvergenceError, DataError
 from glmfit.fitting.driver import Driver, NotConvergedError
 from glmfit.fitting.estimate import Estimate, History
@@ -18,7 +17,9 @@ from glmfit.support.arrays import Array
 SMALL_DECREMENT = 1e-10
 
 
-def approach_supremum(objective: Objective, point: Point, guide: Any, dispersion: float) -> Iterate:
+def approach_supremum(
+    objective: Objective, point: Point, guide: Information, dispersion: float
+) -> Iterate:
     """Climb until the value has settled, whether or not the coefficients have."""
     iterates = Newton(tol=1e-30, max_iter=500).iterate(objective, point, guide)
     try:
@@ -64,7 +65,7 @@ def null_model(full: Likelihood) -> tuple[Likelihood, Array] | None:
 
 def _wald_start(estimate: Estimate, likelihood: Likelihood) -> Point | None:
     """The peak of the full fit's quadratic approximation, if that is near enough to trust."""
-    full, information = estimate.likelihood, estimate.point.information
+    full, information = estimate.likelihood, estimate.point.information.dense
     shared = np.isin(full.design.ids, likelihood.design.ids)
     if estimate.cone or full.design.single.replaced.size or shared.sum() < likelihood.design.size:
         return None

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from glmfit.chunks import Memory
-from glmfit.design import Information, Predictors
+from glmfit.design import DenseInformation, Information, Predictors
 from glmfit.errors import DataError
 from glmfit.fitting.driver import Driver, NotConvergedError
 from glmfit.fitting.likelihood import Likelihood
@@ -78,7 +78,7 @@ def _from_sample(likelihood: Likelihood) -> tuple[Point, Information] | None:
 
 def _fit_sample(
     likelihood: Likelihood, rows: Memory
-) -> tuple[Information, Array, Array, float, float] | None:
+) -> tuple[DenseInformation, Array, Array, float, float] | None:
     """A quadratic that peaks at the sample's fit, found only as closely as sampling warrants."""
     sample = likelihood.replace(data=rows)
     try:
@@ -91,7 +91,7 @@ def _fit_sample(
         ridge = guide.diag().max() / rows.totals.rows * np.where(is_level, 10, 1e-3)
         objective = WithPrior(sample, ridge * sample.start(), ridge)
         stop = Driver().run(
-            IRLS().iterate(objective, objective.added_to(point), guide.plus_diagonal(ridge)),
+            IRLS().iterate(objective, objective.added_to(point), guide.dense.plus_diagonal(ridge)),
             until=lambda at, count: count == 11 or at.decrement < 10 * len(ridge) * at.point.unit,
         )
     except (NotConvergedError, DataError):
@@ -99,4 +99,4 @@ def _fit_sample(
     point = objective(stop.coefficients, "expected")
     if not point.is_feasible:
         return None
-    return point.information, point.pull, ridge, point.magnitude, rows.totals.weight
+    return point.information.dense, point.pull, ridge, point.magnitude, rows.totals.weight

@@ -47,7 +47,7 @@ def _ascend(
         point = raw(to_raw @ likelihood.start())
     driver = Driver("Gradient ascent", history)
     try:
-        stop: Stop[None] = driver.run(solver.iterate(raw, point, None), raw)
+        stop: Stop[None] = driver.run(solver.iterate(raw, point, point.information), raw)
     except NotConvergedError as error:
         raise (driver.failure(SEPARATED) if best.cone else error) from None
     if best.cone:

@@ -15,7 +15,7 @@ from glmfit.fitting.maximize import independent
 from glmfit.fitting.peaks import is_below, is_near
 from glmfit.fitting.rank import Predictor
 from glmfit.formula import Spec
-from glmfit.solvers import IRLS, Iterate, Point, Solver
+from glmfit.solvers import IRLS, Iterate, Modified, Point, Solver
 from glmfit.support.arrays import Array
 
 FEW_ROWS = 100  # behind some coefficient: with more, every leverage is slight
@@ -23,13 +23,13 @@ STEEP = 3.0  # a working slope: what it adds to η in the furthest row
 MOST_RIVALS = 8
 
 
-@dataclass(frozen=True)
-class Jeffreys:
+class Jeffreys(Modified):
     """Its information is X'W(1 + h)X, with h the leverage, which is close to its Hessian."""
 
-    likelihood: Likelihood
-    is_canonical = False
-    information_cost = 1.0
+    is_canonical, information_cost = False, 1.0
+
+    def __init__(self, likelihood: Likelihood) -> None:
+        self.inner = self.likelihood = likelihood
 
     def __call__(self, coefficients: Array, information: str | None = None) -> Point:
         return self.penalized(self.likelihood(coefficients, "expected"))
@@ -62,9 +62,6 @@ class Jeffreys:
         point.information = point.information if gram is None else design.information(gram)
         return point
 
-    def safe_share(self, coefficients: Array, step: Array) -> float:
-        return self.likelihood.safe_share(coefficients, step)
-
     def support(self, information: Information) -> float:
         return max(self.likelihood.support(information), 1.0)
 
@@ -90,9 +87,7 @@ def _maximize(
 ) -> Estimate:
     likelihood, dependencies, point, _ = independent(likelihood, start, pilot=True)
     objective = Jeffreys(likelihood)
-    point = (
-        objective(point.coefficients) if point.information is None else objective.penalized(point)
-    )
+    point = objective(point.coefficients) if not point.information else objective.penalized(point)
     if not point.is_feasible:
         point = objective(likelihood.start())
 

@@ -80,7 +80,7 @@ class Classes(SeveralPredictors):
     def constant_eta(self, mean: Array) -> Array:
         if not mean.all():
             raise DataError(
-                f"The class {self.outcomes[mean.argmin()]!r} has no weight. Drop its rows."
+                f"The class {self.outcomes[int(mean.argmin())]!r} has no weight. Drop its rows."
             )
         return self.link_of_shares(mean)
 

@@ -76,7 +76,9 @@ class EstimatedTheta(LinkedFamily):
         if inflation.max() <= AGREEMENT * inflation.min():
             return peaks[-1][0]
         climb(1 / np.clip(relative, 0.01, 1e4), 100 * max(counts[0].max(), 10))
-        return max(peaks, key=lambda peak: round(_height(*peak, self.link, counts), 6))[0]
+        return max(peaks, key=lambda peak: round(_height(peak[0], peak[1], self.link, counts), 6))[
+            0
+        ]
 
 
 def _tally(fitted: Fitted) -> Tally:

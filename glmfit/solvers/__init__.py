@@ -2,7 +2,7 @@
 
 from glmfit.solvers.gradient import GradientAscent
 from glmfit.solvers.newton import IRLS, Newton
-from glmfit.solvers.objective import Iterate, Objective, Point, Solver, StalledError
+from glmfit.solvers.objective import Iterate, Modified, Objective, Point, Solver, StalledError
 
 SOLVERS: dict[str, Solver] = {"irls": IRLS(), "newton": Newton(), "gradient": GradientAscent()}
 
@@ -11,6 +11,7 @@ __all__ = [
     "SOLVERS",
     "GradientAscent",
     "Iterate",
+    "Modified",
     "Newton",
     "Objective",
     "Point",

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
+from glmfit.design import Information
 from glmfit.solvers.objective import (
     Iterate,
     Objective,
@@ -55,7 +56,7 @@ class GradientAscent(Solver):
         if self.batch_size is not None:
             require_positive("batch_size", self.batch_size, Integral)
 
-    def iterate(self, objective: Objective, start: Point, guide: Any) -> Iterator[Iterate]:
+    def iterate(self, objective: Objective, start: Point, guide: Information) -> Iterator[Iterate]:
         if self.learning_rate is not None:
             yield from self._textbook(objective, start, self.learning_rate)
         elif self.batch_size is not None:
@@ -115,7 +116,9 @@ class GradientAscent(Solver):
             rate *= 1.2 if length == 1 else 0.5
         self._give_up("Use solver='irls'")
 
-    def _pass(self, objective: Any, point: Point, rate: Any, random: np.random.Generator) -> Array:
+    def _pass(
+        self, objective: Objective, point: Point, rate: Array | float, random: np.random.Generator
+    ) -> Array:
         """How far one pass over the rows moves the coefficients."""
         if self.batch_size is None:
             return np.asarray(rate * point.score)

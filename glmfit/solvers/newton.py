@@ -3,8 +3,9 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
+from glmfit.design import Information
 from glmfit.solvers.objective import Iterate, Objective, Point, Solver, StalledError
 from glmfit.solvers.steps import Secants, Stopping, line_search
 
@@ -30,7 +31,7 @@ class IRLS(Solver):
     name = "IRLS"
     information: ClassVar[str] = "expected"
 
-    def iterate(self, objective: Objective, start: Point, guide: Any) -> Iterator[Iterate]:
+    def iterate(self, objective: Objective, start: Point, guide: Information) -> Iterator[Iterate]:
         point, secants = start, Secants(memory=8)
         is_hessian = objective.is_canonical or self.information == "observed"
         stopping = Stopping(self.tol, objective.support(guide), patience=3)
@@ -38,7 +39,7 @@ class IRLS(Solver):
             point = self._definite(objective, objective(start.coefficients, self.information))
         blocked = 0
         for iteration in range(self.max_iter + 1):
-            is_fresh = point.information is not None
+            is_fresh = bool(point.information)
             if is_fresh:
                 guide = point.information
                 if is_hessian:
@@ -72,7 +73,7 @@ class IRLS(Solver):
             point, length = line_search(
                 objective, point, step, self.information if refresh else None
             )
-            if length < 1 and point.information is None:  # the guide has proved poor
+            if length < 1 and not point.information:  # the guide has proved poor
                 point = objective(point.coefficients, self.information)
             point = self._definite(objective, point)
             # Far from the optimum the curvature changes too much to learn from.

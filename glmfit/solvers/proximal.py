@@ -17,7 +17,7 @@ from glmfit.support.arrays import Array
 from glmfit.support.forks import no_fork
 
 if TYPE_CHECKING:
-    from glmfit.design import Information
+    from glmfit.design import DenseInformation
 
 MOST_ITERATIONS = 300
 SLOW_PROGRESS = 0.1  # a decrement over the last, above which the information is computed again
@@ -42,7 +42,7 @@ class Proximal:
     """
 
     def __init__(self, objective: Objective, start: Point, is_stiff: bool = False) -> None:
-        self.objective, self.point, self.guide = objective, start, start.information
+        self.objective, self.point, self.guide = objective, start, start.information.dense
         self.is_stiff = is_stiff
         # Fisher scoring can crawl under other links than the canonical. Then Newton takes over.
         self.kind = "concave" if is_stiff else "expected"
@@ -72,7 +72,7 @@ class Proximal:
                 return
             yield Iterate(point, step, decrement)
             is_slow = self.is_stiff or (iteration > 1 and decrement > SLOW_PROGRESS * last)
-            crawls |= is_slow and point.information is not None and decrement > CRAWLING * last
+            crawls |= is_slow and bool(point.information) and decrement > CRAWLING * last
             if is_slow and not self.objective.is_canonical:
                 self.kind = "concave"
             refresh = is_slow or (self.objective.information_cost <= 1 and self.kind == "expected")
@@ -103,7 +103,7 @@ class Proximal:
             trial = self.objective(b, self.kind if refresh and not halvings else None)
             if trial.is_feasible and ascends(trial):
                 self.point = self.objective(b, self.kind) if halvings else trial
-                self.guide = self.point.information or self.guide
+                self.guide = (self.point.information or self.guide).dense
                 return
         if patient:
             raise StalledError(
@@ -117,7 +117,7 @@ def penalty(b: Array, l1: Array, l2: Array) -> float:
 
 
 def penalized_peak(
-    information: Information,
+    information: DenseInformation,
     score: Array,
     start: Array,
     l1: Array,
@@ -156,7 +156,7 @@ def penalized_peak(
 
 
 def _pivot(
-    information: Information, score: Array, b: Array, l1: Array, l2: Array, accuracy: float
+    information: DenseInformation, score: Array, b: Array, l1: Array, l2: Array, accuracy: float
 ) -> None:
     """The active-set method of Osborne, Presnell and Turlach (2000), on b and its score in place.
 
@@ -181,7 +181,9 @@ def _pivot(
         admitted = min(2 * admitted, len(b))
 
 
-def _solve_active(information: Information, score: Array, b: Array, l1: Array, l2: Array) -> bool:
+def _solve_active(
+    information: DenseInformation, score: Array, b: Array, l1: Array, l2: Array
+) -> bool:
     """An active-set step, toward the peak for the signs of b. False if a zero blocked it."""
     active = b != 0
     own, signs = b[active], np.sign(b[active])
@@ -200,6 +202,6 @@ def _solve_active(information: Information, score: Array, b: Array, l1: Array, l
     return bool(length < room.min())
 
 
-def _damped(information: Information) -> Information:
+def _damped(information: DenseInformation) -> Information:
     """Positive definite in spite of rounding. A larger ridge would hide weak curvature."""
     return information.plus_diagonal(4 * EPSILON * information.diag())

@@ -52,7 +52,7 @@ class DriftDetector:
         if reach > 0.005 and decrement < self._small * point.unit:
             self._small /= 1000
             return True
-        if is_final and point.information is not None:  # have weights underflowed?
+        if is_final and point.information:  # have weights underflowed?
             lost = self._likelihood.support(point.information) <= 1e-3
             return lost or point.information.factorization.pivot < 1e-8
         return self._drifting == 3

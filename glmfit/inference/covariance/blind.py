@@ -11,7 +11,7 @@ from typing import Protocol
 import numpy as np
 from scipy import linalg
 
-from glmfit.design import Information, Rows
+from glmfit.design import DenseInformation, Rows
 from glmfit.fitting import Estimate
 from glmfit.inference.covariance.matrix import Covariance
 from glmfit.support.arrays import Array
@@ -34,7 +34,7 @@ def blind_spots(estimate: Estimate, meat: Meat, draw: Draw) -> Covariance | None
         return None
     ratios = meat.diag()[free] / information.diag()[free]
     scale = max(float(np.median(ratios)), 1e-3 * estimate.point.unit, 1e-300)
-    is_whole = isinstance(meat, Information) and meat.without(~free).factorization.pivot > 1e-7
+    is_whole = isinstance(meat, DenseInformation) and meat.without(~free).factorization.pivot > 1e-7
     if is_whole and ratios.min() > NOISE * scale and estimate.df_resid:
         return None
 

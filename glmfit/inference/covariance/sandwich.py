@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from glmfit.design import Information, Rows
+from glmfit.design import DenseInformation, Rows
 from glmfit.design.information import check_size
 from glmfit.fitting import Estimate
 from glmfit.inference.covariance.matrix import Covariance
@@ -18,7 +18,7 @@ from glmfit.support.arrays import Array, Matrix, to_dense
 Keys = Callable[[Rows], Array]  # of each row's cluster
 
 
-def sandwich(estimate: Estimate, meat: Information | Scores) -> Covariance:
+def sandwich(estimate: Estimate, meat: DenseInformation | Scores) -> Covariance:
     """(D + U U') M (D + U U'), in working coordinates."""
     bread = Covariance.inverse_information(estimate)
     d, u = bread.diagonal, bread.left
@@ -48,9 +48,13 @@ class Scores:
     def __matmul__(self, right: Array) -> Array:
         return self.matrix.T @ (self.matrix @ right)
 
-    def smallest(self) -> Information | Scores:
+    def smallest(self) -> DenseInformation | Scores:
         clusters, size = self.matrix.shape
-        return Information.dense(to_dense(self.matrix.T @ self.matrix)) if clusters > size else self
+        return (
+            DenseInformation.of_square(to_dense(self.matrix.T @ self.matrix))
+            if clusters > size
+            else self
+        )
 
 
 class Clusters:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from glmfit.data.batches import ChangedError
+from glmfit.design import Factorization, Information
 from glmfit.errors import BoundaryWarning, ConvergenceError, DataError, warn
 from glmfit.fitting import Estimate, History, Likelihood, NotConvergedError, likelihood_for
 from glmfit.fitting.maximize import Search, independent
@@ -18,7 +18,7 @@ from glmfit.fitting.refit import approach_supremum
 from glmfit.inference.goodness import deviance
 from glmfit.inference.hypotheses.wald import critical_value
 from glmfit.inference.model import Model
-from glmfit.solvers import Newton, Objective, Point
+from glmfit.solvers import Modified, Newton, Objective, Point
 from glmfit.support.arrays import Array
 from glmfit.support.caching import cached_property
 from glmfit.support.forks import no_fork
@@ -181,36 +181,43 @@ class _Peak:
         return deviance(self.likelihood, point.coefficients + step) - self.deviance
 
 
-class _Held:
-    """An objective, or its information, with one linear form of the coefficients held still."""
+class _Held(Modified):
+    """An objective with one linear form of the coefficients held still."""
 
-    def __init__(self, inner: Any, form: Array, direction: Array) -> None:
-        self.inner, self.form, self.direction = inner, form, direction
+    def __init__(self, inner: Objective, form: Array, direction: Array) -> None:
+        super().__init__(inner)
+        self.form, self.direction = form, direction
         self.slope = 0.0  # of the objective along the direction, at the last point evaluated
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.inner, name)
-
     def __call__(self, coefficients: Array, information: str | None = None) -> Point:
-        point: Point = self.inner(coefficients, information)
+        point = self.inner(coefficients, information)
         self.slope = float(point.score @ self.direction)
         point.score = point.score - self.slope * self.form
-        if point.information is not None:
+        if point.information:
             point.information = _HeldInformation(point.information, self.form)
         return point
 
 
-class _HeldInformation:
-    def __init__(self, information: Any, form: Array) -> None:
-        self.diag, self.factorization = information.diag, self
-        self._free, self._form = information.factorization, form
+class _HeldInformation(Information, Factorization):
+    def __init__(self, information: Information, form: Array) -> None:
+        self._information, self._free, self._form = information, information.factorization, form
         self.pivot = self._free.pivot
         along = self._free.solve(form)
         self.variance = float(form @ along)
         self.direction = along / self.variance  # the cheapest way to raise the form by 1
 
-    def solve(self, score: Array) -> Array:
-        step = self._free.solve(score)
+    @property
+    def factorization(self) -> Factorization:
+        return self
+
+    def diag(self) -> Array:
+        return self._information.diag()
+
+    def __matmul__(self, x: Array) -> Array:
+        return self._information @ x
+
+    def solve(self, right: Array) -> Array:
+        step = self._free.solve(right)
         return step - (self._form @ step) * self.direction
 
 
@@ -232,7 +239,8 @@ def _crossing(peak: _Peak, form: Array, rise: float, dispersion: float, is_infin
             held, point, point.information or guide, dispersion
         )
         is_stride, before = distance > 1.5 * here and not is_infinite, root
-        b, here, guide = point.coefficients, distance, point.information or guide
+        b, here = point.coefficients, distance
+        guide = point.information if isinstance(point.information, _HeldInformation) else guide
         root = np.sqrt(max(peak.fall(point, step, decrement), 0))
         low, high = (here, high) if root < rise else (low, here)
         move = (rise - root) * root / -held.slope if held.slope < 0 < root else np.inf

@@ -12,7 +12,7 @@ from itertools import islice
 import numpy as np
 
 from glmfit.chunks import Source
-from glmfit.design import Information, Rows
+from glmfit.design import DenseInformation, Rows
 from glmfit.errors import DataError
 from glmfit.fitting import Estimate, Likelihood
 from glmfit.fitting.prior import WithPrior
@@ -20,7 +20,7 @@ from glmfit.fitting.rank import least_squares
 from glmfit.fitting.start import given
 from glmfit.penalties.elastic_net.scaling import column_moments, strengths
 from glmfit.penalties.elastic_net.settings import PenaltyShape
-from glmfit.solvers import Point
+from glmfit.solvers import Modified, Point
 from glmfit.solvers.proximal import Proximal
 from glmfit.support.arrays import Array
 
@@ -35,14 +35,15 @@ class Online:
         """The likelihood fixes the columns. Coefficients, if given, are its fit, to go on from."""
         self._template = likelihood.replace(data=None)
         size = likelihood.design.size
-        self._pull, self._precision = np.zeros(size), np.zeros(size)
+        self._pull = np.zeros(size)
+        self._precision: Array | DenseInformation = np.zeros(size)
         self._origin = np.zeros(size) if coefficients is None else coefficients
         self._moments = np.zeros((2, likelihood.design.single.size))
         self._weight = self._rows = 0.0
         self.coefficients = self.model_coefficients = self._origin
         if coefficients is not None:
             self._count(likelihood)
-            if point is None or point.information is None or size > MOST_CORRELATED:
+            if point is None or not point.information or size > MOST_CORRELATED:
                 point = _Batch(likelihood)(coefficients, "expected")
             self._remember(point, np.zeros(size))
 
@@ -96,18 +97,18 @@ class Online:
 
     def _remember(self, point: Point, ridge: Array) -> None:
         """The quadratic about this point of all batches so far, without the weak ridge."""
-        self._precision = point.information.plus_diagonal(-ridge)
+        self._precision = point.information.dense.plus_diagonal(-ridge)
         self._pull = point.pull - ridge * self._origin
 
 
-class _Batch:
+class _Batch(Modified):
     """A batch's likelihood, with only the diagonal of its information if the columns are many."""
 
     # So that every point has the expected information, which is what is remembered.
     information_cost, is_canonical = 1.0, True
 
     def __init__(self, likelihood: Likelihood) -> None:
-        self.likelihood = likelihood
+        self.inner = self.likelihood = likelihood
 
     def __call__(self, b: Array, information: str | None = None) -> Point:
         likelihood, columns = self.likelihood, self.likelihood.design.single
@@ -122,5 +123,7 @@ class _Batch:
 
         point = likelihood(b)
         diagonal = columns.collect_squares(likelihood.data.total(sums))
-        point.information = Information.of_diagonal(likelihood.design.per_coefficient(diagonal))
+        point.information = DenseInformation.of_diagonal(
+            likelihood.design.per_coefficient(diagonal)
+        )
         return point

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from glmfit.design import Information
+from glmfit.design import DenseInformation
 from glmfit.errors import DataError
 from glmfit.fitting import Driver, Estimate, History, Likelihood, NotConvergedError, maximize
 from glmfit.fitting.boundary import NEAR, clearance
@@ -165,7 +165,7 @@ class PathSolver:
         objective = WithPrior(full.replace(fixed=self._pinned), np.zeros(len(l2)), l2)
         # Any one weight for all rows will do: the solver learns the scale.
         row = self._set.proximal.guide.diag().max(initial=0.0) / full.data.totals.weight or 1.0
-        guide = Information.of_diagonal(
+        guide = DenseInformation.of_diagonal(
             row * full.design.per_coefficient(self.moments[1]) + l2 + self._pinned
         )
         solver = GradientAscent(tol=self._tolerance(tol) / 100)

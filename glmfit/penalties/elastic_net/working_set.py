@@ -9,6 +9,7 @@ from operator import itemgetter
 
 import numpy as np
 
+from glmfit.design import NO_INFORMATION
 from glmfit.errors import DataError, ModelError
 from glmfit.fitting import Driver, History, Likelihood, NotConvergedError
 from glmfit.fitting.boundary import BEFORE_BARRIER, NEAR, STRENGTHS, Barrier, barriers, clearance
@@ -99,7 +100,7 @@ class WorkingSet:
         """An interior-point method. Returns the last barrier, under which b is optimal."""
         b = 0.9 * self._b + 0.1 * self._inside
         self._barriers = self._barriers or barriers(self._part, self.proximal.point.unit)[:STAGES]
-        information = None
+        information = NO_INFORMATION
         for stage, barrier in enumerate(self._barriers, 1):
             held = self._part.replace(extra_terms=barrier)
             start = held(b, None if information else "concave")
