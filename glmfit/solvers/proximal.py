@@ -202,6 +202,6 @@ def _solve_active(
     return bool(length < room.min())
 
 
-def _damped(information: DenseInformation) -> Information:
+def _damped(information: DenseInformation) -> DenseInformation:
     """Positive definite in spite of rounding. A larger ridge would hide weak curvature."""
     return information.plus_diagonal(4 * EPSILON * information.diag())
