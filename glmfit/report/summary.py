@@ -5,11 +5,15 @@ import math
 import numpy as np
 import pandas as pd
 
-from glmfit.errors import listing
 from glmfit.formula.encoding.levels import Levels
+from glmfit.inference.labels import captions, variable_names
 from glmfit.inference.model import Model
-from glmfit.report.document import Document, Facts, aligned, number, p_value
+from glmfit.report.cautions import aliasing_message, cautions, is_unidentified, separation_message
+from glmfit.report.document import Document, Facts, aligned, index_text, number, p_value
+from glmfit.report.sections import SECTIONS, Section
+from glmfit.support.arrays import Array
 
+__all__ = ["aliasing_message", "separation_message", "summarize"]
 LONG_TERM, SHOWN_OF_LONG_TERM = 250, 10
 TITLES = {
     ("binomial", "logit"): "Logistic regression",
@@ -25,12 +29,17 @@ TITLES = {
 def summarize(
     model: Model, table: pd.DataFrame, glance: dict[str, float], mean_response: float, alpha: float
 ) -> Document:
-    family, link = model.response.name, model.response.link
-    kind = TITLES.get((family, link.known_as or ""), "Generalized linear model")
-    title = f"{kind} ({family} family, {link.name} link)"
-    headers, rows = _coefficients(model, table, alpha)
-    above = _description(model, mean_response)
-    return Document(title, headers, rows, above, _measures(model, glance), troubles(model))
+    response, link = model.response, model.response.link
+    known_as = response.family.known_as or "", link.known_as or ""
+    kind = TITLES.get(known_as, "Generalized linear model")
+    return Document(
+        f"{kind} ({response.name} family, {link.name} link)",
+        *_coefficients(model, table, alpha),
+        _description(model, mean_response),
+        _measures(model, glance),
+        cautions(model),
+        [_printed(section, alpha) for sections in SECTIONS for section in sections(model, alpha)],
+    )
 
 
 def _description(model: Model, mean_response: float) -> Facts:
@@ -54,10 +63,8 @@ def _description(model: Model, mean_response: float) -> Facts:
         )
     facts.append(("Rows", f"{model.nobs:,} used, {model.dropped:,} dropped for missing values"))
     references = [
-        f"{variable.name} = {levels.labels[levels.reference]}"
-        for v, (variable, levels) in enumerate(
-            zip(spec.recipe.variables, spec.encodings, strict=True)
-        )
+        f"{name} = {levels.labels[levels.reference]}"
+        for v, (name, levels) in enumerate(zip(variable_names(spec), spec.encodings, strict=True))
         if isinstance(levels, Levels)
         and v in spec.columns.reduced
         and not (levels.contrast or levels.is_logical)
@@ -83,24 +90,56 @@ def _coefficients(
         if columns.stop - columns.start > LONG_TERM:
             hidden[columns.start + SHOWN_OF_LONG_TERM : columns.stop] = True
     hidden = hidden[model.column]
-    z = "z" if np.isinf(model.df_inference).all() else "t"
-    headers = ["", "coef", "std err", z, "p", f"[{50 * alpha:g}%", f"{100 - 50 * alpha:g}%]"]
     if model.uncertainty is None:
-        headers = headers[:2]
         hidden = hidden | ((model.coefficients == 0) & (len(hidden) > LONG_TERM))
+    shown, unidentified = np.flatnonzero(~hidden), is_unidentified(model)
+    values = table.to_numpy()[shown]
+    is_tested = np.isfinite(model.std_errors[shown]) & ~unidentified[shown]
+    values[~is_tested, 1:] = np.nan
+    z = "z" if np.isinf(model.df_inference).all() else "t"
+    headers, cells = _cells(dict(zip(table.columns, values.T, strict=True)), alpha, z)
 
-    shown = np.flatnonzero(~hidden)
-    estimate, *rest = table.to_numpy()[shown].T
-    cells = [np.where(model.is_aliased[shown], "aliased", aligned(estimate)).tolist()]
-    if rest:
-        error, statistic, p, low, high = rest
-        spelled = [f"{z:.2f}" if abs(z) < 1e4 else number(z) for z in statistic]
-        inference = aligned(error), spelled, list(map(p_value, p)), aligned(low), aligned(high)
-        cells += [np.where(np.isfinite(error), column, "").tolist() for column in inference]
-    rows = list(map(list, zip(table.index[shown], *cells, strict=True)))
+    rows, block, named = [], "", captions(model)
+    for j, (estimate, *inference) in zip(shown, cells, strict=True):
+        if named[j].block != block:
+            rows.append([block := named[j].block])
+        if unidentified[j] and inference:
+            inference[0] = "not identified"
+        rows.append([named[j].text, "aliased" if model.is_aliased[j] else estimate, *inference])
     if hidden.any():
-        rows.append([f"({hidden.sum():,} more in tidy())", *[""] * (len(headers) - 1)])
-    return headers, rows
+        rows.append([f"({hidden.sum():,} more in tidy())", *[""] * len(headers)])
+    return ["", *headers], rows
+
+
+def _printed(section: Section, alpha: float) -> Document:
+    if section.frame is None:
+        return Document(section.title, (), (), section.facts)
+    columns = {str(name): column.to_numpy() for name, column in section.frame.items()}
+    headers, cells = _cells(columns, alpha, "statistic", estimate="estimate")
+    rows = [[index_text(key), *row] for key, row in zip(section.frame.index, cells, strict=True)]
+    return Document("", [section.title, *headers], rows, below=section.facts)
+
+
+def _cells(
+    columns: dict[str, Array], alpha: float, statistic: str, estimate: str = "coef"
+) -> tuple[list[str], list[tuple[str, ...]]]:
+    """The headers, and the cells of each row. Only an estimate is ever printed as NaN."""
+    headers = {"estimate": estimate, "std_error": "std err", "statistic": statistic, "p_value": "p"}
+    headers |= {"conf_low": f"[{50 * alpha:g}%", "conf_high": f"{100 - 50 * alpha:g}%]"}
+    cells = []
+    for name, values in columns.items():
+        if values.dtype.kind != "f":
+            texts = list(map(str, values))
+        elif name == "p_value":
+            texts = list(map(p_value, values))
+        elif name in ("statistic", "edf"):
+            texts = [f"{z:.2f}" if abs(z) < 1e4 else number(z) for z in values]
+        elif name in ("conf_low", "conf_high"):
+            texts = aligned(columns["conf_low"], columns["conf_high"])[name == "conf_high"]
+        else:
+            (texts,) = aligned(values)
+        cells.append(texts if name == "estimate" else [text * (text != "NaN") for text in texts])
+    return [headers.get(name, name) for name in columns], list(zip(*cells, strict=True))
 
 
 def _measures(model: Model, glance: dict[str, float]) -> Facts:
@@ -139,42 +178,3 @@ def _measures(model: Model, glance: dict[str, float]) -> Facts:
     plural = "s" * (model.n_iter != 1)
     facts.append(("Solver", f"{model.solver}, converged in {model.n_iter:,} iteration{plural}"))
     return facts
-
-
-def aliasing_message(model: Model) -> str:
-    names = model.names[model.is_aliased]
-    return (
-        f"Aliased: {listing(names)}. Each is empty or a combination of "
-        "earlier columns, so it is left out and its estimate is NaN."
-    )
-
-
-def separation_message(model: Model) -> str:
-    names = model.names[model.signs != 0]
-    return (
-        f"Separation: some rows are predicted perfectly, so there is no finite estimate for "
-        f"{listing(names)}. Any others come from the remaining rows. "
-        + model.response.separation_remedy
-    )
-
-
-def troubles(model: Model) -> list[str]:
-    aliasing = [aliasing_message(model)] if model.is_aliased.any() else []
-    separation = [separation_message(model)] if model.cone else []
-    return [
-        *aliasing,
-        *separation,
-        *blind_message(model),
-        *filter(None, [model.boundary]),
-        *model.notes,
-    ]
-
-
-def blind_message(model: Model) -> list[str]:
-    names = model.names[model.is_finite & np.isnan(model.std_errors)]
-    if not (model.uncertainty and model.uncertainty.blind and len(names)):
-        return []
-    return [
-        f"No robust error for {listing(names)}: each rests on a single row or cluster, whose "
-        "residuals cannot show how it varies."
-    ]

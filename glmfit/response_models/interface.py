@@ -83,6 +83,11 @@ class ResponseModel(ABC):
         return self
 
     @property
+    def known_as(self) -> str | None:
+        """As a declared family has it: the built-in one that this is."""
+        return self.name
+
+    @property
     def pairs(self) -> list[tuple[int, int]]:
         """The predictors that have information between them."""
         return list(combinations_with_replacement(range(prod(self.shape)), 2))
@@ -137,6 +142,10 @@ class ResponseModel(ABC):
 
     @abstractmethod
     def coefficient_names(self, columns: list[str]) -> list[str]: ...
+
+    def headed(self, columns: list[str]) -> list[tuple[str, str]]:
+        """For people: each coefficient's block, such as its class, and its name within that."""
+        return [("", name) for name in self.coefficient_names(columns)]
 
     def penalized_coefficients(self, columns: int, intercept: int | None) -> list[Coefficients]:
         """Those that a penalty falls on: the same, after any run that only it can identify."""

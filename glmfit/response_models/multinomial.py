@@ -31,6 +31,10 @@ class Multinomial(Classes):
     def coefficient_names(self, columns: list[str]) -> list[str]:
         return [f"{label}:{column}" for label in self.outcomes[1:] for column in columns]
 
+    def headed(self, columns: list[str]) -> list[tuple[str, str]]:
+        first, *others = self.outcomes
+        return [(f"{label} against {first}", column) for label in others for column in columns]
+
     def penalized_coefficients(self, columns: int, intercept: int | None) -> list[Coefficients]:
         """As in glmnet, the first class has its own too, so that none is special."""
         first = Coefficients(np.arange(columns), -np.ones(self.predictors))

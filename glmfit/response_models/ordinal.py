@@ -46,6 +46,9 @@ class Ordinal(Classes):
     def coefficient_names(self, columns: list[str]) -> list[str]:
         return [*columns[1:], *self._cuts]
 
+    def headed(self, columns: list[str]) -> list[tuple[str, str]]:
+        return [*(("", name) for name in columns[1:]), *(("Cut points", c) for c in self._cuts)]
+
     def add_offset(self, eta: Array, offset: Array) -> None:
         eta -= offset
 

@@ -61,6 +61,17 @@ class Cone:
     def coefficient_signs(self) -> Array:
         return self.signs(self.basis, exact=True) if self.exact_signs is None else self.exact_signs
 
+    def has_ray(self, direction: Array) -> bool:
+        """Whether a direction of the coefficients, or its opposite, is in the cone's closure."""
+        with no_fork:
+            from scipy.sparse.linalg import lsqr, norm
+        lengths = norm(self.basis, axis=0)
+        c = lsqr(self.basis @ sparse.diags_array(1 / lengths), direction, 0, 1e-14, 1e-14, 1e14)[0]
+        c /= lengths
+        slopes = self.constraints @ c
+        slopes = slopes[abs(slopes) > 1e-6 * abs(slopes).max(initial=0)]
+        return np.allclose(self.basis @ c, direction, atol=1e-6) and len(set(np.sign(slopes))) == 1
+
     def signs(self, forms: Matrix, exact: bool = False) -> Array:
         """For linear forms in c: +1 or -1 where the cone fixes the sign, 0 for a zero, else NaN."""
         forms = cleaned(forms, 0.0 if exact else TOLERANCE)

@@ -30,6 +30,8 @@ class ModelColumns:
         self._formula, self._encodings = formula, encodings
         self.names: list[str] = []
         self.reduced: set[int] = set()  # the factors that are coded by contrasts somewhere
+        # Each block of columns: its start, its term, and which variables are coded by contrasts.
+        self.subterms: list[tuple[int, tuple[int, ...], dict[int, bool]]] = []
         self.crossings: dict[tuple[int, ...], int] = {}
         self.products: dict[tuple[int, ...], int] = {}
         self._first_number: dict[int, int] = {}
@@ -69,6 +71,7 @@ class ModelColumns:
             return
 
         ordered = sorted(subterm)
+        self.subterms.append((start, term, dict(ordered)))
         factors = tuple((v, reduced) for v, reduced in ordered if v not in self._first_number)
         self._check_size(term, ordered)
         self.reduced |= {v for v, reduced in factors if reduced}

@@ -1,0 +1,143 @@
+"""What a reader must know before trusting the numbers. Warnings, summaries and tables share it."""
+
+from collections.abc import Iterator
+from itertools import islice, pairwise
+
+import numpy as np
+from scipy import sparse
+
+from glmfit.errors import listing
+from glmfit.formula.encoding.levels import Levels
+from glmfit.inference.labels import Caption, captions, column_captions, variable_names
+from glmfit.inference.model import Model
+from glmfit.support.arrays import Array
+
+MOST_NAMED = 40  # terms in a dependency, and dependencies in a message
+MOST_BASES_TRIED = 20
+
+
+def cautions(model: Model) -> list[str]:
+    aliasing = [aliasing_message(model)] if model.is_aliased.any() else []
+    separation = [separation_message(model)] if model.cone else []
+    boundary = [model.boundary] if model.boundary else []
+    return [*aliasing, *separation, *_blind_message(model), *boundary, *model.notes]
+
+
+def is_unidentified(model: Model) -> Array:
+    """The estimates that are finite only because an aliased one was set to 0."""
+    if model.dependencies is None:
+        return np.zeros(len(model.column), dtype=bool)
+    return (abs(model.dependencies).sum(axis=1) > 0)[model.column] & model.is_finite
+
+
+def aliasing_message(model: Model) -> str:
+    columns = column_captions(model.spec)
+    unidentified = np.unique(model.column[is_unidentified(model)])
+    sentences = [
+        f"{listing(aliased)} {'is' if len(aliased) == 1 else 'are'} "
+        + (f"determined by {listing(terms, MOST_NAMED)}" if terms else "0 in every row")
+        for terms, aliased in _dependencies(model, columns, unidentified).items()
+    ]
+    more = ["and more"] * (len(sentences) > MOST_NAMED)
+    message = (
+        f"Aliased: {'; '.join(sentences[:MOST_NAMED] + more)}. An aliased column is left out, and "
+        "its estimate is NaN."
+    )
+    if not unidentified.size:
+        return message
+    terms = dict.fromkeys(columns[j].term for j in unidentified)
+    return (
+        f"{message} Estimates for {listing(terms, MOST_NAMED)} are then not identified: they vary "
+        "with the column left out, so their tests mean nothing. Remove a term, or merge levels."
+    )
+
+
+def _dependencies(
+    model: Model, columns: list[Caption], unidentified: Array
+) -> dict[tuple[str, ...], list[str]]:
+    """The aliased columns, under the terms of the columns that they are combinations of."""
+    aliased = np.unique(model.column[model.is_aliased]).tolist()
+    others: dict[int, set[int]] = {j: set() for j in aliased}
+    if model.dependencies is not None:
+        directions = sparse.csc_array(model.dependencies)
+        for start, stop in pairwise(directions.indptr):
+            involved = set(directions.indices[start:stop].tolist())
+            for j in involved & others.keys():
+                others[j] |= involved - {j}
+    # A saved model keeps only the pieces of a dependency that would disclose a row.
+    pieces = set(unidentified.tolist()).difference(*others.values())
+    found: dict[tuple[str, ...], list[str]] = {}
+    for j, partners in others.items():
+        terms = tuple(dict.fromkeys(columns[k].term for k in sorted(partners or pieces)))
+        found.setdefault(terms, []).append(columns[j].text)
+    return found
+
+
+def separation_message(model: Model) -> str:
+    return " ".join(
+        [
+            "Separation: some rows are predicted perfectly, so there is no finite estimate for "
+            f"{_listed(model, model.signs != 0)}. Any others come from the remaining rows.",
+            *_extreme_references(model),
+            model.response.separation_remedy,
+        ]
+    )
+
+
+def _extreme_references(model: Model) -> Iterator[str]:
+    spec, terms = model.spec, model.spec.columns.terms
+    factors = {
+        term[0]: levels
+        for term in terms
+        if len(term) == 1 and isinstance(levels := spec.encodings[term[0]], Levels)
+    }
+    # Without an intercept, the first factor has all its levels, which add up to the constant.
+    first = () if () in terms or not factors else (next(iter(factors)),)
+    for v, levels in factors.items():
+        own = model.in_term((v,))
+        if (v,) == first or levels.contrast or not (model.signs[own] != 0).all():
+            continue
+        if not _recedes(model, 1.0 * model.in_term(first) - own):
+            continue
+        others = [level for k, level in enumerate(levels.labels) if k != levels.reference]
+        tried = islice(enumerate(others, terms[v,].start), MOST_BASES_TRIED)
+        base = next((level for j, level in tried if not _recedes(model, model.column == j)), None)
+        name = variable_names(spec)[v]
+        level = f"{name}: {levels.labels[levels.reference]}"
+        yield (
+            f"The reference level {level!r} has only extreme responses, such as all 0 or all 1, so "
+            "no comparison with it is finite."
+        )
+        if base is not None and len(others) > 1:
+            expression = spec.formula.variables[v]
+            column = name if name.isidentifier() else f"`{name}`"
+            factor = column if expression.relabels else expression.text
+            yield f"Choose another base, as with relevel({factor}, ref={str(base)!r})."
+
+
+def _recedes(model: Model, indicator: Array) -> bool:
+    """Whether the likelihood rises forever as the rows that these columns indicate move alone."""
+    assert model.cone is not None
+    sizes = [len(run.columns) for run in model.runs]
+    move = indicator * np.repeat([np.sign(run.loadings.sum()) for run in model.runs], sizes)
+    # They move in all the predictors at once, or in any one that has its own run of every column.
+    run = np.repeat(np.arange(len(sizes)), sizes)
+    needed = model.column[indicator != 0]
+    alone = (k for k, own in enumerate(model.runs) if np.isin(needed, own.columns).all())
+    return model.cone.has_ray(move) or any(model.cone.has_ray(move * (run == k)) for k in alone)
+
+
+def _blind_message(model: Model) -> list[str]:
+    unknown = model.is_finite & np.isnan(model.std_errors)
+    if not (model.uncertainty and model.uncertainty.blind and unknown.any()):
+        return []
+    return [
+        f"No robust error for {_listed(model, unknown)}: each rests on a single row or cluster, "
+        "whose residuals cannot show how it varies."
+    ]
+
+
+def _listed(model: Model, mask: Array) -> str:
+    return listing(
+        str(caption) for caption, kept in zip(captions(model), mask, strict=True) if kept
+    )
