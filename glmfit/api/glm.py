@@ -40,6 +40,7 @@ def glm(
     offset: object = None,
     exposure: object = None,
     event: Label | None = None,
+    subset: object = None,
     missing: str = "drop",
     solver: str | Solver = "irls",
     start: Start | None = None,
@@ -65,6 +66,7 @@ def glm(
         offset: Added to the linear predictor.
         exposure: Its logarithm is added to the linear predictor, under a log or cloglog link.
         event: The response label that counts as 1. By default True, 1, or the second level.
+        subset: The rows to use: a condition such as `"age > 40"`, or a mask.
         missing: "drop" the rows with missing values, or "raise" an error.
         solver: "irls", "newton" or "gradient"; or an `IRLS`, `Newton` or `GradientAscent`.
         start: Starting coefficients, in the order of `params`. No model needs them.
@@ -95,6 +97,7 @@ def glm(
         offset=offset,
         exposure=exposure,
         groups=groups,
+        subset=subset,
     )
     with fitting(progress) as history:
         training = read(data, Request(formula, caller_names(), roles, missing, event, response))

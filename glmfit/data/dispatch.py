@@ -81,7 +81,7 @@ def total_new(
     }
     roles |= {role: loose_name(role) for role in WEIGHTS if given.get(role) is not None}
     spec = copy.copy(spec)
-    spec.recipe = replace(spec.recipe, roles=roles)
+    spec.recipe = replace(spec.recipe, roles=roles, subset=None)
 
     def on_table(table: Table) -> tuple[T | None, int]:
         frame = Frame(spec.recipe, spec.new_table(table, given, with_response=True))

@@ -24,6 +24,7 @@ class Lazy(Training):
     """No function that is sent to the batches may refer to `self`, which would be sent with it."""
 
     def __init__(self, batches: Batches, request: Request) -> None:
+        request = request.on(batches.names)
         require_names(request.roles)
         recipe, family = request.recipe(batches.names), request.family
         self.pinned = batches.pinned(recipe.columns())
@@ -60,6 +61,9 @@ class Lazy(Training):
             return with_tables(table, Memory(rows), function) if rows.count else None
 
         return cast(T, self.pinned.total(on_batch))
+
+    def total_of_all(self, function: Callable[[Table], T]) -> T:
+        return cast(T, self.pinned.total(function))
 
 
 def require_names(roles: Mapping[str, object]) -> None:

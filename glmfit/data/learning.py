@@ -18,7 +18,7 @@ Need = tuple[list[Statistic], Sketch]
 
 def learn(recipe: Recipe, batches: Pinned) -> None:
     """A pass for each round of learning, and one more for quantiles of many distinct values."""
-    pending: dict[Variable, Array | None] = {v: None for v in recipe.everything if v.may_learn}
+    pending: dict[Variable, Array | None] = {v: None for v in recipe.with_subset if v.may_learn}
     repeats = recipe.roles.get("freq_weights")
     while pending:
         asked = list(pending.items())
@@ -65,7 +65,7 @@ def _next_need(
 
 def check_rowwise(recipe: Recipe, table: Table) -> None:
     """Refuse a user's function whose value in one row depends on the others in the batch."""
-    for variable in recipe.everything:
+    for variable in recipe.with_subset:
         if variable.calls_unknown:
             try:
                 agrees = variable.agrees_on_parts(table, variable.evaluate(table))

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -35,8 +35,24 @@ class Request:
     event: Any
     family: ResponseModel
 
+    def on(self, names: tuple[str, ...]) -> Request:
+        """For data with these columns, which tell a list of groups= from one label for each row."""
+        ways = self.roles.get("groups")
+        if not (isinstance(ways, list | tuple) and _are_columns(ways, names)):
+            return self
+        further = {f"groups[{k}]": way for k, way in enumerate(ways) if k}
+        return replace(self, roles=self.roles | {"groups": ways[0]} | further)
+
     def recipe(self, names: tuple[str, ...]) -> Recipe:
         return Recipe.of(self.formula, names, self.caller, self.roles, self.missing)
+
+
+def _are_columns(items: Sequence[object], names: tuple[str, ...]) -> bool:
+    if not 0 < len(items) <= len(names) + 1:
+        return False
+    named = [item for item in items if isinstance(item, str)]
+    is_distinct = len(set(named)) == len(named)
+    return any(np.ndim(item) == 1 or (is_distinct and item in names) for item in items)  # type: ignore[arg-type]
 
 
 class Training(ABC):
@@ -56,12 +72,17 @@ class Training(ABC):
     def total(self, function: Callable[[Table, Rows], T]) -> T:
         """The sum over chunks of a function that needs the data's own columns too."""
 
+    @abstractmethod
+    def total_of_all(self, function: Callable[[Table], T]) -> T:
+        """The sum of a function over all the data, even the rows that are not used."""
+
 
 class InMemory(Training):
     source: Memory
 
     def __init__(self, data: Any, request: Request) -> None:
         table = Table.of(data)
+        request = request.on(table.names)
         recipe = request.recipe(table.names)
         loose = {loose_name(r): (r, v) for r, v in request.roles.items() if not isinstance(v, str)}
         self.table = table.read(name for name in recipe.columns() if name not in loose)
@@ -96,6 +117,9 @@ class InMemory(Training):
 
     def total(self, function: Callable[[Table, Rows], T]) -> T:
         return with_tables(self.table, self.source, function)
+
+    def total_of_all(self, function: Callable[[Table], T]) -> T:
+        return function(self.table)
 
 
 def joined(source: Memory, function: PerRow) -> dict[Any, Array]:

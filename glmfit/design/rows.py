@@ -96,7 +96,7 @@ class Rows:
     offset: Array | None = None
     frequency: Array | None = None
     trials: Array | None = None  # of a cbind() response
-    group: Array | None = None  # the code of the row's cluster
+    group: Array | None = None  # the keys of the row's clusters, with a column for each way
     position: Array | None = None  # in the table that it came from, if rows were dropped
     groupings: tuple[Array, ...] = ()  # the row's level in each of the formula's groupings
     varying: tuple[Array, ...] = ()  # for each random term, a matrix of the columns that it has

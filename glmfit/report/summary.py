@@ -72,7 +72,7 @@ def _description(model: Model, mean_response: float) -> Facts:
     if references:
         facts.append(("Reference", "; ".join(references)))
     for role, name in spec.recipe.roles.items():
-        if role != "groups":
+        if not role.startswith("groups"):
             label = {"freq_weights": "Frequencies"}.get(role, role.capitalize())
             facts.append((label, "given as values" if name == f"({role})" else name))
     if model.penalty:

@@ -16,7 +16,8 @@ MOST = 2**62  # so that sums of counts fit in 64 bits
 Count = Annotated[int, Meta(ge=0, le=MOST)]
 Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 Positive = Annotated[float, Meta(gt=0)]
-ROLES = {"weights", "freq_weights", "offset", "exposure", "groups"}
+ROLES = {"weights", "freq_weights", "offset", "exposure", "groups", "subset"}
+ROLES |= {"strata", "clusters", "population"}
 Plain = Any  # whatever JSON can hold
 
 
@@ -265,7 +266,7 @@ class SavedModel(Record):
         require(max(self.aliased, default=-1) < size, "an aliased coefficient does not exist")
         most = size + sum(len(part.values) for part in groups.effects)
         require(self.statistics.rank <= most, "the rank exceeds the number of coefficients")
-        require(self.roles.keys() <= ROLES, "a role is unknown")
+        require({role.partition("[")[0] for role in self.roles} <= ROLES, "a role is unknown")
         for part in (
             (self.uncertainty.covariance, self.uncertainty.blind) if self.uncertainty else ()
         ):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -16,7 +17,8 @@ from glmfit.errors import DataError, check_choice
 from glmfit.formula.encoding import response
 from glmfit.formula.encoding.groups import Groups, Labelled
 from glmfit.formula.encoding.levels import MOST_LEVELS, Seen, too_many_levels
-from glmfit.formula.parsing.terms import Formula, parse, unknown_column
+from glmfit.formula.parsing.syntax import Expression
+from glmfit.formula.parsing.terms import Formula, parse, parse_condition, unknown_column
 from glmfit.formula.transforms.arguments import NotNumericError, as_numbers
 from glmfit.formula.transforms.variable import Variable, check_column
 from glmfit.support.arrays import Array
@@ -57,6 +59,7 @@ class Recipe:
     roles: dict[str, str] = field(default_factory=dict)  # the columns of weights, offset and such
     drops_missing: bool = True
     labels: list[Variable] = field(default_factory=list)  # of groups
+    subset: Variable | None = None  # its role holds its text, which need not name a column
 
     @classmethod
     def of(
@@ -70,8 +73,8 @@ class Recipe:
         """A role given as values, not by name, is expected in the column `loose_name(role)`."""
         check_choice("missing", missing, ("drop", "raise"))
         formula = parse(text, names)
-        for name in roles.values():
-            if isinstance(name, str) and name not in names:
+        for role, name in roles.items():
+            if isinstance(name, str) and name not in names and role != "subset":
                 raise unknown_column(name, names)
         recipe = cls(
             formula,
@@ -82,6 +85,10 @@ class Recipe:
             missing == "drop",
             [Variable.bind(expression, caller, names) for expression in formula.grouped.labels],
         )
+        if (condition := recipe.roles.get("subset")) is not None:
+            is_column = condition in (*names, loose_name("subset"))
+            read = Expression.column(condition) if is_column else parse_condition(condition, names)
+            recipe.subset = Variable.bind(read, caller, names)
         for role in (role for role, given in roles.items() if not isinstance(given, str)):
             if any(loose_name(role) in v.expression.columns for v in recipe.everything):
                 raise DataError(
@@ -99,12 +106,16 @@ class Recipe:
         groupings = self.formula.grouped.groupings
         return [Labelled.crossing([each[k] for k in grouping]) for grouping in groupings]
 
+    @property
+    def with_subset(self) -> list[Variable]:
+        return [*self.everything, *filter(None, [self.subset])]
+
     def columns(self, for_prediction: bool = False) -> list[str]:
-        variables = self.everything[for_prediction:]
+        variables = self.everything[1:] if for_prediction else self.with_subset
         roles = [
             name
             for role, name in self.roles.items()
-            if role in ("offset", "exposure") or not for_prediction
+            if role in ("offset", "exposure") or not (for_prediction or role == "subset")
         ]
         return list(
             dict.fromkeys([name for v in variables for name in v.expression.columns] + roles)
@@ -115,17 +126,31 @@ def loose_name(role: str) -> str:
     return f"({role})"
 
 
+def is_grouping(role: str) -> bool:
+    """Whether its column holds labels, of which it matters only which are alike."""
+    return role.startswith("groups") or role in ("strata", "clusters")
+
+
 class Frame:
     """`kept` holds the positions of the complete rows, or is None if that is all of them."""
 
     def __init__(self, recipe: Recipe, table: Table, is_whole: bool = False) -> None:
         self.recipe, self.table = recipe, table
-        self.roles = {role: role_values(table, role, name) for role, name in recipe.roles.items()}
+        self.roles = {
+            role: role_values(table, role, name, {})
+            for role, name in recipe.roles.items()
+            if role != "subset"
+        }
         counts = self.roles.get("freq_weights")
         measured = (recipe.response, *recipe.variables, *recipe.offsets)
         evaluated = [checked(v, v.evaluate(table, is_whole, counts)) for v in measured]
         labels = [v.evaluate(table, is_whole, counts) for v in recipe.labels]
         self.labelled = recipe.labelled(labels)
+        chosen = _chosen(recipe.subset, table, is_whole, counts) if recipe.subset else None
+        outside = None if chosen is None else chosen == 0
+        for role, x in self.roles.items():
+            inside = x if outside is None else np.where(outside, np.nan, x)
+            _check_role(table, role, recipe.roles[role], inside, RULES)
         self.response = evaluated[0]
         self.values = evaluated[1 : 1 + len(recipe.variables)]
         self.offsets = evaluated[1 + len(recipe.variables) :]
@@ -154,30 +179,33 @@ class Frame:
         self.extents = extents_of(self.numbers, table.count)
         broken = np.flatnonzero(~np.isfinite(self.extents.total))
         suspects = [*((owner_of[j], numbers[j]) for j in broken), *suspects]
-        self.kept, self.dropped = self._complete_rows(suspects) if suspects else (None, 0)
+        suspects += [] if chosen is None else [("subset", chosen)]
+        self.kept, self.dropped = self._complete_rows(suspects, outside) if suspects else (None, 0)
         if counts is not None and not counts.all():  # a row repeated no times is not in the data
             positions = np.arange(table.count) if self.kept is None else self.kept
             self.kept = positions[counts[positions] > 0]
         self.count = table.count if self.kept is None else len(self.kept)
 
     def _complete_rows(
-        self, suspects: list[tuple[Variable | str, Column]]
+        self, suspects: list[tuple[Variable | str, Column]], outside: Array | None
     ) -> tuple[Array | None, int]:
         missing = np.zeros(self.table.count, dtype=bool)
         for owner, column in suspects:
             absent = explained_missing(self.table, owner, column)
+            absent = absent if outside is None else absent & ~outside
             if not self.recipe.drops_missing and absent.any():
                 raise DataError(
                     f"{getattr(owner, 'name', owner)} is missing in {absent.sum():,} rows, first "
                     f"in {self.table.row_name(absent.argmax())}. Fill them, or pass missing='drop'."
                 )
             missing |= absent
+        unused = missing if outside is None else missing | outside
         for owner, column in suspects:
-            check_finite(self.table, owner, column, missing)
+            check_finite(self.table, owner, column, unused)
         self.emptiest = (
             max(suspects, key=lambda pair: is_missing(pair[1]).sum())[0] if missing.all() else None
         )
-        return (np.flatnonzero(~missing) if missing.any() else None), int(missing.sum())
+        return (np.flatnonzero(~unused) if unused.any() else None), int(missing.sum())
 
     def survey(self, kind: response.Kind, keeps_declared: bool = False) -> Survey:
         seen: list[Seen | int | tuple[str, ...]] = []
@@ -252,15 +280,32 @@ def checked(variable: Variable, value: Column) -> Column:
     return value
 
 
+def _chosen(subset: Variable, table: Table, is_whole: bool, counts: Array | None) -> Array:
+    """1 for a row that meets the condition, 0 for one that does not, and NaN if that is unknown."""
+    with suppress(NotNumericError):
+        chosen = as_numbers(checked(subset, subset.evaluate(table, is_whole, counts)))
+        if ((chosen == 0) | (chosen == 1) | np.isnan(chosen)).all():
+            return chosen
+    raise DataError(
+        f"subset= must be true or false in each row, and {subset.name} is not. Give a condition, "
+        "such as 'age > 40', or a mask."
+    )
+
+
 def role_values(table: Table, role: str, name: str, rules: Rules = RULES) -> Array:
     column = table.columns[name]
-    if role == "groups":
+    if is_grouping(role):
         return _group_keys(column)
     try:
         values: Array = np.ascontiguousarray(as_numbers(column))
     except NotNumericError:
         check_column(table, name)
         raise DataError(f"{role} must be numbers, and {name} is not. Convert it.") from None
+    _check_role(table, role, name, values, rules)
+    return values
+
+
+def _check_role(table: Table, role: str, name: str, values: Array, rules: Rules) -> None:
     if role in rules:
         rule, remedy = rules[role]
         broken = ~rule(values) & ~np.isnan(values)
@@ -270,7 +315,6 @@ def role_values(table: Table, role: str, name: str, rules: Rules = RULES) -> Arr
             raise DataError(
                 f"{subject} is {values[row]:g} in {table.row_name(row)}, but {role} {remedy}."
             )
-    return values
 
 
 def _group_keys(column: Column) -> Array:

@@ -22,6 +22,7 @@ from glmfit.formula.encoding.frame import (
     checked,
     describe_row,
     explained_missing,
+    is_grouping,
     loose_name,
     numeric_columns,
     role_values,
@@ -73,6 +74,8 @@ class Spec:
             emptiest = getattr(frame, "emptiest", None)
             blame = f", most of all in {getattr(emptiest, 'name', emptiest)}" if emptiest else ""
             cause = f"each has a missing value{blame}" if survey.dropped else "the data have none"
+            if recipe.subset and not survey.dropped:
+                cause = f"none is in the subset {recipe.subset.name}"
             raise DataError(
                 f"No rows are left to fit: {cause}. Check the columns that the model uses."
             )
@@ -102,7 +105,9 @@ class Spec:
         roles = frame.roles
         rows.offset = _total_offset(frame.offsets, roles)
         rows.y, rows.trials = self.response.encode(frame.response)
-        rows.frequency, rows.group = roles.get("freq_weights"), roles.get("groups")
+        rows.frequency = roles.get("freq_weights")
+        if keys := [x for role, x in roles.items() if is_grouping(role)]:
+            rows.group = np.column_stack(keys)
         weights = [w for w in (roles.get("weights"), rows.frequency, rows.trials) if w is not None]
         rows.weight = reduce(np.multiply, weights) if weights else None
         if frame.kept is not None:

@@ -34,4 +34,4 @@ class Clustered(CovarianceEstimator):
 
 def _group(rows: Rows) -> Array:
     assert rows.group is not None
-    return rows.group
+    return rows.group[:, 0]

@@ -24,7 +24,9 @@ def split(likelihood: Likelihood, folds: int, seed: int) -> Callable[[Rows, int]
         counts = np.bincount(strata, rows.repeats, STRATA)
         if rows.group is None:
             return counts, []
-        pairs = pd.DataFrame({"group": rows.group, "stratum": strata})
+        if rows.group.shape[1] > 1:
+            raise DataError("Folds can keep only one kind of group whole. Give groups= one column.")
+        pairs = pd.DataFrame({"group": rows.group[:, 0], "stratum": strata})
         return counts, [pairs[strata > 0].drop_duplicates()]
 
     counts, parts = likelihood.data.total(survey)
@@ -68,7 +70,7 @@ def _share_by_row(response: ResponseModel, folds: int, seed: int, rows: Rows, fo
 def _share_by_group(keys: Array, fold_of: Array, rows: Rows, fold: int) -> Array:
     """`keys` are sorted. A weightless row's may be absent, and then any fold will do."""
     assert rows.group is not None
-    return 1.0 * (fold_of.take(keys.searchsorted(rows.group), mode="clip") == fold)
+    return 1.0 * (fold_of.take(keys.searchsorted(rows.group[:, 0]), mode="clip") == fold)
 
 
 def _check(response: ResponseModel, counts: Array, total: float, folds: int, unit: str) -> None:
