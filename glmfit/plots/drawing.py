@@ -114,24 +114,29 @@ def roc(ax: Axes | None, curve: pd.DataFrame, label: str) -> Axes:
     return ax
 
 
-def calibration(ax: Axes | None, table: pd.DataFrame, is_share: bool, label: str) -> Axes:
-    names = (
-        ("Predicted probability", "Observed share")
-        if is_share
-        else ("Predicted mean", "Observed mean")
+def calibration(ax: Axes | None, table: pd.DataFrame, what: str, label: str) -> Axes:
+    ax = axes(
+        ax, f"Predicted {what}", f"Observed {what}".replace("probability", "share"), (4.2, 4.2)
     )
-    ax = axes(ax, *names, (4.2, 4.2))
     (line,) = ax.plot(
         table["predicted"], table["observed"], "o-", markersize=4, linewidth=1, label=plain(label)
     )
-    if is_share:  # Wilson's 95% intervals
-        n, share, z = table["weight"], table["observed"], 1.96
-        margin = z * np.sqrt(share * (1 - share) / n + z**2 / (4 * n**2))
-        ends = ((share + z**2 / (2 * n) + side * margin) / (1 + z**2 / n) for side in (-1, 1))
+    if "conf_low" in table:
+        ends = table["conf_low"], table["conf_high"]
         ax.vlines(table["predicted"], *ends, color=line.get_color(), alpha=0.4, linewidth=1)
     ax.axline((table["predicted"].iloc[0],) * 2, slope=1, **GUIDE)
     if label:
         ax.legend(frameon=False)
+    return ax
+
+
+def lift(ax: Axes | None, table: pd.DataFrame, what: str) -> Axes:
+    ax = axes(ax, f"Bins of equal {table.columns[1]}, by predicted {what}", what.capitalize())
+    ax.bar(table.index, table["observed"], color="C0", alpha=0.5, label="Observed")
+    ax.plot(table.index, table["predicted"], "o-", color="C1", markersize=4, label="Predicted")
+    ax.axhline(table["actual"].sum() / table.iloc[:, 1].sum(), **GUIDE, label="All rows")
+    ax.set_xticks(table.index[:: 1 + len(table) // 21])
+    ax.legend(frameon=False)
     return ax
 
 

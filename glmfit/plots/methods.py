@@ -77,9 +77,14 @@ class Plots:
     def calibration(
         self, data: Any = None, ax: Axes | None = None, bins: int = 10, label: str = ""
     ) -> Axes:
-        """Observed against predicted means, in bins of about equal weight."""
-        is_share = self._fit._model.spec.response.kind == "binary"
-        return drawing.calibration(ax, self._fit.evaluate(data).calibration(bins), is_share, label)
+        """Observed against predicted means or rates, in bins of about equal weight or exposure."""
+        evaluation = self._fit.evaluate(data)
+        return drawing.calibration(ax, evaluation.calibration(bins), evaluation.quantity, label)
+
+    def lift(self, data: object = None, ax: Axes | None = None, bins: int = 10) -> Axes:
+        """Observed and predicted rates in bins of about equal exposure, from the lowest risk up."""
+        evaluation = self._fit.evaluate(data)
+        return drawing.lift(ax, evaluation.lift(bins), evaluation.quantity)
 
     def residuals(self, kind: str = "fitted", ax: Axes | None = None) -> Axes:
         """Residuals against "fitted" values or "leverage", or a normal "qq" plot of them.

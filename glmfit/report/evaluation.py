@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from glmfit import metrics
 from glmfit.design import Rows
 from glmfit.errors import DataError, ModelError
+from glmfit.inference.exposure import exposure_of
 from glmfit.inference.model import Model
 from glmfit.inference.prediction import Predictor
 from glmfit.report.document import Document, number
@@ -20,6 +22,8 @@ from glmfit.support.caching import cached_property
 
 TITLES = {
     "auc": "AUC",
+    "gini": "Gini",
+    "ks": "KS",
     "log_loss": "Log loss",
     "brier": "Brier score",
     "accuracy": "Accuracy",
@@ -34,20 +38,79 @@ TITLES = {
 }
 
 
+class Scored(NamedTuple):
+    """Rows that have weight, beside their predictions."""
+
+    observed: Array
+    predicted: Array  # for several classes, a row for each
+    weights: Array
+    frequency: Array | None
+    exposure: Array | None
+    deviance: float
+
+    @classmethod
+    def joined(cls, parts: list[Scored] | None) -> Scored:
+        if not parts or not sum(len(part.observed) for part in parts):
+            raise DataError("No rows are left to evaluate: each has a missing value or no weight.")
+        *columns, deviances = zip(*parts, strict=True)
+        arrays = (None if each[0] is None else np.concatenate(each, axis=-1) for each in columns)
+        scored = cls._make([*arrays, sum(deviances)])
+        if unknown := np.isnan(np.atleast_2d(scored.predicted)).any(axis=0).sum():
+            raise DataError(
+                f"The fit does not determine a prediction for {unknown:,} of these rows, because "
+                "of aliased or infinite estimates. Drop the rows where predict() is NaN."
+            )
+        return scored
+
+    @property
+    def repeats(self) -> Array:
+        return np.ones(len(self.weights)) if self.frequency is None else self.frequency
+
+    @property
+    def volume(self) -> Array:
+        return self.weights if self.exposure is None else self.weights * self.exposure
+
+    def totals(self, codes: Array, size: int = 0) -> pd.DataFrame:
+        """The count, the exposure or weight, and the actual and expected totals, by code."""
+        columns = {
+            "count": self.repeats,
+            "weight" if self.exposure is None else "exposure": self.volume,
+            "actual": self.weights * self.observed,
+            "expected": self.weights * self.predicted,
+        }
+        return pd.DataFrame({name: np.bincount(codes, x, size) for name, x in columns.items()})
+
+
+def with_rates(totals: pd.DataFrame) -> pd.DataFrame:
+    """`Scored.totals`, and the `observed` and `predicted` means for a unit of exposure."""
+    volume = totals.iloc[:, 1]
+    rates = {"observed": totals["actual"] / volume, "predicted": totals["expected"] / volume}
+    return totals.astype({"count": int}).assign(**rates)
+
+
 def collector(
     predictor: Predictor, eta: Callable[[Rows], Array] | None = None
-) -> Callable[[Rows], Any]:
+) -> Callable[[Rows], list[Scored]]:
     """What an evaluation needs of a chunk. `eta` is for the rows of the fit itself."""
     response, is_number = predictor.model.response, predictor.model.spec.response.kind == "number"
 
-    def collect(rows: Rows) -> tuple[list[Array], list[Array], list[Array], float]:
+    def collect(rows: Rows) -> list[Scored]:
         if rows.weight is not None and not rows.weight.all():
             rows = rows.select(np.flatnonzero(rows.weight))
         linear = eta(rows) if eta else predictor.limiting(rows, predictor.linear(rows))
         deviance = rows.weights @ response.unit_deviance(rows.t, linear) if is_number else 0.0
-        return [rows.t], [response.mean(linear)], [rows.weights], float(deviance)
+        mean, exposure = response.mean(linear), exposure_of(rows, predictor.model)
+        return [Scored(rows.t, mean, rows.weights, rows.frequency, exposure, float(deviance))]
 
     return collect
+
+
+def require_one_mean(model: Model, purpose: str) -> None:
+    if len(model.response.outcomes) > 1:
+        raise ModelError(
+            f"{purpose} needs one mean for each row, and the {model.response.name} family has a "
+            "probability for each class. See evaluate().confusion."
+        )
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -55,41 +118,38 @@ class Evaluation:
     """Prints as a report. Each entry of `measures` is also an attribute, such as `.auc`."""
 
     _model: Model
-    _observed: Array
-    _predicted: Array  # for several classes, a row for each
-    _weights: Array
-    _deviance: float
+    _rows: Scored
     _dropped: int
     threshold: float
 
     @classmethod
-    def of(cls, model: Model, collected: Any, dropped: int, threshold: float) -> Evaluation:
+    def of(
+        cls, model: Model, collected: list[Scored] | None, dropped: int, threshold: float
+    ) -> Evaluation:
         """From the sum of `collector`'s function over the rows."""
-        if collected is None or not sum(map(len, collected[0])):
-            raise DataError("No rows are left to evaluate: each has a missing value or no weight.")
-        *parts, deviance = collected
-        observed, predicted, weights = (np.concatenate(part, axis=-1) for part in parts)
-        if unknown := np.isnan(np.atleast_2d(predicted)).any(axis=0).sum():
-            raise DataError(
-                f"The fit does not determine a prediction for {unknown:,} of these rows, because "
-                "of aliased or infinite estimates. Drop the rows where predict() is NaN."
-            )
-        return cls(model, observed, predicted, weights, deviance, dropped, threshold)
+        return cls(model, Scored.joined(collected), dropped, threshold)
+
+    @property
+    def quantity(self) -> str:
+        """What `calibration` and `lift` show: a "rate", a "probability" or a "mean"."""
+        if self._rows.exposure is not None:
+            return "rate"
+        return "probability" if self._model.spec.response.kind == "binary" else "mean"
 
     @cached_property
     def measures(self) -> pd.Series[float]:
-        y, p, w = self._observed, self._predicted, self._weights
+        y, p, w = self._rows[:3]
         kind, total = self._model.spec.response.kind, w.sum()
         with np.errstate(all="ignore"):
             if kind == "number":
                 found = {
-                    "mean_deviance": self._deviance / total,
+                    "mean_deviance": self._rows.deviance / total,
                     "rmse": np.sqrt(w @ (y - p) ** 2 / total),
                     "mae": w @ abs(y - p) / total,
                     "mean_observed": w @ y / total,
                     "mean_predicted": w @ p / total,
                 }
-                return pd.Series(found)
+                return pd.Series(found | (self._ordering if y.min() >= 0 else {}))
             table = self.confusion.to_numpy()
             if kind != "binary":
                 own = p[y.astype(np.intp), np.arange(len(y))]
@@ -97,9 +157,11 @@ class Evaluation:
                 found = {"log_loss": -w @ np.log(own) / total, "brier": w @ squares / total}
                 return pd.Series({**found, "accuracy": table.trace() / total})
             both = table.sum(axis=1).all()
-            low, high = (
-                self._ranking.interval(0.05) if table.sum(axis=1).min() >= 2 else (np.nan, np.nan)
-            )
+            rows = None if self._are_trials else (p, w * y, w * (1 - y), self._rows.repeats)
+            try:
+                low, high = self._ranking.interval(0.05, rows)
+            except DataError:  # too few rows of a class
+                low = high = np.nan
             found = {
                 "auc": self._ranking.auc if both else np.nan,
                 "auc_low": low,
@@ -111,7 +173,7 @@ class Evaluation:
                 "specificity": table[0, 0] / table[0].sum(),
                 "precision": table[1, 1] / table[:, 1].sum(),
             }
-            return pd.Series(found)
+            return pd.Series(found | self._ordering)
 
     @cached_property
     def confusion(self) -> pd.DataFrame:
@@ -119,14 +181,12 @@ class Evaluation:
         response = self._model.spec.response
         if response.kind == "number":
             raise ModelError("A confusion table needs a response of classes. See calibration().")
-        labels = response.labels or [0, 1]
+        labels, (y, p, w) = response.labels or [0, 1], self._rows[:3]
         if response.kind == "binary":
-            counts = metrics.confusion(
-                self._observed, self._predicted, self._weights, self.threshold
-            ).to_numpy()
+            counts = metrics.confusion(y, p, w, self.threshold).to_numpy()
         else:
-            cells = self._observed.astype(np.intp) * len(labels) + self._predicted.argmax(axis=0)
-            counts = metrics.whole(np.bincount(cells, self._weights, len(labels) ** 2))
+            cells = y.astype(np.intp) * len(labels) + p.argmax(axis=0)
+            counts = metrics.whole(np.bincount(cells, w, len(labels) ** 2))
         axes = (pd.Index(labels, name=name) for name in ("actual", "predicted"))
         return pd.DataFrame(counts.reshape(len(labels), -1), *axes)
 
@@ -137,17 +197,92 @@ class Evaluation:
         return self._ranking.precision_recall_curve()
 
     def calibration(self, bins: int = 10) -> pd.DataFrame:
-        """The mean predicted and observed response, in bins of about equal weight."""
-        self._model.response.as_glm("A calibration table")
-        return metrics.binned_means(
-            self._predicted, self._weights * self._observed, self._weights, bins
+        """The mean predicted and observed response, in bins of about equal weight.
+
+        With an exposure they are rates, and `weight` is the exposure. Otherwise an observed share
+        has Wilson's 95% interval.
+        """
+        codes = self._bins(bins, "A calibration table")
+        rates = with_rates(self._rows.totals(codes))
+        table = rates[["predicted", "observed"]].assign(
+            weight=metrics.whole(rates.iloc[:, 1].to_numpy())
         )
+        if self._is_share:
+            share, z = table["observed"].to_numpy().clip(0, 1), -special.ndtri(0.025)
+            n = self._effective_sizes(codes, share)
+            centre, margin = n * share + z**2 / 2, z * np.sqrt(n * share * (1 - share) + z**2 / 4)
+            table["conf_low"] = (centre - margin) / (n + z**2)
+            table["conf_high"] = (centre + margin) / (n + z**2)
+        return table
+
+    def lift(self, bins: int = 10) -> pd.DataFrame:
+        """Bins of about equal exposure or weight, from the lowest predicted rate to the highest.
+
+        `lift` is a bin's observed rate over that of all rows. `cumulative_lift` is the same for it
+        and all higher bins, which hold the share `captured` of the actual total.
+        """
+        table = with_rates(self._rows.totals(self._bins(bins, "A lift table")))
+        volume, actual = (table.iloc[::-1, j].cumsum() / table.iloc[:, j].sum() for j in (1, 2))
+        table["lift"] = table["observed"] * table.iloc[:, 1].sum() / table["actual"].sum()
+        table = table.assign(cumulative_lift=actual / volume, captured=actual)
+        return table.set_axis(pd.RangeIndex(1, len(table) + 1, name="bin"))
+
+    def _bins(self, bins: int, purpose: str) -> Array:
+        require_one_mean(self._model, purpose)
+        codes = metrics.bin_codes(self._risk, self._rows.volume, bins)
+        return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
+
+    def _effective_sizes(self, codes: Array, share: Array) -> Array:
+        """The binomial trials that would give each share the variance that it has."""
+        y, _, w = self._rows[:3]
+        total, squares = np.bincount(codes, w), w**2 / self._rows.repeats
+        if self._are_trials:
+            return total
+        variance = np.bincount(codes, squares * (y - share[codes]) ** 2) / total**2
+        kish = total**2 / np.bincount(codes, squares)  # for a bin whose responses are all alike
+        return np.divide(share * (1 - share), variance, out=kish, where=variance > 1e-20)
+
+    @cached_property
+    def _are_trials(self) -> bool:
+        """Whether each unit of weight is an observation. Robust or quasi errors deny it."""
+        (y, _, w), model = self._rows[:3], self._model
+        priors = w / self._rows.repeats
+        doubted = model.response.estimates_dispersion or (
+            model.uncertainty and not model.uncertainty.trusts_likelihood
+        )
+        is_trusted = not doubted or (priors == 1).all()
+        return bool(is_trusted) and metrics.are_counts(priors, priors * y)
+
+    @property
+    def _is_share(self) -> bool:
+        return self.quantity == "probability"
+
+    @cached_property
+    def _risk(self) -> Array:
+        """What ranks the rows, net of exposure. Rounding keeps equal rates equal."""
+        rows = self._rows
+        if rows.exposure is None:
+            return rows.predicted
+        return np.round(self._model.response.link(rows.predicted) - np.log(rows.exposure), 9)
+
+    @property
+    def _ordering(self) -> dict[str, float]:
+        """Events against non-events, or the response against exposure on a Lorenz curve."""
+        rows = self._rows
+        if not rows.observed.any() or (self._is_share and rows.observed.min() == 1):
+            return {"gini": np.nan, "ks": np.nan}
+        curve = (
+            self._ranking
+            if self._is_share
+            else metrics.Ranking.by(self._risk, rows.weights * rows.observed, rows.volume)
+        )
+        return {"gini": curve.gini, "ks": curve.ks}
 
     @cached_property
     def _ranking(self) -> metrics.Ranking:
         if self._model.spec.response.kind != "binary":
             raise ModelError("ROC and precision-recall curves need a binomial response.")
-        return metrics.Ranking.of(self._observed, self._predicted, self._weights)
+        return metrics.Ranking.of(*self._rows[:3])
 
     def __getattr__(self, name: str) -> float:
         if name.startswith("_") or name in ("measures", "confusion") or name not in self.measures:
@@ -167,7 +302,7 @@ class Evaluation:
                 f" (95% interval {number(measures['auc_low'])} to {number(measures['auc_high'])})"
             )
             facts["Accuracy"] += f" at a threshold of {self.threshold:g}"
-        title = f"Evaluation on {len(self._observed):,} rows"
+        title = f"Evaluation on {len(self._rows.observed):,} rows"
         title += f" ({self._dropped:,} dropped for missing values)" * bool(self._dropped)
         if kind == "number":
             return Document(title, (), (), list(facts.items()))
