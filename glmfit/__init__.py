@@ -20,6 +20,7 @@ from glmfit.errors import (
     SeparationWarning,
 )
 from glmfit.families import ExponentialFamily, Link, NegativeBinomial, Tweedie
+from glmfit.inference.covariance.survey import Survey
 from glmfit.penalties import ElasticNet, ElasticNetCV
 from glmfit.solvers import IRLS, GradientAscent, Newton
 
@@ -46,6 +47,7 @@ __all__ = [
     "Newton",
     "Path",
     "SeparationWarning",
+    "Survey",
     "Tweedie",
     "anova",
     "datasets",

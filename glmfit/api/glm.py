@@ -16,12 +16,14 @@ from glmfit.api.procedure import (
     fitting,
     given_roles,
     likelihood_of,
+    survey_roles,
 )
 from glmfit.data import Request, read
 from glmfit.errors import AliasingWarning, BoundaryWarning, SeparationWarning, warn
 from glmfit.families import Link
 from glmfit.fitting.estimator import Start
 from glmfit.inference.covariance import default_for
+from glmfit.inference.covariance.survey import Linearized, Survey
 from glmfit.inference.goodness import Goodness
 from glmfit.inference.model import Model
 from glmfit.report.summary import aliasing_message, separation_message
@@ -47,6 +49,7 @@ def glm(
     penalty: Penalty | None = None,
     cov_type: str | None = None,
     groups: object = None,
+    survey: Survey | None = None,
     progress: bool | str = "auto",
 ) -> Fit:
     """Fit a generalized linear model.
@@ -71,9 +74,11 @@ def glm(
         solver: "irls", "newton" or "gradient"; or an `IRLS`, `Newton` or `GradientAscent`.
         start: Starting coefficients, in the order of `params`. No model needs them.
         penalty: "firth", an `ElasticNet` or an `ElasticNetCV`.
-        cov_type: "classical", "HC0", "HC1", "HC2", "HC3", or "cluster". By default classical, or
-            HC0 where the weights or the responses of a family of counts are not counts.
-        groups: The clusters, for `cov_type="cluster"`, or to keep whole in `ElasticNetCV`'s folds.
+        cov_type: "classical", "HC0", "HC1", "HC2", "HC3", "cluster" or "CR2". By default classical,
+            or HC0 where the weights or the responses of a family of counts are not counts.
+        groups: The clusters, for "cluster" and "CR2", or to keep whole in `ElasticNetCV`'s folds.
+            A list of columns clusters in several ways.
+        survey: How the rows were sampled, which sets the weights and the errors.
         progress: Show a progress bar. "auto" shows one for long fits in terminals and notebooks.
 
     Raises:
@@ -99,8 +104,12 @@ def glm(
         groups=groups,
         subset=subset,
     )
+    if survey is not None:
+        weighting = {"weights": weights, "freq_weights": freq_weights}
+        roles |= survey_roles(survey, **weighting, cov_type=cov_type, penalty=penalty)
     with fitting(progress) as history:
         training = read(data, Request(formula, caller_names(), roles, missing, event, response))
+        errors = Linearized.of(survey, training) if survey else errors
         likelihood = likelihood_of(training, response)
         with explaining_failure(likelihood.response, training.spec.names):
             estimate = estimator.fit(likelihood, history, training.spec)

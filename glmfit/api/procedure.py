@@ -22,6 +22,7 @@ from glmfit.fitting import (
 from glmfit.fitting.estimator import Start
 from glmfit.fitting.textbook import TextbookAscent
 from glmfit.inference.covariance import COV_TYPES, CovarianceEstimator
+from glmfit.inference.covariance.survey import Survey
 from glmfit.inference.goodness import history_frame
 from glmfit.penalties import ElasticNet, ElasticNetCV
 from glmfit.penalties.elastic_net.estimator import CrossValidated, Penalized
@@ -69,10 +70,22 @@ def errors_for(
     errors = COV_TYPES[cov_type] if cov_type else None
     if has_groups != bool(errors and errors.needs_groups) and not estimator.takes_groups:
         raise ModelError(
-            "groups= and cov_type='cluster' go together. Pass both, or neither. Alone, groups= "
-            "serves only the folds of an ElasticNetCV."
+            "groups= and cov_type='cluster' or 'CR2' go together. Pass both, or neither. Alone, "
+            "groups= serves only the folds of an ElasticNetCV."
         )
     return errors
+
+
+def survey_roles(survey: Survey, **others: object) -> dict[str, str]:
+    """`others` are the arguments that a survey's design leaves no room for."""
+    if not isinstance(survey, Survey):
+        raise ModelError("survey= takes a glmfit.Survey, such as Survey('weight', strata='area').")
+    for name in (name for name, value in others.items() if value is not None):
+        raise ModelError(
+            f"survey= sets the weights and the errors, so it cannot go with {name}=. Leave one "
+            "out. Give any binomial trials as cbind(successes, failures)."
+        )
+    return survey.roles
 
 
 def given_roles(response: ResponseModel, **roles: object) -> dict[str, object]:

@@ -5,12 +5,14 @@ from glmfit.inference.covariance.classical import Classical
 from glmfit.inference.covariance.clustered import Clustered
 from glmfit.inference.covariance.heteroskedastic import Heteroskedastic
 from glmfit.inference.covariance.matrix import Covariance
+from glmfit.inference.covariance.small_sample import CR2
 from glmfit.inference.covariance.uncertainty import CovarianceEstimator, Uncertainty
 
 COV_TYPES: dict[str, CovarianceEstimator] = {
     "classical": Classical(),
     **{f"HC{number}": Heteroskedastic(number) for number in range(4)},
     "cluster": Clustered(),
+    "CR2": CR2(),
 }
 
 

@@ -63,3 +63,8 @@ def blind_spots(estimate: Estimate, meat: Meat, draw: Draw) -> Covariance | None
     root = linalg.cholesky(found.T @ (information @ found), lower=True)
     root = np.sqrt(scale) * linalg.solve_triangular(root, found.T, lower=True).T
     return Covariance(scale * alone / information.diag(), root, root).in_model(estimate)
+
+
+def draw_by_row(rows: Rows) -> tuple[Array, Array]:
+    u = np.random.default_rng(0).uniform(-1, 1, rows.count)
+    return u, u**2 + (rows.repeats > 1)

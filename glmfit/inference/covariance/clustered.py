@@ -1,37 +1,63 @@
-"""Errors that are robust to clusters (Liang and Zeger, 1986), as in R's sandwich::vcovCL."""
+"""Errors that are robust to clusters (Liang and Zeger, 1986), as in R's sandwich::vcovCL.
+
+Several ways of clustering combine by inclusion and exclusion (Cameron, Gelbach and Miller, 2011).
+"""
+
+from contextlib import suppress
+from functools import partial
+from itertools import combinations
 
 import numpy as np
 
-from glmfit.design import Rows
-from glmfit.errors import DataError
+from glmfit.errors import ModelError
 from glmfit.fitting import Estimate
-from glmfit.inference.covariance.blind import blind_spots
-from glmfit.inference.covariance.sandwich import Clusters, Scores, sandwich
+from glmfit.inference.covariance.clusters import Clusters, crossing, ways_of
+from glmfit.inference.covariance.matrix import Covariance
+from glmfit.inference.covariance.sandwich import Scores, sandwich
 from glmfit.inference.covariance.uncertainty import CovarianceEstimator, Uncertainty
-from glmfit.support.arrays import Array
+
+FEW_CLUSTERS = 50
+MOST_WAYS = 6  # each doubles the work
 
 
 class Clustered(CovarianceEstimator):
-    """HC0 over G clusters, times G / (G - 1). Tests are t on G - 1 degrees of freedom."""
+    """HC0 over G clusters, times G / (G - 1). Tests are t on the least G - 1."""
 
     needs_groups = True
 
     def __call__(self, estimate: Estimate) -> Uncertainty:
-        clusters = Clusters(estimate, _group)
-        count = clusters.count
-        if count < 2:
-            raise DataError("groups has only one value, and clustered errors need many. Check it.")
-        meat = Scores(clusters.scores() * np.sqrt(count / (count - 1))).smallest()
-        u = np.random.default_rng(0).permutation(np.linspace(-1, 1, count))
-        return Uncertainty(
-            sandwich(estimate, meat).in_model(estimate),
-            count - 1,
-            "cluster",
-            f"robust to {count:,} clusters",
-            blind_spots(estimate, meat, lambda rows: (own := u[clusters.of(rows)], own**2)),
-        )
+        ways = range(ways_of(estimate))
+        if len(ways) > MOST_WAYS:
+            raise ModelError(f"groups= takes at most {MOST_WAYS} columns. Leave some out.")
+        counts, parts, blind = [], [], []
+        for crossed in (chosen for k in ways for chosen in combinations(ways, k + 1)):
+            clusters = Clusters(estimate, partial(crossing, crossed))
+            count = clusters.require_several()
+            meat = Scores(clusters.scores() * np.sqrt(count / (count - 1))).smallest()
+            part = sandwich(estimate, meat)
+            parts.append(part if len(crossed) % 2 else -part)
+            if len(crossed) == 1:
+                counts.append(count)
+                blind += filter(None, [clusters.blind_spots(meat)])
+        covariance = Covariance.sum(parts).in_model(estimate)
+        description = f"robust to {' by '.join(f'{count:,}' for count in counts)} clusters"
+        if len(ways) > 1:
+            covariance, is_repaired = _semidefinite(covariance)
+            description += "; the covariance's negative eigenvalues were set to 0" * is_repaired
+        elif counts[0] < FEW_CLUSTERS:
+            with suppress(ModelError):
+                estimate.likelihood.response.as_glm("CR2")
+                description += "; with so few, cov_type='CR2' is safer"
+        unknown = Covariance.sum(blind) if blind else None
+        return Uncertainty(covariance, min(counts) - 1, "cluster", description, unknown)
 
 
-def _group(rows: Rows) -> Array:
-    assert rows.group is not None
-    return rows.group[:, 0]
+def _semidefinite(covariance: Covariance) -> tuple[Covariance, bool]:
+    """The nearest matrix that is, as with vcovCL's fix=TRUE, and whether that is another."""
+    matrix = covariance.to_dense()
+    size = np.sqrt(np.where(matrix.diagonal() == 0, 1, abs(matrix.diagonal())))
+    is_indefinite = np.linalg.eigvalsh(matrix / size / size[:, None]).min(initial=0) < -1e-10
+    if is_indefinite:
+        values, vectors = np.linalg.eigh(matrix)
+        matrix -= vectors * np.minimum(values, 0) @ vectors.T
+    return Covariance(np.zeros(len(matrix)), matrix, np.eye(len(matrix))), bool(is_indefinite)

@@ -7,7 +7,7 @@ import numpy as np
 from glmfit.design import Rows
 from glmfit.errors import DataError
 from glmfit.fitting import Estimate
-from glmfit.inference.covariance.blind import blind_spots
+from glmfit.inference.covariance.blind import blind_spots, draw_by_row
 from glmfit.inference.covariance.sandwich import sandwich
 from glmfit.inference.covariance.uncertainty import CovarianceEstimator, Uncertainty
 from glmfit.inference.diagnostics.leverage import leverage
@@ -43,10 +43,5 @@ class Heteroskedastic(CovarianceEstimator):
             sandwich(estimate, meat).in_model(estimate),
             cov_type=name,
             description=f"robust ({name}){why}",
-            blind=blind_spots(estimate, meat, _draw_by_row),
+            blind=blind_spots(estimate, meat, draw_by_row),
         )
-
-
-def _draw_by_row(rows: Rows) -> tuple[Array, Array]:
-    u = np.random.default_rng(0).uniform(-1, 1, rows.count)
-    return u, u**2 + (rows.repeats > 1)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,6 +28,16 @@ class Covariance:
         if scale != 1:
             diagonal, root = diagonal * scale, root * np.sqrt(scale)
         return cls(diagonal, root, root)
+
+    @classmethod
+    def sum(cls, parts: Sequence[Covariance]) -> Covariance:
+        if len(parts) == 1:
+            return parts[0]
+        left, right = np.hstack([p.left for p in parts]), np.hstack([p.right for p in parts])
+        return cls(np.sum([p.diagonal for p in parts], axis=0), left, right)
+
+    def __neg__(self) -> Covariance:
+        return Covariance(-self.diagonal, -self.left, self.right)
 
     def mapped(self, linear: Callable[[Array], Array]) -> Covariance:
         """In other coordinates. The map may move the diagonal's entries, but not mix them."""

@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
 
-from glmfit.design import DenseInformation, Rows
-from glmfit.design.information import check_size
+from glmfit.design import DenseInformation
 from glmfit.fitting import Estimate
 from glmfit.inference.covariance.matrix import Covariance
 from glmfit.support.arrays import Array, Matrix, to_dense
-
-Keys = Callable[[Rows], Array]  # of each row's cluster
 
 
 def sandwich(estimate: Estimate, meat: DenseInformation | Scores) -> Covariance:
@@ -55,43 +49,3 @@ class Scores:
             if clusters > size
             else self
         )
-
-
-class Clusters:
-    """The clusters that have a row with weight, numbered from 0."""
-
-    def __init__(self, estimate: Estimate, keys: Keys) -> None:
-        def present(rows: Rows) -> list[Array]:
-            return [pd.unique(keys(rows) if rows.weight is None else keys(rows)[rows.weight > 0])]
-
-        self._estimate, self._keys = estimate, keys
-        self._index = pd.Index(pd.unique(np.concatenate(estimate.likelihood.data.total(present))))
-        self._index.get_indexer(self._index[:1])  # builds the hash table before threads share it
-        self.count = len(self._index)
-
-    def of(self, rows: Rows) -> Array:
-        return np.maximum(self._index.get_indexer(self._keys(rows)), 0)
-
-    def scores(self) -> Matrix:
-        """Each cluster's, in working coordinates: dense, unless that would be large."""
-        estimate, count = self._estimate, self.count
-        design = estimate.likelihood.design
-        columns = design.single
-        check_size(design.size, min(design.size, count), "The clustered covariance")
-
-        def sums(rows: Rows) -> tuple[tuple[Array, Matrix], ...]:
-            cluster, scores = self.of(rows), np.atleast_2d(estimate.terms(rows).score)
-            return tuple(columns.cells.sums_by(rows, score, cluster, count) for score in scores)
-
-        parts = estimate.likelihood.data.total(
-            sums, count * (1 + len(columns.layout.dense_numbers))
-        )
-        to_cells = columns.to_plain(sparse.eye_array(columns.size, format="csr"))
-        to_cells = sparse.csr_array(columns.coding) @ to_cells
-
-        def collected(dense: Array, rest: Matrix) -> Matrix:
-            if count * columns.size <= 20_000_000 or not rest.nnz:
-                return dense @ to_cells[: dense.shape[1]] + to_dense(rest @ to_cells)
-            return sparse.csr_array(dense) @ to_cells[: dense.shape[1]] + rest @ to_cells
-
-        return design.from_predictors([collected(*part) for part in parts])

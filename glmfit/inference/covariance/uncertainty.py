@@ -9,6 +9,7 @@ import numpy as np
 
 from glmfit.fitting import Estimate
 from glmfit.inference.covariance.matrix import Covariance
+from glmfit.inference.covariance.satterthwaite import Satterthwaite
 from glmfit.support.arrays import Array, Matrix
 
 # The model's variance in the blind directions, over the estimated variance, that voids an error.
@@ -25,10 +26,16 @@ class Uncertainty:
     cov_type: str = "classical"
     description: str = ""  # for the summary
     blind: Covariance | None = None  # the model's, along directions that no residual informs
+    satterthwaite: Satterthwaite | None = None  # which gives each test its own df instead
 
     @property
     def trusts_likelihood(self) -> bool:
         return self.cov_type == "classical"
+
+    @property
+    def has_sampling_weights(self) -> bool:
+        """Then the weighted likelihood only estimates the population's, and is not the data's."""
+        return self.cov_type == "survey"
 
     def std_errors(self) -> Array:
         blind = self.blind.variances() if self.blind else 0.0
@@ -41,11 +48,11 @@ class Uncertainty:
 
     def df_of(self, forms: Matrix | None) -> Array | float:
         """Of the t test of each form, or with None, of each coefficient."""
-        return self.df
+        return self.satterthwaite.of(forms) if self.satterthwaite else self.df
 
-    def joint_df(self, forms: Matrix) -> float:
-        """Of the denominator of the F test that all the forms are zero."""
-        return self.df
+    def joint_df(self, forms: Matrix) -> tuple[float, float]:
+        """For the F test that all the forms are zero: its denominator's, and a factor on F."""
+        return self.satterthwaite.joint(forms) if self.satterthwaite else (self.df, 1.0)
 
 
 def known_root(variance: Array, blind: Array | float, most: float = BLIND_MEAN) -> Array:

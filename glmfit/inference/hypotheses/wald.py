@@ -62,10 +62,10 @@ def joint(uncertainty: Uncertainty, estimates: Array, forms: Matrix) -> tuple[fl
     values, vectors = np.linalg.eigh(correlation)
     if not values.min() > 1e-12:
         return np.nan, np.nan
-    statistic, df = (
-        (vectors.T @ (estimates / errors)) ** 2 @ (1 / values),
-        uncertainty.joint_df(forms),
-    )
+    df, factor = uncertainty.joint_df(forms)
+    if not df > 0:
+        return np.nan, np.nan
+    statistic = factor * (vectors.T @ (estimates / errors)) ** 2 @ (1 / values)
     p_value = float(chi_square_or_f(statistic, len(values), df))
     return statistic if np.isinf(df) else statistic / len(values), p_value
 
