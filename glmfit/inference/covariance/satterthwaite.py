@@ -40,8 +40,8 @@ class Satterthwaite:
         mean = ((c @ self.mean) * c).sum(axis=1)
         return np.fmax(mean**2 / ((own**2).sum(axis=0) + np.maximum(between, 0)), 1)
 
-    def joint(self, forms: Matrix) -> tuple[float, float]:
-        """The approximate Hotelling test: F's denominator degrees of freedom, and its factor."""
+    def joint(self, forms: Matrix) -> float:
+        """Of the denominator of F, in the approximate Hotelling test."""
         c = np.linalg.qr(to_dense(forms @ self.root).T)[0].T
         c, q = np.linalg.solve(np.linalg.cholesky(c @ self.mean @ c.T), c), len(c)
         own, squared = (c @ stack @ c.T for stack in (self.own, self.squared))
@@ -49,8 +49,7 @@ class Satterthwaite:
         for s in range(q):
             products = v[s].T @ v
             variance += (products * (products + products.mT)).sum()
-        wishart = q * (q + 1) / variance
-        return wishart - q + 1, (wishart - q + 1) / wishart
+        return float(q * (q + 1) / variance - q + 1)
 
 
 def _variance(stack: Array) -> float:

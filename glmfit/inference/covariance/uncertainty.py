@@ -50,9 +50,13 @@ class Uncertainty:
         """Of the t test of each form, or with None, of each coefficient."""
         return self.satterthwaite.of(forms) if self.satterthwaite else self.df
 
-    def joint_df(self, forms: Matrix) -> tuple[float, float]:
-        """For the F test that all the forms are zero: its denominator's, and a factor on F."""
-        return self.satterthwaite.joint(forms) if self.satterthwaite else (self.df, 1.0)
+    def joint_df(self, forms: Matrix) -> float:
+        """Of the denominator of the F test that all the forms are zero."""
+        return self.satterthwaite.joint(forms) if self.satterthwaite else self.df
+
+    def joint_factor(self, count: int, df: float) -> float:
+        """What Wald's statistic for so many forms is multiplied by, in Hotelling's test."""
+        return df / (df + count - 1) if self.satterthwaite else 1.0
 
 
 def known_root(variance: Array, blind: Array | float, most: float = BLIND_MEAN) -> Array:

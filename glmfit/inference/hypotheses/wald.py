@@ -62,10 +62,11 @@ def joint(uncertainty: Uncertainty, estimates: Array, forms: Matrix) -> tuple[fl
     values, vectors = np.linalg.eigh(correlation)
     if not values.min() > 1e-12:
         return np.nan, np.nan
-    df, factor = uncertainty.joint_df(forms)
+    df = uncertainty.joint_df(forms)
     if not df > 0:
         return np.nan, np.nan
-    statistic = factor * (vectors.T @ (estimates / errors)) ** 2 @ (1 / values)
+    statistic = (vectors.T @ (estimates / errors)) ** 2 @ (1 / values)
+    statistic *= uncertainty.joint_factor(len(values), df)
     p_value = float(chi_square_or_f(statistic, len(values), df))
     return statistic if np.isinf(df) else statistic / len(values), p_value
 
