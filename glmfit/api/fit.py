@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NoReturn
 
@@ -20,7 +20,9 @@ from glmfit.formula import Table
 from glmfit.inference.diagnostics import residuals
 from glmfit.inference.diagnostics.checks import overdispersion, variance_inflation
 from glmfit.inference.diagnostics.quantile import quantile_residuals
-from glmfit.inference.estimands.effects import marginal_effects
+from glmfit.inference.estimands.averages import Averages
+from glmfit.inference.estimands.effects import marginal_effects, marginal_means
+from glmfit.inference.estimands.inputs import Names, as_names
 from glmfit.inference.goodness import Goodness, Measures, history_frame
 from glmfit.inference.hypotheses import anova, wald
 from glmfit.inference.hypotheses.linear import combinations, joint_test
@@ -300,7 +302,10 @@ class Fit:
         exposure: Any = None,
         unseen: str = "raise",
     ) -> Any:
-        """`predict`, with `std_error`, `conf_low` and `conf_high` for the mean."""
+        """`predict`, with `std_error`, `conf_low` and `conf_high` for the mean.
+
+        For several classes, each has those four columns, named as in `"low:estimate"`.
+        """
         return self._on_new(
             data,
             offset,
@@ -347,12 +352,55 @@ class Fit:
 
     # Reading the model
 
-    def marginal_effects(self, alpha: float = 0.05) -> pd.DataFrame:
-        """The mean slope of the response in each number, and its mean change with each level.
+    def marginal_means(
+        self,
+        variables: Names = None,
+        *,
+        at: Mapping[str, object] | None = None,
+        by: Names = None,
+        data: object = None,
+        balanced: bool = False,
+        alpha: float = 0.05,
+    ) -> pd.DataFrame:
+        """The average prediction, by the fit's weights, with some columns set in every row.
 
-        Means are over the rows used, by their weights, with any offset held as it is.
+        Args:
+            variables: Factors to set to each of their levels.
+            at: A value or values for any column, an offset's or exposure's included.
+            by: Columns to average within. They are not set.
+            data: The rows to average over. By default, those used in the fit.
+            balanced: As in emmeans: put numbers at their means, weigh other factors' levels
+                equally, and average on the link scale.
+            alpha: 1 less the confidence level.
         """
-        return marginal_effects(self._model, self._needs_data("marginal_effects()")[0], alpha)
+        return marginal_means(self._averages(data, by, balanced), variables, at, alpha)
+
+    def marginal_effects(
+        self,
+        alpha: float = 0.05,
+        *,
+        variables: Names = None,
+        at: Mapping[str, object] | None = None,
+        by: Names = None,
+        data: object = None,
+        balanced: bool = False,
+        comparison: str = "difference",
+        pairs: str = "reference",
+        adjust: str | None = None,
+    ) -> pd.DataFrame:
+        """The mean slope of the response in each number, and contrasts of each factor's means.
+
+        `at`, `by`, `data` and `balanced` are as for `marginal_means`.
+
+        Args:
+            alpha: 1 less the confidence level.
+            variables: By default, all of them. A number that is only ever 0 or 1 is a factor.
+            comparison: "difference", "ratio" or "odds_ratio". A number's ratio is of one unit more.
+            pairs: Each level against the "reference", or "all" pairs.
+            adjust: "holm", "bonferroni" or "tukey", for the p-values and the intervals.
+        """
+        averages = self._averages(data, by, balanced)
+        return marginal_effects(averages, variables, at, comparison, pairs, adjust, alpha)
 
     def vif(self) -> pd.DataFrame:
         """Each term's generalized variance inflation, and `se_inflation`, gvif^(1 / 2df)."""
@@ -416,6 +464,11 @@ class Fit:
     def _history(self) -> pd.DataFrame:
         _, estimate = self._needs_data("history")
         return history_frame(estimate.history, self._model.names.tolist())
+
+    def _averages(self, data: object, by: Names, balanced: bool) -> Averages:
+        fitted = self._needs_data("An average with no data=") if data is None else self._fitted
+        training = fitted[0] if fitted else None
+        return Averages(self._predictor.averaged, training, data, as_names("by", by), balanced)
 
     def _per_coefficient(self, values: Array) -> pd.Series[float]:
         return pd.Series(values.copy(), self._model.names.view(), copy=False)

@@ -2,26 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import lru_cache
+from math import prod
 
 import numpy as np
 from scipy import sparse
 
+from glmfit.calculus import Expr, Program, derivative
 from glmfit.chunks import Memory
 from glmfit.design import Rows, with_effects
-from glmfit.errors import ModelError, check_choice
+from glmfit.errors import ModelError, check_alpha, check_choice
 from glmfit.fitting.likelihood import linear_predictor
 from glmfit.formula import Table
 from glmfit.inference.covariance.matrix import Covariance
 from glmfit.inference.covariance.uncertainty import known_root
+from glmfit.inference.estimable import CANCELLED
 from glmfit.inference.hypotheses import wald
+from glmfit.inference.latent import Latent
 from glmfit.inference.model import Model
-from glmfit.response_models import Label
-from glmfit.support.arrays import Array, Matrix
+from glmfit.response_models import Label, ResponseModel
+from glmfit.support.arrays import Array, Matrix, to_dense
 from glmfit.support.caching import cached_property
 
-# A row's product with a direction is rounding error below this share of the terms in it.
-CANCELLED = 1e-9
+INTERVAL = ("estimate", "std_error", "conf_low", "conf_high")
+GRADIENT_NUMBERS = 1_000_000  # held at a time
 
 
 class Predictor:
@@ -30,7 +36,17 @@ class Predictor:
     def __init__(self, model: Model) -> None:
         self.model, self.design = model, model.design
         self.predictors = model.predictors
-        self._slopes = self.predictors.spread(self.predictors.to_model.T @ model.coefficients)
+        self.latent: Latent | None = None
+        self._slopes = self._on_cells(model.coefficients)
+
+    @cached_property
+    def averaged(self) -> Predictor:
+        """For averages, which integrate over random effects and so leave out their modes."""
+        if self.latent is None:
+            return self
+        absorbed = self.model.spec.formula.grouped.absorbed
+        fixed = tuple(own for own in self.model.effects if own.grouping in absorbed)
+        return Predictor(replace(self.model, effects=fixed))
 
     def predict(self, table: Table, kind: str, unseen: str) -> dict[Label, Array]:
         check_choice("kind", kind, ("response", "link", "class"))
@@ -48,25 +64,74 @@ class Predictor:
         return dict(zip(response.outcomes, np.atleast_2d(values), strict=True))
 
     def predictions(self, table: Table, kind: str, alpha: float, unseen: str) -> dict[Label, Array]:
-        """Intervals are for the mean. They are made on the link scale, so they stay in range."""
+        """Intervals are for the mean. They are made on its link's scale, so they stay in range."""
         check_choice("kind", kind, ("response", "link"))
-        glm, std_error = self.model.response.as_glm("predictions()"), self._std_error
-        critical = wald.critical_value(alpha, self.model.require_uncertainty("predictions()").df)
+        check_alpha(alpha)
+        self.model.require_uncertainty("predictions()")
+        response = self.model.response
+        predictors = list(response.link_scale(np.zeros((*response.shape, 1))))
+        labels = response.outcomes if kind == "response" else predictors
 
         def columns(rows: Rows, eta: Array) -> Array:
-            error = np.where(np.isfinite(eta), std_error(rows), np.nan)
-            error[np.isneginf(eta) & np.isneginf(rows.offsets)] = 0  # no exposure
-            low, high = eta - critical * error, eta + critical * error
-            if kind == "link":
-                return np.array([eta, error, low, high])
-            ends = [glm.mean(np.clip(end, *glm.domain)) for end in (low, high)]
-            outside = (eta < glm.domain[0]) | (eta > glm.domain[1])
-            ends = [np.where(outside, np.nan, end) for end in ends]
-            error *= abs(glm.mean_gradient(eta))
-            return np.array([glm.mean(eta), error, np.minimum(*ends), np.maximum(*ends)])
+            no_exposure = np.isneginf(rows.offsets) & ~np.isnan(np.atleast_2d(eta)).any(axis=0)
+            found = []
+            for value, error, linear, spread, df in self._estimates(rows, eta, kind):
+                error, spread = (
+                    np.where(
+                        no_exposure & np.isinf(linear), 0, np.where(np.isfinite(linear), x, np.nan)
+                    )
+                    for x in (error, spread)
+                )
+                margin = wald.critical_value(alpha, df) * spread
+                ends = linear - margin, linear + margin
+                found += [
+                    value,
+                    error,
+                    *(ends if kind == "link" else mean_range(response, linear, margin)),
+                ]
+            return np.array(found)
 
-        names = ("estimate", "std_error", "conf_low", "conf_high")
-        return dict(zip(names, self._map(table, unseen, columns), strict=True))
+        names = [f"{label}:{name}" for label in labels for name in INTERVAL]
+        return dict(
+            zip(names if labels[1:] else INTERVAL, self._map(table, unseen, columns), strict=True)
+        )
+
+    def _estimates(
+        self, rows: Rows, eta: Array, kind: str
+    ) -> Iterator[tuple[Array, Array, Array, Array, Array | float]]:
+        """Each value and its error, the same two on the link scale, and the degrees of freedom."""
+        response = self.model.response
+        if kind == "link" or not response.shape:
+            units = np.eye(prod(response.shape)).reshape(*response.shape, -1)
+            pairs = (response.link_scale(x).values() for x in (eta, units))
+            for linear, loadings in zip(*pairs, strict=True):
+                spread, df = self._delta_method(rows, loadings[:, None])
+                if kind == "link":
+                    yield linear, spread, linear, spread, df
+                else:
+                    error = spread * abs(response.mean_gradient(eta))
+                    yield response.mean(eta), error, linear, spread, df
+            return
+        for outcome, mean in enumerate(np.atleast_2d(response.mean(eta))):
+            error, df = self._delta_method(rows, response.mean_gradient(eta, outcome))
+            yield mean, error, *on_link_scale(response, mean, error), df
+
+    def _delta_method(self, rows: Rows, by_eta: Array) -> tuple[Array, Array | float]:
+        """The error of a function of each row's predictors, given its gradient in them."""
+        uncertainty = self.model.require_uncertainty("Standard errors")
+        if not self.model.response.shape and not np.ndim(self.model.df_inference):
+            return self._std_error(rows), uncertainty.df
+        errors, df = np.zeros((2, rows.count))
+        by_eta = np.nan_to_num(np.broadcast_to(by_eta, (len(by_eta), rows.count)))
+        length = max(GRADIENT_NUMBERS // len(self.model.coefficients), 1)
+        for first in range(0, rows.count, length):
+            part = slice(first, min(first + length, rows.count))
+            x = to_dense(self.design.sparse(rows.select(part)))
+            x[~np.isfinite(x)] = 0
+            forms = self.predictors.from_predictors([x * v[:, None] for v in by_eta[:, part]])
+            forms = forms @ self.predictors.to_model.T
+            errors[part], df[part] = uncertainty.std_errors_of(forms), uncertainty.df_of(forms)
+        return errors, df
 
     @cached_property
     def _std_error(self) -> Callable[[Rows], Array]:
@@ -98,6 +163,18 @@ class Predictor:
     def linear(self, rows: Rows) -> Array:
         block, rows = self.predictors.block(rows), with_effects(rows, self.model.effects)
         return linear_predictor(self.model.response, block, rows, self._slopes)
+
+    def product(self, rows: Rows, coefficients: Array) -> Array:
+        """X b, with no offset."""
+        return self.predictors.block(rows).times(self._on_cells(coefficients))
+
+    def gradient(self, rows: Rows, v: Array) -> Array:
+        """X'v: the gradient of the sum of v η, where v has a row for each predictor."""
+        sums = self.predictors.block(rows).transposed(v if self.model.response.shape else v[0])
+        return np.asarray(self.predictors.to_model @ self.predictors.collect(sums))
+
+    def _on_cells(self, coefficients: Array) -> Array:
+        return self.predictors.spread(self.predictors.to_model.T @ coefficients)
 
     def limiting(self, rows: Rows, eta: Array) -> Array:
         """η where the data determine it, which may be infinite, and NaN elsewhere."""
@@ -133,6 +210,27 @@ class Predictor:
             )
         moved = sum(abs(form).sum(axis=1) for form in forms) > 0
         return candidates[moved], [form[moved] for form in forms]
+
+
+def on_link_scale(response: ResponseModel, mean: Array, error: Array) -> tuple[Array, Array]:
+    """A mean and its standard error."""
+    with np.errstate(all="ignore"):
+        linear = np.asarray(response.link(mean))
+        return linear, error / abs(_slope_of(response.link.mean_expr)(linear))
+
+
+@lru_cache(maxsize=16)
+def _slope_of(mean: Expr) -> Program:
+    return Program(derivative(mean))
+
+
+def mean_range(response: ResponseModel, linear: Array, margin: Array) -> tuple[Array, Array]:
+    """The means at the ends of an interval on the link scale."""
+    low, high = response.domain
+    with np.errstate(all="ignore"):
+        linear = np.where((linear < low) | (linear > high), np.nan, linear)
+        ends = [response.link.inverse(np.clip(linear + way * margin, low, high)) for way in (-1, 1)]
+    return np.minimum(*ends), np.maximum(*ends)
 
 
 def most_likely(probabilities: Array, labels: list[Label]) -> Array:

@@ -8,6 +8,7 @@ import re
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from operator import attrgetter
 from pathlib import Path
 
@@ -273,11 +274,18 @@ def predict_class(o):
 @cell("predictions", lambda fit, new: fit.predictions(new, alpha=ALPHA), takes_data=True)
 def predictions(o):
     """The interval is made on the link scale."""
+    if o.classes:
+        return pd.concat([class_predictions(o, k) for k in range(len(o.classes))], axis=1)
     mean = o.delta(lambda b: o.mean(b, FRESH), NEW.index, ALPHA)[["estimate", "std_error"]]
     ends = o.delta(lambda b: o.link(b, FRESH), NEW.index, ALPHA)[["conf_low", "conf_high"]]
     table = mean.join(o.inverse_link(ends))
     table.loc[np.isinf(predict_link(o)), "std_error":] = np.nan
     return table
+
+
+def class_predictions(o, k):
+    table = o.delta(lambda b: o.mean(b, FRESH)[:, k], NEW.index, ALPHA)
+    return table[["estimate", "std_error"]].add_prefix(f"{o.classes[k]}:")
 
 
 def measures(o, d):
@@ -382,26 +390,56 @@ def overdispersion_test(o):
 # Reading the model
 
 
+def average(o, b, d, name, value):
+    changed = d | {name: np.broadcast_to(value, len(d[name]))}
+    return np.average(o.mean(b, changed), axis=0, weights=o.weights(d) * o.repeats(d))
+
+
+def by_class(o, names):
+    return pd.MultiIndex.from_product([names, o.classes]) if o.classes else names
+
+
+@cell("marginal_means", lambda fit: fit.marginal_means("g", alpha=ALPHA), needs_rows=True)
+def marginal_means(o, d=None):
+    def means(b):
+        return np.ravel([average(o, b, d or o.data, "g", level) for level in "uvw"])
+
+    return o.delta(means, by_class(o, list("uvw")), ALPHA)
+
+
+@cell(
+    "marginal_means new",
+    lambda fit, new: fit.marginal_means("g", data=new, alpha=ALPHA),
+    takes_data=True,
+)
+def marginal_means_new(o):
+    return marginal_means(o, COMPLETE)
+
+
 @cell("marginal_effects", lambda fit: fit.marginal_effects(ALPHA), needs_rows=True)
 def marginal_effects(o):
     """A slope in x, and differences for the 0/1 number b and the factor g."""
     d = o.data
 
     def effects(b):
-        def mean(name, value):
-            changed = d | {name: np.broadcast_to(value, len(d[name]))}
-            return np.average(o.mean(b, changed), weights=o.weights(d) * o.repeats(d))
-
-        return np.array(
+        mean = partial(average, o, b, d)
+        return np.ravel(
             [
-                slope(lambda x: mean("x", x), d["x"], 1e-4),
+                slope(lambda x: mean("x", d["x"] + x), 0.0, 1e-4),
                 mean("b", 1) - mean("b", 0),
                 mean("g", "v") - mean("g", "u"),
                 mean("g", "w") - mean("g", "u"),
+                *([mean("sure", 1) - mean("sure", 0)] if "sure" in o.columns else []),
             ]
         )
 
-    table = o.delta(effects, ["x", "b", "g[T.v]", "g[T.w]"], ALPHA)
+    if o.classes:
+        terms = [("x", "slope"), ("b", "1 - 0"), ("g", "v - u"), ("g", "w - u")]
+        rows = [(*term, label) for term in terms for label in o.classes]
+        return o.delta(effects, pd.MultiIndex.from_tuples(rows), ALPHA)
+    names = ["x", "b", "g[T.v]", "g[T.w]", *{"sure"}.intersection(o.columns)]
+    table = o.delta(effects, names, ALPHA)
+    table.loc[table.index == "sure", "std_error":] = np.nan  # one of its two means is a limit
     if "both" in o.columns:  # which is x + b, so none of the three can change alone
         table = table.drop(["x", "b"]).reindex([*table.index, "both"])
     return table

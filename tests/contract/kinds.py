@@ -147,8 +147,8 @@ ROBUST = {"conf_int profile"}
 PENALIZED = {"anova", "drop1"}
 NO_ERRORS = PENALIZED | {"cov_params", "conf_int", "predictions", "t_test", "wald_test", "vif"}
 SEVERAL = {
-    *("resid_pearson resid_deviance resid_working resid_quantile augment predictions".split()),
-    *("marginal_effects", "overdispersion_test", "rate_ratios", "plot roc", "plot residuals"),
+    *("resid_pearson resid_deviance resid_working resid_quantile augment".split()),
+    *("overdispersion_test", "rate_ratios", "plot roc", "plot residuals"),
 }
 
 LOGISTIC, LOGIT = {"family": "binomial"}, ("binomial", "logit")
@@ -263,7 +263,7 @@ KINDS = {
     "separated": Kind(
         f"y ~ {TERMS} + sure", LOGISTIC, LOGIT,
         binary(columns=with_column("sure"), infinite={"sure": 1}),
-        SINGLE_TRIALS | {"marginal_effects"}, warns=glmfit.SeparationWarning,
+        SINGLE_TRIALS, warns=glmfit.SeparationWarning,
     ),
 }
 # fmt: on

@@ -61,7 +61,7 @@ def test_reports(data, family):
     assert "Classes" in str(fit.summary())
     assert glmfit.glm("grade ~ x + h", data, family, start=fit.params).n_iter == 1
     with pytest.raises(glmfit.ModelError, match="single linear predictor"):
-        fit.marginal_effects()
+        fit.augment()
 
 
 def test_multinomial_separation_is_the_limit_of_the_rest():

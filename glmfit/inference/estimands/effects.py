@@ -1,228 +1,225 @@
-"""Average marginal effects, by variable: through every term that the variable is part of."""
+"""Marginal means and effects: averages of predictions, their contrasts, and the delta method."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Mapping
+from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from glmfit.data import Training
-from glmfit.design import Design, Rows
-from glmfit.errors import ModelError
-from glmfit.formula import Spec, Table
-from glmfit.formula.encoding.frame import numeric_columns
-from glmfit.formula.encoding.levels import Levels
-from glmfit.inference.hypotheses import wald
+from glmfit.errors import ModelError, check_alpha, check_choice
+from glmfit.inference.estimable import is_flat
+from glmfit.inference.estimands.averages import Averages, Key, check_size, gradient_size
+from glmfit.inference.estimands.inputs import Input, Names, choices_at, chosen, inputs
+from glmfit.inference.estimands.population import with_flags
+from glmfit.inference.estimands.scenario import Scenario, numbers_of
+from glmfit.inference.hypotheses import multiplicity, wald
 from glmfit.inference.model import Model
+from glmfit.inference.prediction import Predictor, mean_range, on_link_scale
 from glmfit.support.arrays import Array
-from glmfit.tables.values import Column, Factor, Label, logical
 
-JUMP = 3e-3  # a change over one step, relative to the size of the values
-STEP = 1e-5  # of central differences, relative to the size of the variable
-
-
-@dataclass(frozen=True)
-class Input:
-    """A column of the data, or a factor such as cut(x, 3), as something that can be changed."""
-
-    name: str
-    column: str | None  # None if only the factor `variables[0]` is set, not what it is made from
-    variables: tuple[int, ...]  # those that change with it
-    levels: list[Label] | None = None  # the reference first
-    is_logical: bool = False
-    is_number: bool = False
+HOLDS = {"difference": "Marginal effect", "ratio": "Ratio", "odds_ratio": "Odds ratio"}
+LABELS = {"difference": "{} - {}", "ratio": "{} / {}", "odds_ratio": "odds({}) / odds({})"}
 
 
-def inputs(spec: Spec) -> Iterator[Input]:
-    variables = spec.recipe.variables
-    users: dict[str, list[int]] = {}
-    for v, variable in enumerate(variables):
-        for column in variable.expression.columns:
-            users.setdefault(column, []).append(v)
-    listed = set()
-    for column, using in users.items():
-        factors = [v for v in using if isinstance(spec.encodings[v], Levels)]
-        plain = [v for v in factors if variables[v].expression.relabels]
-        if plain:
-            yield _factor(spec, plain[0], column, using)
-            continue
-        if numbers := [v for v in using if v not in factors]:
-            yield Input(column, column, tuple(numbers))
-        yield from (_factor(spec, v, None, [v]) for v in factors if v not in listed)
-        listed.update(factors)
-
-
-def _factor(spec: Spec, v: int, column: str | None, using: list[int]) -> Input:
-    levels = spec.levels(v)
-    labels = list(levels.labels)
-    labels.insert(0, labels.pop(levels.reference))
-    return Input(spec.recipe.variables[v].name, column, tuple(using), labels, levels.is_logical)
-
-
-def values_at(
-    spec: Spec, table: Table, values: list[Column], changed: Input, to: Any
-) -> list[Column]:
-    """The formula's variables, with an input set to a level or to an array of numbers."""
-    if changed.levels is not None:
-        if changed.is_logical:
-            to = logical(np.full(table.count, to))
-        elif changed.column and isinstance(table.columns[changed.column], np.ndarray):
-            to = np.full(table.count, to)
-        else:
-            to = Factor(np.zeros(table.count, np.int8), [to], "sorted")
-    values = list(values)
-    for v in changed.variables:
-        variable = spec.recipe.variables[v]
-        values[v] = variable.evaluate(table.replacing(changed.column, to)) if changed.column else to
-    return values
-
-
-def marginal_effects(model: Model, training: Training, alpha: float) -> pd.DataFrame:
-    model.response.as_glm("marginal_effects()")
-    effects = _Effects(model, _binary_as_factors(list(inputs(model.spec)), training))
-    sums = training.total(effects.sums) / training.source.totals.weight
-    estimates, gradients = sums[:, 0], np.zeros((len(sums), len(model.coefficients)))
-    gradients[:, model.design.columns] = sums[:, 1:]
-    if model.dependencies is not None:  # an effect that an aliased column bears on is unknown
-        bearing = abs(gradients @ model.dependencies)
-        estimates[(bearing > 1e-6 * (abs(gradients) @ abs(model.dependencies))).any(axis=1)] = (
-            np.nan
-        )
-    errors = np.full(len(sums), np.nan)
-    df: Array | float = np.inf
-    if model.uncertainty:
-        errors, df = model.uncertainty.std_errors_of(gradients), model.uncertainty.df_of(gradients)
-    errors[np.isnan(estimates)] = np.nan
-    table = wald.table(estimates, errors, effects.names, df, alpha)
-    return table if model.uncertainty else table[["estimate"]]
-
-
-def _binary_as_factors(changed: list[Input], training: Training) -> list[Input]:
-    """A number that is only ever 0 or 1 has no slope, so its effect is the difference."""
-
-    def others(table: Table, rows: Rows) -> Array:
-        columns = (table.columns[x.name] if x.levels is None else None for x in changed)
-        return np.array(
-            [not isinstance(x, np.ndarray) or bool(((x != 0) & (x != 1)).any()) for x in columns],
-            int,
-        )
-
-    pairs = zip(changed, training.total(others), strict=True)
-    return [x if other else replace(x, levels=[0, 1], is_number=True) for x, other in pairs]
-
-
-class _Effects:
-    """Sums over rows of each effect, followed by its gradient in the coefficients."""
-
-    def __init__(self, model: Model, changed: list[Input]) -> None:
-        if model.cone:
+def marginal_means(
+    averages: Averages, variables: Names, at: Mapping[str, object] | None, alpha: float
+) -> pd.DataFrame:
+    check_alpha(alpha)
+    model = averages.predictor.model
+    choices = choices_at(model.spec, at)
+    taken = {x.name for x in choices}
+    xs = [x for x in chosen(model.spec, variables) if x.name not in taken]
+    factors = {x: x.levels for x in xs if x.levels}
+    for x in with_flags(xs, averages.populations(choices | factors)):
+        if not x.levels:
             raise ModelError(
-                "Marginal effects are undefined where estimates are infinite. "
-                "Fit with penalty='firth'."
+                f"{x.name} is a number, and has no levels. Give values for it, as in "
+                f"at={{{x.name!r}: [1, 2]}}."
             )
-        self.model, self.spec, self.design = model, model.spec, model.design
-        self.z = self.design.spread(model.coefficients[self.design.columns])
-        self.inputs = changed
-        self.names = [
-            name
-            for x in self.inputs
-            for name in (
-                [x.name]
-                if x.levels is None or x.is_logical or x.is_number
-                else [f"{x.name}[T.{level}]" for level in x.levels[1:]]
-            )
+        choices[x] = x.levels
+    keys, means = averages.of(lambda scenario: [scenario.mean()], 1, choices)
+    means = _with_limits(model, means.reshape(-1, means.shape[-1]))
+    estimates, errors, df = _delta_method(averages.predictor, means, abs(means))
+    table = wald.table(estimates, errors, range(len(means)), df, alpha)
+    if averages.balanced:
+        eta, spread = on_link_scale(model.response, estimates, errors)
+        table[["statistic", "p_value"]] = wald.table(eta, spread, table.index, df, alpha).iloc[
+            :, 2:4
         ]
+        margin = wald.critical_value(alpha, df) * spread
+        table["conf_low"], table["conf_high"] = mean_range(model.response, eta, margin)
+    table.attrs.update(holds="Marginal mean", alpha=alpha)
+    return _labelled(model, table, averages.by, [x.column or x.name for x in choices], keys)
 
-    def sums(self, table: Table, rows: Rows) -> Array:
-        design, family = self.design, self.model.response.as_glm("")
-        block = design.block(rows)
-        eta = block.times(self.z) + rows.offsets
-        slope, bend = (_weighted(rows, f(eta)) for f in (family.mean_gradient, family.mean_bend))
-        total_slope, bends = slope.sum(), design.collect(block.transposed(bend))
-        values = [variable.evaluate(table) for variable in self.spec.recipe.variables]
-        sums = []
-        for x in self.inputs:
-            if x.levels is not None:
-                reference, *others = (
-                    self._mean_at(table, rows, values, x, level) for level in x.levels
-                )
-                sums += [other - reference for other in others]
-            elif (j := self._lone_column(x)) is not None:
-                gradient = self.model.coefficients[j] * bends
-                gradient[design.position[j]] += total_slope
-                sums.append(np.append(self.model.coefficients[j] * total_slope, gradient))
+
+class Contrast(NamedTuple):
+    """Of two of the sums, by position. A slope is one sum."""
+
+    x: Input
+    label: str
+    plain_name: str
+    new: int
+    old: int | None
+
+
+def marginal_effects(
+    averages: Averages,
+    variables: Names,
+    at: Mapping[str, object] | None,
+    comparison: str,
+    pairs: str,
+    adjust: str | None,
+    alpha: float,
+) -> pd.DataFrame:
+    model = averages.predictor.model
+    _check_options(model, comparison, pairs, adjust, alpha)
+    choices = choices_at(model.spec, at)
+    xs = list(inputs(model.spec)) if variables is None else chosen(model.spec, variables)
+    taken = {x.name for x in choices}
+    xs = with_flags(xs, averages.populations({x: v for x, v in choices.items() if x.levels}))
+    xs = [x for x in xs if variables is not None or not (x.levels and x.name in taken)]
+    has_slopes = comparison == "difference"
+
+    def sums(scenario: Scenario) -> list[Array]:
+        found = []
+        for x in xs:
+            if x.levels:
+                found += [scenario.setting({x: level}).mean() for level in x.levels]
+            elif has_slopes:
+                found.append(scenario.slope(x))
             else:
-                change, gradient = self._derivative(table, values, x, slope)
-                gradient += design.collect(block.transposed(bend * change))
-                sums.append(np.append(slope @ change, gradient))
-        return np.array(sums).reshape(-1, 1 + design.size)
+                above = scenario.setting({x: numbers_of(scenario.table, x) + 1})
+                found += [scenario.mean(), above.mean()]
+        return found or [scenario.mean()]
 
-    def _lone_column(self, x: Input) -> int | None:
-        """The coefficient of a variable that enters once and untransformed."""
-        terms, v = self.spec.columns.terms, x.variables[0]
-        if len(x.variables) > 1 or not self.spec.recipe.variables[v].expression.is_column:
-            return None
-        return terms[v,].start if (v,) in terms and sum(v in term for term in terms) == 1 else None
-
-    def _mean_at(
-        self, table: Table, rows: Rows, values: list[Column], x: Input, level: Label
-    ) -> Array:
-        changed, _ = self.spec.predictors(table, values_at(self.spec, table, values, x, level))
-        changed.is_large = rows.is_large
-        block, family = self.design.block(changed), self.model.response.as_glm("")
-        eta = block.times(self.z) + rows.offsets
-        gradient = self.design.collect(block.transposed(_weighted(rows, family.mean_gradient(eta))))
-        return np.append(_weighted(rows, family.mean(eta)).sum(), gradient)
-
-    def _derivative(
-        self, table: Table, values: list[Column], x: Input, slope: Array
-    ) -> tuple[Array, Array]:
-        """dη/dx in each row, and the sum of slope * dX/dx, from the terms that hold x."""
-        column = table.columns[x.name]
-        if not isinstance(column, np.ndarray):
-            raise ModelError(
-                f"{x.name} is neither a number nor a factor of the model, so it has no marginal "
-                "effect. Compute the term that uses it as a column."
-            )
-        kept = np.zeros(self.spec.layout.size, dtype=bool)
-        for term, at in self.spec.columns.terms.items():
-            kept[at] = not set(term).isdisjoint(x.variables)
-        design = Design(self.spec.layout.keeping(kept))
-        z = design.spread(self.model.coefficients[design.columns])
-
-        # A step that shrinks with x stays inside the domain of log(x) and the like.
-        column = column.astype(float)
-        size = float(column.std() or abs(column).max() or 1)
-        step = np.where(column == 0, STEP * size, STEP * np.minimum(abs(column), size))
-        step = np.maximum(
-            step, np.maximum(np.minimum(abs(column) / 100, 1e-8 * size), 1e-13 * abs(column))
+    if pairs == "all":
+        check_size(
+            sum(len(x.levels or ()) ** 2 // 2 for x in xs) * gradient_size(averages.predictor)
         )
-        above, below = column + step, column - step
-        change, gradient = np.zeros(table.count), np.zeros(self.design.size)
-        sides = [values_at(self.spec, table, values, x, moved) for moved in (above, below)]
-        for v in x.variables:
-            _check_smooth(self.spec.recipe.variables[v].name, x.name, sides[0][v], sides[1][v])
-        for sign, moved in zip((1, -1), sides, strict=True):
-            rows, _ = self.spec.predictors(table, moved)
-            block = design.block(rows)
-            change += sign * block.times(z)
-            sums = design.collect(block.transposed(slope / (above - below)))
-            gradient[self.design.position[design.columns]] += sign * sums
-        return change / (above - below), gradient
+    contrasts = _contrasts(xs, comparison, pairs)
+    keys, means = averages.of(sums, len(contrasts), choices)
+    differences, sizes = _compared(model, means, contrasts, comparison)
+    estimates, errors, df = _delta_method(averages.predictor, differences, sizes)
+    table = wald.table(estimates, errors, range(len(estimates)), df, alpha)
+    if adjust:
+        levels = [len(c.x.levels or "ab") for c in contrasts for _ in model.response.outcomes]
+        table = multiplicity.adjusted(table, adjust, np.tile(levels, len(keys)), df, alpha)
+    table = table if has_slopes else wald.exponentiated(table)
+    table.attrs.update(holds=HOLDS[comparison], alpha=alpha)
+
+    is_plain = variables is None and has_slopes and pairs == "reference" and keys == [()]
+    if is_plain and len(model.response.outcomes) == 1:
+        captions = {c.plain_name: f"{c.x.column or c.x.name}: {c.label}" for c in contrasts}
+        table.attrs["captions"] = captions
+        return _labelled(model, table, [], ["term"], [(c.plain_name,) for c in contrasts])
+    names = [*(x.column or x.name for x in choices), "term", "contrast"]
+    rows = [(*key, c.x.column or c.x.name, c.label) for key in keys for c in contrasts]
+    return _labelled(model, table, averages.by, names, rows)
 
 
-def _check_smooth(term: str, column: str, above: Column, below: Column) -> None:
-    high, low = (np.array(list(numeric_columns(value))) for value in (above, below))
-    change, varies = abs(high - low).max(), np.ptp(high, axis=1).any()
-    if varies and (change == 0 or change > JUMP * abs(high).max()):
-        raise ModelError(
-            f"{term} changes in steps, so it has no slope in {column}. Make a factor of it, as "
-            f"with I({column} > 5), cut() or factor(), and its levels will be compared."
-        )
+def _check_options(
+    model: Model, comparison: str, pairs: str, adjust: str | None, alpha: float
+) -> None:
+    if isinstance(alpha, str | list):
+        raise ModelError(f"The first argument is alpha. Write variables={alpha!r}.")
+    check_alpha(alpha)
+    check_choice("comparison", comparison, LABELS)
+    check_choice("pairs", pairs, ("reference", "all"))
+    if adjust is not None:
+        check_choice("adjust", adjust, multiplicity.METHODS)
+        model.require_uncertainty("Adjusted p-values")
+    is_share = model.response.link.known_as in ("logit", "probit", "cloglog")
+    if comparison == "odds_ratio" and model.response.kind == "number" and not is_share:
+        raise ModelError("Only a probability has odds. For this family, use comparison='ratio'.")
 
 
-def _weighted(rows: Rows, values: Array) -> Array:
-    return values if rows.weight is None else np.where(rows.weight > 0, rows.weight * values, 0.0)
+def _contrasts(xs: list[Input], comparison: str, pairs: str) -> list[Contrast]:
+    """A ratio in a number is that of one unit more."""
+    contrasts, first = [], 0
+    for x in xs:
+        if not x.levels and comparison == "difference":
+            contrasts.append(Contrast(x, "slope", x.name, first, None))
+            first += 1
+            continue
+        levels = x.levels or [
+            x.name,
+            f"{x.name} + 1" if "odds" in comparison else f"({x.name} + 1)",
+        ]
+        others = [k for k in range(len(levels)) if k != x.reference]
+        everything = combinations([x.reference, *others], 2)
+        for old, new in everything if pairs == "all" else ((x.reference, k) for k in others):
+            label = LABELS[comparison].format(levels[new], levels[old])
+            name = x.name if x.is_flag else f"{x.name}[T.{levels[new]}]"
+            contrasts.append(Contrast(x, label, name, first + new, first + old))
+        first += len(levels)
+    return contrasts
+
+
+def _compared(
+    model: Model, means: Array, contrasts: list[Contrast], comparison: str
+) -> tuple[Array, Array]:
+    """The differences, of logs or log odds for a ratio, and the size of the terms in them."""
+    means = _with_limits(model, means)
+    value, gradient = means[..., :1], means[..., 1:]
+    with np.errstate(all="ignore"):
+        if comparison == "ratio":
+            gradient /= value
+            value[:] = np.log(value)
+        elif comparison == "odds_ratio":
+            gradient /= value * (1 - value)
+            value[:] = np.log(value) - np.log1p(-value)
+        new = means[:, [c.new for c in contrasts]]
+        old = means[:, [c.old or 0 for c in contrasts]]
+        slopes = [k for k, c in enumerate(contrasts) if c.old is None]
+        old[:, slopes] = 0
+        # Where every row is at its limit, the mean is a step, which has no slope.
+        new[..., 0][:, slopes] += 0 * new[:, slopes].sum(axis=-1)
+        shape = -1, means.shape[-1]
+        return (new - old).reshape(shape), (abs(new) + abs(old)).reshape(shape)
+
+
+def _with_limits(model: Model, means: Array) -> Array:
+    """The delta method says nothing of a mean that separation has put at 0 or 1."""
+    if model.cone:
+        means[~means[..., 1:].any(axis=-1), 1:] = np.nan
+    return means
+
+
+def _delta_method(
+    predictor: Predictor, sums: Array, sizes: Array
+) -> tuple[Array, Array, Array | float]:
+    """Estimates, NaN unless the fit determines them, with their errors and degrees of freedom."""
+    model, latent = predictor.model, predictor.latent
+    has_gradient = np.isfinite(sums).all(axis=1)
+    gradients, sizes = (np.nan_to_num(x[:, 1:], posinf=0, neginf=0) for x in (sums, sizes))
+    own = slice(len(model.coefficients))
+    estimates = sums[:, 0].copy()
+    for directions in (model.dependencies, model.cone and model.cone.basis):
+        estimates[~is_flat(gradients[:, own], directions, sizes[:, own])] = np.nan
+    uncertainty = latent.uncertainty if latent else model.uncertainty
+    if uncertainty is None or not len(sums):
+        return estimates, np.full(len(sums), np.nan), np.inf
+    errors = np.where(
+        has_gradient & np.isfinite(estimates), uncertainty.std_errors_of(gradients), np.nan
+    )
+    return estimates, errors, uncertainty.df_of(gradients)
+
+
+def _labelled(
+    model: Model, table: pd.DataFrame, by: list[str], names: list[str], keys: list[Key]
+) -> pd.DataFrame:
+    names = [f"{name} (observed)" if name in names else name for name in by] + names
+    if len(outcomes := model.response.outcomes) > 1:
+        names, keys = [*names, "class"], [(*key, label) for key in keys for label in outcomes]
+    if not names:
+        names, keys = ["term"], [("mean",)]
+    levels = [[key[k] for key in keys] for k in range(len(names))]
+    codes, labels = zip(
+        *(pd.Index(level, tupleize_cols=False).factorize() for level in levels), strict=True
+    )
+    index = pd.MultiIndex(labels, codes, names=names)
+    table.index = index if len(names) > 1 else index.get_level_values(0)
+    return table if model.uncertainty else table[["estimate"]]

@@ -19,9 +19,10 @@ def p_values(statistics: Array, df: Array | float) -> Array:
     )
 
 
-def critical_value(alpha: float, df: Array | float = np.inf) -> Array:
+def critical_value(alpha: float, df: Array | float = np.inf, tests: Array | int = 1) -> Array:
     check_alpha(alpha)
-    return -(special.ndtri(alpha / 2) if np.all(np.isinf(df)) else special.stdtrit(df, alpha / 2))
+    tail = alpha / 2 / tests
+    return -(special.ndtri(tail) if np.all(np.isinf(df)) else special.stdtrit(df, tail))
 
 
 def statistics(estimates: Array, std_errors: Array) -> Array:
@@ -30,7 +31,7 @@ def statistics(estimates: Array, std_errors: Array) -> Array:
 
 
 def table(
-    estimates: Array, std_errors: Array, names: Sequence[str], df: Array | float, alpha: float
+    estimates: Array, std_errors: Array, names: Sequence[object], df: Array | float, alpha: float
 ) -> pd.DataFrame:
     z, margin = statistics(estimates, std_errors), critical_value(alpha, df) * std_errors
     return pd.DataFrame(

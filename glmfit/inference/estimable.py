@@ -1,0 +1,19 @@
+"""Which functions of the coefficients the data determine, in spite of aliasing or separation."""
+
+import numpy as np
+
+from glmfit.support.arrays import Array, Matrix, to_dense
+
+# A product with a direction is rounding error below this share of the terms in it.
+CANCELLED = 1e-9
+
+
+def is_flat(gradients: Array, directions: Matrix | None, sizes: Array | None = None) -> Array:
+    """Whether each function stays the same along every direction, which is a column.
+
+    `sizes` are those of any terms that have cancelled in the gradients already.
+    """
+    if directions is None:
+        return np.ones(len(gradients), dtype=bool)
+    terms = to_dense((abs(gradients) if sizes is None else sizes) @ abs(directions))
+    return (abs(to_dense(gradients @ directions)) <= 10 * CANCELLED * terms).all(axis=1)
