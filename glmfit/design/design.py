@@ -67,14 +67,17 @@ class Design:
             self.column_scale[columns], self.column_centre[columns] = factor, centre * factor
 
         # Centre only against earlier columns, so that aliasing still falls on the later one.
-        columns, constant = layout.dense_columns, layout.constant
-        if constant is None or (layout.intercept is None and not self.centres_slopes):
-            standardize(slice(dense), layout.dense_numbers, columns, False)
-        else:
-            standardize(slice(dense), layout.dense_numbers, columns, columns > constant[-1])
-            self._centred.append(
-                (constant.repeat(dense), np.concatenate([columns] * len(constant)))
-            )
+        for section in layout.sections:
+            own = slice(*layout.dense_columns.searchsorted([section.start, section.stop]))
+            numbers, columns = layout.dense_numbers[own], layout.dense_columns[own]
+            constant = layout.constant_in(section)
+            if constant is None or (layout.intercept is None and not self.centres_slopes):
+                standardize(own, numbers, columns, False)
+            else:
+                standardize(own, numbers, columns, columns > constant[-1])
+                self._centred.append(
+                    (constant.repeat(len(columns)), np.concatenate([columns] * len(constant)))
+                )
         for at, slot in enumerate(layout.slots, dense):
             if slot.number is not None:
                 kept = layout.kept[slot.columns]

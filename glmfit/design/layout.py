@@ -48,10 +48,18 @@ class Part(NamedTuple):
 class Layout:
     """`size` model columns, of which those masked by `kept` are in use.
 
-    `plain` gives the number, or CONSTANT, in each column that has no factor.
+    `plain` gives the number, or CONSTANT, in each column that has no factor. Each of several
+    formulas has a section of the columns, which begins at its entry in `starts`.
     """
 
-    def __init__(self, plain: Mapping[int, int], slots: Sequence[Part], size: int) -> None:
+    def __init__(
+        self,
+        plain: Mapping[int, int],
+        slots: Sequence[Part],
+        size: int,
+        starts: Sequence[int] = (0,),
+    ) -> None:
+        self.sections = list(map(range, starts, [*starts[1:], size]))
         numbers, columns = (np.fromiter(each, np.intp) for each in (plain.values(), plain))
         self.size, self._everything = size, (numbers, columns, slots)
         self._keep(np.ones(size, dtype=bool))
@@ -66,7 +74,8 @@ class Layout:
         self.kept, slots = kept, [slot for slot in slots if kept[slot.columns].any()]
         constant = kept[columns] & (numbers == CONSTANT)
         dense = kept[columns] & ~constant
-        self.intercept = next(iter(columns[constant].tolist()), None)
+        self.intercepts = columns[constant]  # of every section
+        self.intercept = next((j for j in self.intercepts.tolist() if j in self.sections[0]), None)
         self.dense_numbers, self.dense_columns = numbers[dense], columns[dense]
         self.diagonal_slot = max(filter(_is_diagonal, slots), key=_levels, default=None)
         slots.sort(key=lambda slot: slot is self.diagonal_slot)
@@ -80,16 +89,24 @@ class Layout:
     def keeping(self, kept: Array) -> Layout:
         """The same layout with only these columns, given as a mask over all of them."""
         layout = Layout.__new__(Layout)
-        layout.size, layout._everything = self.size, self._everything
+        layout.size, layout.sections, layout._everything = (
+            self.size,
+            self.sections,
+            self._everything,
+        )
         layout._keep(kept)
         return layout
 
     @cached_property
+    def section_of(self) -> Array:
+        """For each column."""
+        return np.arange(len(self.sections)).repeat(list(map(len, self.sections)))
+
+    @cached_property
     def entries(self) -> tuple[Array, Array, Array]:
         """The cell, column and value of each nonzero in the coding matrix."""
-        constant = [] if self.intercept is None else [self.intercept]
-        cells: list[Array] = [np.arange(1 - len(constant), self.slot_starts[0])]
-        columns = [np.array(constant, np.intp), self.dense_columns]
+        cells = [np.maximum(np.arange(1 - len(self.intercepts), self.slot_starts[0]), 0)]
+        columns = [self.intercepts, self.dense_columns]
         values: list[Array] = [np.ones(len(cells[0]))]
         for start, slot in zip(self.slot_starts, self.slots, strict=False):
             cells.append(start + slot.coding.level)
@@ -101,10 +118,13 @@ class Layout:
 
     @cached_property
     def constant(self) -> Array | None:
+        return self.constant_in(self.sections[0])
+
+    def constant_in(self, section: range) -> Array | None:
         """Columns that sum to 1 in every row: the intercept, or all levels of a factor."""
-        if self.intercept is not None:
-            return np.array([self.intercept])
-        for slot in self.slots:
+        for intercept in (j for j in self.intercepts.tolist() if j in section):
+            return np.array([intercept])
+        for slot in (slot for slot in self.slots if int(slot.columns[0]) in section):
             full = slot.coding.width == slot.coding.levels and slot.coding.is_selection
             if slot.number is None and full and self.kept[slot.columns].all():
                 return slot.columns

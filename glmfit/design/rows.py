@@ -13,7 +13,17 @@ from glmfit.support.arrays import Array, Matrix
 FLOAT = np.dtype(float)
 UNSEEN = -2  # the code of a level that the fit never saw; that of a missing one is -1
 SEVERAL_PER_ROW = ("groupings", "varying")
-PER_ROW = ("y", "t", "weight", "offset", "frequency", "trials", "group", "position")
+PER_ROW = (
+    "y",
+    "t",
+    "weight",
+    "offset",
+    "further_offsets",
+    "frequency",
+    "trials",
+    "group",
+    "position",
+)
 
 
 class Columns:
@@ -98,6 +108,7 @@ class Rows:
     trials: Array | None = None  # of a cbind() response
     group: Array | None = None  # the keys of the row's clusters, with a column for each way
     position: Array | None = None  # in the table that it came from, if rows were dropped
+    further_offsets: Array | None = None  # a column for each predictor after the first
     groupings: tuple[Array, ...] = ()  # the row's level in each of the formula's groupings
     varying: tuple[Array, ...] = ()  # for each random term, a matrix of the columns that it has
     sparse: Matrix = None  # a CSR matrix that stands in for `numbers`

@@ -74,7 +74,7 @@ def orthogonalize(
     settled = np.zeros(design.size, dtype=bool) if fixed is None else fixed.copy()
     floor = None
     for _ in range(MOST_ROUNDS):
-        information = gram(design, data, weights)
+        information = _within_sections(design, gram(design, data, weights))
         squares = information.diag()
         floor = ALIASED * design.model_norms(information) if floor is None else floor
         empty = ~settled & (np.sqrt(abs(squares)) <= floor)
@@ -98,6 +98,15 @@ def orthogonalize(
         floor[suspects] /= sizes
         design = design.replacing(suspects, residuals / sizes)
     return design, sparse.csc_array(given.from_plain(sparse.hstack(found, format="csc")))
+
+
+def _within_sections(design: Design, information: DenseInformation) -> DenseInformation:
+    """A column of one parameter is never explained by those of another."""
+    if len(design.layout.sections) > 1:
+        head, tail = np.split(design.layout.section_of[design.columns], [design.square_size])
+        information.square *= head[:, None] == head
+        information.cross *= tail[:, None] == head
+    return information
 
 
 def regress_suspects(

@@ -167,7 +167,7 @@ def shape(node):
 @pytest.mark.parametrize(
     ("text", "tree", "refusal"),
     [
-        ("y ~ a; zero ~ b", (";", ("~", "y", "a"), ("~", "zero", "b")), "several formulas"),
+        ("y ~ a; zero ~ b", (";", ("~", "y", "a"), ("~", "zero", "b")), "no parameter 'zero'"),
     ],
 )
 def test_other_packages_models_are_read_and_refused(text, tree, refusal):

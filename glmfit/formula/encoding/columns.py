@@ -1,7 +1,6 @@
 """The model's columns: their names, and the numbers and codes that they are made from."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 from math import prod
 
 import numpy as np
@@ -12,7 +11,6 @@ from glmfit.formula.encoding.levels import MOST_LEVELS, Levels
 from glmfit.formula.parsing.marginality import Subterm, subterms
 from glmfit.formula.parsing.terms import Formula
 from glmfit.support.arrays import Array
-from glmfit.support.caching import cached_property
 
 MOST_COLUMNS = 250_000
 
@@ -43,25 +41,30 @@ class ModelColumns:
         self._plain: dict[int, int] = {}
         self._slots: list[Part] = []
         self._bases: dict[tuple[tuple[int, bool], ...], Array] = {}
-        self._term_starts = [0]
+        self.terms: dict[tuple[int, ...], slice] = {}  # their columns; () is the first intercept
 
-        factors = frozenset(range(len(encodings))).difference(self._first_number)
-        added = subterms(((),) * formula.grouped.spans_intercept + formula.terms, factors)
-        for term in formula.terms:
-            if len(term) == 1 and encodings[term[0]] == ():  # a wide formula has thousands
-                self._plain[len(self.names)] = self._first_number[term[0]]
-                self.names.append(formula.variables[term[0]].text)
+        self._add_terms(formula.terms, formula.grouped.spans_intercept)
+        first_terms, starts = dict(self.terms), [0]
+        for submodel in formula.submodels:
+            start = len(self.names)
+            starts.append(start)
+            self._add_terms(submodel.terms)
+            self.names[start:] = [f"{submodel.parameter}:{name}" for name in self.names[start:]]
+            self.terms = first_terms | {term: at for term, at in self.terms.items() if term}
+        self.layout = Layout(self._plain, self._slots, len(self.names), starts)
+
+    def _add_terms(self, terms: tuple[tuple[int, ...], ...], spans_intercept: bool = False) -> None:
+        factors = frozenset(range(len(self._encodings))).difference(self._first_number)
+        added = subterms(((),) * spans_intercept + terms, factors)
+        for term in terms:
+            start = len(self.names)
+            if len(term) == 1 and self._encodings[term[0]] == ():  # a wide formula has thousands
+                self._plain[start] = self._first_number[term[0]]
+                self.names.append(self._formula.variables[term[0]].text)
             else:
                 for subterm in added.get(term, [frozenset((v, False) for v in term)]):
                     self._add(term, subterm)
-            self._term_starts.append(len(self.names))
-        self.layout = Layout(self._plain, self._slots, len(self.names))
-
-    @cached_property
-    def terms(self) -> dict[tuple[int, ...], slice]:
-        """The columns of each term."""
-        ends = zip(self._formula.terms, pairwise(self._term_starts), strict=True)
-        return {term: slice(start, stop) for term, (start, stop) in ends}
+            self.terms[term] = slice(start, len(self.names))
 
     def _add(self, term: tuple[int, ...], subterm: Subterm) -> None:
         start, variables = len(self.names), self._formula.variables

@@ -69,10 +69,11 @@ class Recipe:
         caller: Mapping[str, Any],
         roles: Mapping[str, object],
         missing: str,
+        further: tuple[str, ...] = (),
     ) -> Recipe:
         """A role given as values, not by name, is expected in the column `loose_name(role)`."""
         check_choice("missing", missing, ("drop", "raise"))
-        formula = parse(text, names)
+        formula = parse(text, names, further)
         for role, name in roles.items():
             if isinstance(name, str) and name not in names and role != "subset":
                 raise unknown_column(name, names)

@@ -56,7 +56,9 @@ class Spec:
         self.layout, self.names = self.columns.layout, self.columns.names
         self.groups = groups  # the levels of each grouping
         self.varying = [  # the columns of each random term
-            ModelColumns(replace(self.formula, terms=term.terms, grouped=Grouped()), encodings)
+            ModelColumns(
+                replace(self.formula, terms=term.terms, grouped=Grouped(), submodels=()), encodings
+            )
             for term in self.formula.grouped.random
         ]
         has_offset = recipe.offsets or recipe.roles.keys() & {"offset", "exposure"}
@@ -103,7 +105,7 @@ class Spec:
         """The complete rows, with their response and weights."""
         rows, _ = self.predictors(frame.table, frame.values, frame.kept, labelled=frame.labelled)
         roles = frame.roles
-        rows.offset = _total_offset(frame.offsets, roles)
+        self.set_offsets(rows, frame.offsets, roles)
         rows.y, rows.trials = self.response.encode(frame.response)
         rows.frequency = roles.get("freq_weights")
         if keys := [x for role, x in roles.items() if is_grouping(role)]:
@@ -168,8 +170,17 @@ class Spec:
             for role, name in recipe.roles.items()
             if role in ("offset", "exposure")
         }
-        rows.offset = _total_offset([v.evaluate(table) for v in recipe.offsets], roles)
+        self.set_offsets(rows, [v.evaluate(table) for v in recipe.offsets], roles)
         return rows, unknown
+
+    def set_offsets(self, rows: Rows, terms: Sequence[Column], roles: dict[str, Array]) -> None:
+        """From the values of the formula's offsets, and from offset= and exposure=."""
+        left, submodels = dict(enumerate(terms)), self.formula.submodels
+        if any(submodel.offsets for submodel in submodels):
+            rows.further_offsets = np.zeros((rows.count, len(submodels)))
+            for total, submodel in zip(rows.further_offsets.T, submodels, strict=True):
+                total += sum(as_numbers(left.pop(k)) for k in submodel.offsets)
+        rows.offset = _total_offset(list(left.values()), roles)
 
     def check_new(self, table: Table) -> None:
         """Explain a prediction that is not finite, unless missing values do."""

@@ -4,14 +4,23 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import NamedTuple
 
-from glmfit.errors import FormulaError, suggestion
+from glmfit.errors import FormulaError, listing, suggestion
 from glmfit.formula.parsing.expansion import Expansion, GroupExpansion, split_absorbed, variable
 from glmfit.formula.parsing.grammar import Node, Parser, excerpt, tokenize
 from glmfit.formula.parsing.groupings import Grouped, Term
 from glmfit.formula.parsing.syntax import Expression
 
 EXAMPLE = "as in 'y ~ x + group'"
+
+
+class Submodel(NamedTuple):
+    """The formula of a further parameter, as in `; zero ~ age`. It shares no variable."""
+
+    parameter: str
+    terms: tuple[Term, ...] = ((),)
+    offsets: tuple[int, ...] = ()  # which of the formula's are its own
 
 
 @dataclass(frozen=True)
@@ -22,18 +31,31 @@ class Formula:
     terms: tuple[tuple[int, ...], ...]  # of indices into those, as typed; () is the intercept
     offsets: tuple[Expression, ...]
     grouped: Grouped = Grouped()  # noqa: RUF009
+    submodels: tuple[Submodel, ...] = ()
 
     def term_name(self, term: tuple[int, ...]) -> str:
-        return ":".join(self.variables[v].text for v in term) or "Intercept"
+        prefix = "".join(f"{part.parameter}:" for part in self.submodels if term in part.terms)
+        return prefix + ":".join(self.variables[v].text for v in term) if term else "Intercept"
 
 
-def parse(text: str, names: tuple[str, ...]) -> Formula:
-    """`names` are the columns of the data."""
+def parse(text: str, names: tuple[str, ...], further: tuple[str, ...] = ()) -> Formula:
+    """`names` are the columns of the data, and `further` the family's other parameters."""
     if not isinstance(text, str):
         raise FormulaError(
             f"The formula comes first and must be text, {EXAMPLE}, not {type(text).__name__}."
         )
-    return _parse(text, names)
+    return _parse(text, names, further)
+
+
+def parameters_in(text: object) -> list[str]:
+    """Those that have a formula after a `;`."""
+    words = (
+        [token.text for token in tokenize(text)]
+        if ";" in str(text) and isinstance(text, str)
+        else []
+    )
+    triples = zip(words, words[1:], words[2:], strict=False)
+    return [name for before, name, after in triples if (before, after) == (";", "~")]
 
 
 def parse_condition(text: str, names: tuple[str, ...]) -> Expression:
@@ -44,9 +66,46 @@ def parse_condition(text: str, names: tuple[str, ...]) -> Expression:
 
 
 @lru_cache(maxsize=128)
-def _parse(text: str, names: tuple[str, ...]) -> Formula:
+def _parse(text: str, names: tuple[str, ...], further: tuple[str, ...]) -> Formula:
+    (left, right), *others = _sides(text, frozenset(names))
+    formula, given = _single(text, left, right, names), {}
+    for parameter, right in others:
+        name = text[parameter.start : parameter.end]
+        if name not in further or name in given:
+            choices = f"Its others are {listing(further)}" if further else "It has only a mean"
+            raise FormulaError(
+                f"{name!r} has two formulas. Join them with +."
+                if name in given
+                else f"The family has no parameter {name!r} to take a formula. {choices}."
+            )
+        given[name] = _single(text, left, right, names)
+    for name in further:
+        formula = _joined(formula, name, given.get(name))
+    return formula
+
+
+def _joined(formula: Formula, parameter: str, own: Formula | None) -> Formula:
+    """With a further parameter, which is a constant unless it has a formula of its own."""
+    if own is None:
+        return replace(formula, submodels=(*formula.submodels, Submodel(parameter)))
+    if own.grouped.groupings:
+        raise FormulaError(
+            f"The formula for {parameter} takes no random or absorbed effects. Add "
+            f"{own.grouped.name(0)} as an ordinary factor."
+        )
+    offsets = formula.offsets + own.offsets
+    terms = tuple(tuple(v + len(formula.variables) for v in term) for term in own.terms)
+    submodel = Submodel(parameter, terms, tuple(range(len(formula.offsets), len(offsets))))
+    return replace(
+        formula,
+        variables=formula.variables + own.variables,
+        offsets=offsets,
+        submodels=(*formula.submodels, submodel),
+    )
+
+
+def _single(text: str, left: Node, right: Node, names: tuple[str, ...]) -> Formula:
     known = frozenset(names)
-    left, right = _sides(text, known)
     response = _response(left, text, known)
     right, bar = split_absorbed(right)
     groups = GroupExpansion(text, known)
@@ -89,18 +148,20 @@ def _parse(text: str, names: tuple[str, ...]) -> Formula:
     )
 
 
-def _sides(text: str, names: frozenset[str]) -> tuple[Node, ...]:
+def _sides(text: str, names: frozenset[str]) -> list[tuple[Node, ...]]:
+    """Of each formula."""
     tokens = list(tokenize(text))
     symbols = [token.text for token in tokens]
     if "~" in symbols[1:] and symbols[-1] != "~":
         tree = Parser(text, iter(tokens), names, in_expression=False).tree()
-        if tree.joins(";"):
+        formulas = tree.parts if tree.joins(";") else (tree,)
+        if all(formula.operators == ("~",) for formula in formulas):
+            return [formula.parts for formula in formulas]
+        if formulas[0].operators == ("~",):
             raise FormulaError(
-                f"{excerpt(text)} has several formulas, and glmfit models only the mean. Remove "
-                "the ; and what follows it."
+                f"In {excerpt(text)}, each ; needs a parameter and its formula after it, as in "
+                "'y ~ x; zero ~ z'."
             )
-        if tree.operators == ("~",):
-            return tree.parts
     raise FormulaError(f"{excerpt(text)} needs a response, one ~ and some terms, {EXAMPLE}.")
 
 
