@@ -8,8 +8,8 @@ from glmfit.calculus.differentiation import compose, derivative, gradient, hessi
 from glmfit.calculus.expression import Constant, Expr, Symbol, X
 from glmfit.calculus.inverse import closed_inverse, interior_points, invert, limit
 from glmfit.calculus.program import Program
-from glmfit.calculus.rewrite import lift_branches, stabilize
-from glmfit.calculus.trace import trace
+from glmfit.calculus.rewrite import lift_branches, stabilize, terms_in
+from glmfit.calculus.trace import of_data, trace, traceable
 
 __all__ = [
     "Constant",
@@ -26,7 +26,10 @@ __all__ = [
     "invert",
     "lift_branches",
     "limit",
+    "of_data",
     "stabilize",
     "substitute",
+    "terms_in",
     "trace",
+    "traceable",
 ]

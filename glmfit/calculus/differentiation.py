@@ -57,6 +57,9 @@ def _partials(call: Call) -> list[tuple[Expr, Expr]]:
     if call.function == f.gamma_rise:
         order, u, n = arguments
         return [(u, f.gamma_rise(order + 1, u, n)), (n, f.log_gamma_derivative(order + 1, u + n))]
+    if call.function == f.log_wright:
+        i, k, z, alpha = arguments
+        return [(z, f.log_wright(i + 1, k, z, alpha)), (alpha, f.log_wright(i, k + 1, z, alpha))]
     return [(arguments[-1], f.DERIVATIVES[call.function](*arguments))]
 
 

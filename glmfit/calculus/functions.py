@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 from scipy import special
 
-from glmfit.calculus import polygamma
+from glmfit.calculus import polygamma, wright
 from glmfit.calculus.expression import Constant, Expr, Function, oriented
 from glmfit.support.arrays import Array
 
@@ -44,6 +44,14 @@ def _branch(u: Array, above: Array, below: Array) -> Array:
     return np.where(u >= 0, above, below)
 
 
+def _entry(i: float, k: float, table: Array) -> Array:
+    return np.asarray(table[WRIGHT_ORDERS.index((i, k))])
+
+
+def _log_wright(i: float, k: float, z: Array, alpha: Array) -> Array:
+    return _entry(i, k, wright.log_and_derivatives(z, alpha))
+
+
 exp = Function("exp", np.exp)
 log = Function("log", np.log)
 log1p = Function("log1p", np.log1p)
@@ -67,6 +75,9 @@ log_sum_exp = Function("log_sum_exp", _log_sum_exp)
 # The k-th derivative of log Γ at u, and its rise from u to u + n. The order k comes first.
 log_gamma_derivative = Function("log_gamma_derivative", polygamma.log_gamma_derivative)
 gamma_rise = Function("gamma_rise", polygamma.rise)
+# The logarithm of Wright's function, differentiated i times in z and k in α: (i, k, z, α).
+log_wright = Function("log_wright", _log_wright)
+WRIGHT_ORDERS = ((0, 0), (1, 0), (0, 1), (2, 0), (1, 1), (0, 2))
 bessel_i = Function("bessel_i", special.ive)  # of constant order, times e^-|u|
 branch = Function("branch", _branch)  # the second argument where the first is >= 0, else the third
 absolute = Function("absolute", np.absolute)
@@ -155,7 +166,10 @@ def _normal_tail(u: Expr) -> Expr:
 
 
 # How to compute a function from NumPy's SIMD routines, sharing work with its relatives.
-EXPANSIONS: dict[Function, Callable[[Expr], Expr]] = {
+EXPANSIONS: dict[Function, Callable[..., Expr]] = {
+    log_wright: lambda i, k, *at: Function("entry", _entry)(
+        i, k, Function("wright", wright.log_and_derivatives)(*at)
+    ),
     softplus: lambda u: maximum(u, 0) + log1p(_decay(u)),
     sigmoid: lambda u: exp(minimum(u, 0)) / (1 + _decay(u)),
     logistic_density: lambda u: _decay(u) / (1 + _decay(u)) ** 2,

@@ -1,6 +1,7 @@
 """Identities that keep digits: log(1 + exp(u)) becomes softplus(u), 1 - F(u) becomes F(-u)."""
 
 import math
+from collections.abc import Collection
 from itertools import permutations
 
 from glmfit.calculus import functions as f
@@ -44,6 +45,14 @@ def lift_branches(expr: Expr) -> Expr:
 
     above, below = side(1), side(2)
     return above if above == below else f.branch(test, above, below)
+
+
+def terms_in(expr: Expr, variables: Collection[Expr]) -> Expr:
+    """Without the added terms that are free of these variables, on either side of a branch."""
+    if (test := argument_of(f.branch, expr)) and test.symbols.isdisjoint(variables):
+        return f.branch(test, *(terms_in(side, variables) for side in expr.children[1:]))
+    terms = as_sum(expr)[1].items()
+    return linear((term, k) for term, k in terms if not term.symbols.isdisjoint(variables))
 
 
 def _rewrite(node: Expr) -> Expr:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from glmfit.calculus import functions as f
-from glmfit.calculus.expression import Constant, Expr, Symbol, X
+from glmfit.calculus.expression import Constant, Expr, Function, Symbol, X
 from glmfit.calculus.rewrite import lift_branches
 from glmfit.errors import ModelError
 
@@ -172,6 +172,24 @@ class Tracer(NDArrayOperatorsMixin):
 
 def _expression(value: Any) -> Expr:
     return value.expr if isinstance(value, Tracer) else Constant(value)
+
+
+def traceable(function: Function, *arguments: Any) -> Any:
+    """One of the calculus's own functions, called on arrays or in a function that is traced."""
+    if any(isinstance(argument, Tracer) for argument in arguments):
+        return Tracer(function(*map(_expression, arguments)))
+    return function.compute(*arguments)
+
+
+def of_data(function: Callable[[Any], Any], data: Expr) -> Expr:
+    """A function that is never differentiated, and so may be any code at all."""
+
+    def compute(values: Any) -> Any:
+        return (function(np.atleast_1d(values)) + np.zeros(np.size(values))).reshape(
+            np.shape(values)
+        )
+
+    return Function("of_data", compute)(data)
 
 
 def trace(function: Callable[..., Any], name: str, arguments: Sequence[Symbol] = (X,)) -> Expr:
