@@ -1,53 +1,230 @@
-"""One or several fits side by side, as a table for a paper."""
+"""Fits and estimands side by side, as a table for a paper."""
 
-from collections.abc import Mapping
+from __future__ import annotations
 
-import numpy as np
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
 import pandas as pd
 
-from glmfit.report.document import Document, number
+from glmfit.errors import ModelError, suggestion
+from glmfit.inference.labels import Renames, captions
+from glmfit.inference.model import Model
+from glmfit.report.cautions import cautions, is_unidentified
+from glmfit.report.document import Document, index_text, spelled
 
 STARS = (0.05, 0.01, 0.001)
 MEASURES = {"nobs": "Observations", "llf": "Log-likelihood", "deviance": "Deviance", "aic": "AIC"}
+MOST_DECIMALS = 6  # that are added to show a small number
+REFERENCE = "ref."
+
+Cell = tuple[str, str]  # a number, and what hangs to the right of the column of numbers
+
+
+class Entry(NamedTuple):
+    """One estimate. Those of several columns share a row if they read alike before any renaming."""
+
+    block: str
+    term: str
+    reads: str
+    label: str
+    aliases: tuple[str, ...]  # by which `terms=` may choose it
+    value: Mapping[str, float] | str  # a row of a tidy frame, or why there is none
+    is_basis: bool = False
+    is_intercept: bool = False
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """A column of the table, or a forest plot."""
+
+    entries: list[Entry]
+    holds: str
+    interval: str  # such as "95% CI"
+    measures: Mapping[str, float] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+
+
+def interval_name(alpha: float | None, method: str = "wald") -> str:
+    level = f"{100 * (1 - alpha):g}% " if alpha else ""
+    return f"{level}{'profile ' * (method == 'profile')}CI"
+
+
+def coefficient_entries(model: Model, frame: pd.DataFrame, labels: Renames) -> list[Entry]:
+    """For a frame of some of the coefficients, with each reference level before its factor."""
+    rows = dict(zip(frame.index, frame.to_dict("records"), strict=True))
+    plain, formula = captions(model), model.spec.formula
+    renamed = captions(model, labels) if labels else plain
+    unidentified, is_intercept = is_unidentified(model), model.is_intercept
+    entries: list[Entry] = []
+    for j, (name, caption, shown) in enumerate(zip(model.names, plain, renamed, strict=True)):
+        if name not in rows:
+            continue
+        block, term, variables = caption.block, caption.term, caption.variables
+        columns = formula.variables[variables[0]].columns if len(variables) == 1 else ()
+        aliases = (term, formula.term_name(variables), *columns * (len(columns) == 1))
+        if caption.reference and (not entries or entries[-1][:2] != (block, term)):
+            label = labels.get(caption.reference, shown.reference)
+            own = (caption.reference, *aliases)
+            entries.append(Entry(block, term, caption.reference, label, own, REFERENCE))
+        label = labels.get(name, labels.get(caption.text, shown.text))
+        reason = "aliased" if model.is_aliased[j] else "not identified" if unidentified[j] else ""
+        own, kinds = (name, caption.text, *aliases), (caption.is_basis, is_intercept[j])
+        entries.append(Entry(block, term, caption.text, label, own, reason or rows[name], *kinds))
+    return entries
+
+
+def fit_notes(model: Model) -> list[str]:
+    errors = model.uncertainty.description if model.uncertainty else ""
+    facts = {"Penalty": model.penalty, "Errors": errors}
+    return [f"{name}: {text}." for name, text in facts.items() if text] + cautions(model)
+
+
+def frame_estimates(frame: pd.DataFrame, labels: Renames) -> Estimates:
+    """A frame like `tidy()`'s. Its `attrs` may say what it holds, and how its rows read."""
+    if "estimate" not in frame:
+        raise ModelError(
+            "A frame in table() needs a column 'estimate', as tidy() and marginal_effects() have."
+        )
+    entries = []
+    for key, row in zip(frame.index, frame.to_dict("records"), strict=True):
+        name = index_text(key)
+        reads = frame.attrs.get("captions", {}).get(key, name)
+        aliases = (name, reads, *map(str, key if isinstance(key, tuple) else ()))
+        entries.append(
+            Entry("", reads, reads, labels.get(name, labels.get(reads, reads)), aliases, row)
+        )
+    holds, alpha = frame.attrs.get("holds", "Estimate"), frame.attrs.get("alpha")
+    return Estimates(entries, holds, interval_name(alpha))
+
+
+def matched(
+    columns: Sequence[Sequence[Entry]], terms: Sequence[str] | None
+) -> list[dict[int, Entry]]:
+    """The rows, each with its entry in the columns that have one. A term's rows stay together."""
+    rows: dict[tuple[str, str, int], dict[int, Entry]] = {}
+    for k, entries in enumerate(columns):
+        seen: Counter[tuple[str, str]] = Counter()
+        for entry in entries:
+            key = entry.block, entry.reads
+            seen[key] += 1
+            rows.setdefault((*key, seen[key]), {})[k] = entry
+    everything = [entry for entries in columns for entry in entries]
+    blocks = _ranks([entry.block for entry in everything])
+    groups = _ranks([entry.term for entry in everything])
+    asked = _ranks([terms] if isinstance(terms, str) else terms or [])
+    known = {alias: None for entry in everything for alias in entry.aliases} if asked else {}
+    for name in (name for name in asked if name not in known):
+        raise ModelError(f"terms= has {name!r}, which is not there. {suggestion(name, known)}")
+
+    def place(row: dict[int, Entry]) -> tuple[int, float, int]:
+        entry = first(row)
+        chosen = (asked[name] for own in row.values() for name in own.aliases if name in asked)
+        rank = 0 if terms is None else min(chosen, default=math.inf)
+        return blocks[entry.block], rank, groups[entry.term]
+
+    return sorted((row for row in rows.values() if place(row)[1] < math.inf), key=place)
+
+
+def first(row: dict[int, Entry]) -> Entry:
+    return next(iter(row.values()))
+
+
+def _ranks(names: Sequence[str]) -> dict[str, int]:
+    return {name: k for k, name in enumerate(dict.fromkeys(names))}
+
+
+@dataclass(frozen=True)
+class Style:
+    intervals: bool
+    inline: bool
+    stars: bool
+    decimals: int
+    references: bool
+
+    def lines(self, value: Mapping[str, float] | str) -> tuple[Cell, Cell]:
+        """An estimate's cell, and the one below it."""
+        if isinstance(value, str):
+            return (value, ""), ("", "")
+        names = ("conf_low", "conf_high") if self.intervals else ("std_error",)
+        estimate, spread = value["estimate"], [value.get(name, math.nan) for name in names]
+        form = _form(estimate, spread, self.decimals)
+        text = "undetermined" if math.isnan(estimate) else spelled(estimate, form)
+        stars = "*" * sum(value.get("p_value", 1) < level for level in STARS) * self.stars
+        if all(map(math.isnan, spread)):
+            return (text, stars), ("", "")
+        opened = "(" + ", ".join(spelled(number, form) for number in spread)
+        if self.inline:
+            return (f"{text} {opened}", ")" + stars), ("", "")
+        return (text, stars), (opened, ")")
+
+    def heading(self, column: Estimates) -> str:
+        needed = "conf_low" if self.intervals else "std_error"
+        if not any(isinstance(e.value, Mapping) and needed in e.value for e in column.entries):
+            return column.holds
+        return f"{column.holds} ({column.interval if self.intervals else 'SE'})"
+
+
+def _form(estimate: float, spread: list[float], decimals: int) -> str:
+    """One for all of a cell's numbers, with more decimals if its uncertainty would round away."""
+    size = max(map(abs, filter(math.isfinite, [estimate, *spread])), default=0.0)
+    width = spread[0] if len(spread) == 1 else spread[1] - spread[0]
+    least = width if 1e-12 * size < width < math.inf else size
+    needed = max(-math.floor(math.log10(least)), 0) if least else 0
+    if needed > decimals:
+        decimals = min(needed + 1, max(MOST_DECIMALS, decimals))
+    return f".{decimals}f" if size == 0 or 10.0**-decimals <= size < 1e7 else ".2e"
 
 
 def side_by_side(
-    columns: Mapping[str, tuple[pd.DataFrame, Mapping[str, float]]],
-    intervals: bool,
-    stars: bool,
-    decimals: int,
-    labels: Mapping[str, str],
-    note: str,
+    columns: Mapping[str, Estimates], terms: Sequence[str] | None, style: Style
 ) -> Document:
-    """Each column is a tidy table of coefficients and the measures of its fit."""
-
-    def spelled(value: float) -> str:
-        plain = value == 0 or 10.0**-decimals <= abs(value) < 1e7
-        return f"{value:.{decimals}f}" if plain else number(value, decimals)
-
-    def cells(row: Mapping[str, float] | None) -> tuple[str, str]:
-        if row is None:
-            return "", ""
-        estimate = spelled(row["estimate"])
-        if np.isnan(row.get("std_error", np.nan)):
-            return estimate, ""
-        estimate += "*" * sum(row["p_value"] < level for level in STARS) * stars
-        if intervals:
-            return estimate, f"[{spelled(row['conf_low'])}, {spelled(row['conf_high'])}]"
-        return estimate, f"({spelled(row['std_error'])})"
-
-    tables = [
-        dict(zip(table.index, table.to_dict("records"), strict=True))
-        for table, _ in columns.values()
-    ]
-    rows = []
-    for term in dict.fromkeys(term for table in tables for term in table):
-        estimates, below = zip(*(cells(table.get(term)) for table in tables), strict=True)
-        rows += [[labels.get(term, term), *estimates], *[["", *below]] * any(below)]
+    listed = list(columns.values())
+    rows = matched([column.entries for column in listed], terms)
+    # Fits that differ in a reference level share rows that mean different things, so it is shown.
+    bases = {(e.term, e.reads) for row in rows for e in row.values() if e.value == REFERENCE}
+    disputed = {term for term, count in Counter(term for term, _ in bases).items() if count > 1}
+    body: list[tuple[str, Sequence[Cell]]] = [("", [(style.heading(c), "") for c in listed])]
+    block = ""
+    for row in rows:
+        entry = first(row)
+        is_reference = all(own.value == REFERENCE for own in row.values())
+        if is_reference and not style.references and entry.term not in disputed:
+            continue
+        if entry.block != block:
+            body.append((block := entry.block, ()))
+        cells = (style.lines(row[k].value if k in row else "") for k in range(len(listed)))
+        above, below = zip(*cells, strict=True)
+        body += [(entry.label, above), *[("", below)] * any(text for text, _ in below)]
     for name, title in MEASURES.items():
-        values = [measures[name] for _, measures in columns.values()]
-        if np.isfinite(values).any():
-            spec = ",.0f" if name == "nobs" else ",.1f"
-            rows.append([title, *(format(v, spec) if np.isfinite(v) else "" for v in values)])
-    legend = " " + ", ".join(f"{'*' * k}p<{level}" for k, level in enumerate(STARS, 1)) + "."
-    return Document("", ["", *columns], rows, notes=[note + legend * stars])
+        values = [column.measures.get(name, math.nan) for column in listed]
+        if any(map(math.isfinite, values)):
+            form = ",.0f" if name == "nobs" else ",.1f"
+            body.append((title, [(format(v, form) * math.isfinite(v), "") for v in values]))
+
+    hang = [max(len(cells[k][1]) for _, cells in body if cells) for k in range(len(listed))]
+    printed = [
+        [label, *(text + rest.ljust(hang[k]) for k, (text, rest) in enumerate(cells))]
+        for label, cells in body
+    ]
+    headers = ["", *(heading + " " * hang[k] for k, heading in enumerate(columns))]
+    if not any(columns):
+        headers = printed.pop(0)
+    legend = ", ".join(f"{'*' * k}p<{level}" for k, level in enumerate(STARS, 1)) + "."
+    has_tests = any(isinstance(e.value, Mapping) and "p_value" in e.value for c in listed for e in c.entries)
+    return Document("", headers, printed, notes=[legend] * (style.stars and has_tests) + _notes(columns))
+
+
+def _notes(columns: Mapping[str, Estimates]) -> list[str]:
+    """Each once, after the headings of its columns unless it holds for all."""
+    owners: dict[str, list[str]] = {}
+    for heading, column in columns.items():
+        for note in column.notes:
+            owners.setdefault(note, []).append(heading)
+    return [
+        note if len(headings) == len(columns) else f"{', '.join(headings)}: {note}"
+        for note, headings in owners.items()
+    ]
