@@ -1,17 +1,28 @@
 """Several fits at once: tests between them, and tables of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
+from numbers import Integral
 
 import numpy as np
 import pandas as pd
 
 from glmfit.api.fit import Fit
-from glmfit.errors import ModelError
+from glmfit.errors import ModelError, check_choice
 from glmfit.inference.hypotheses.anova import between, require_maximum_likelihood
 from glmfit.inference.hypotheses.nesting import check_nested
 from glmfit.report.document import Document
-from glmfit.report.paper import side_by_side
+from glmfit.report.paper import (
+    Estimates,
+    Style,
+    coefficient_entries,
+    fit_notes,
+    frame_estimates,
+    interval_name,
+    side_by_side,
+)
+
+Source = Fit | pd.DataFrame
 
 
 def anova(*fits: Fit) -> pd.DataFrame:
@@ -32,41 +43,67 @@ def anova(*fits: Fit) -> pd.DataFrame:
 
 
 def table(
-    fits: Fit | Sequence[Fit] | Mapping[str, Fit],
+    fits: Source | Sequence[Source] | Mapping[str, Source],
     *,
     ratios: bool = False,
     intervals: bool = False,
+    method: str = "wald",
+    terms: Sequence[str] | None = None,
+    labels: Mapping[str, str] | None = None,
+    references: bool = True,
+    inline: bool | None = None,
     stars: bool = True,
     decimals: int = 3,
-    labels: Mapping[str, str] | None = None,
     alpha: float = 0.05,
 ) -> Document:
     """Fits side by side. The result has `as_text()`, `as_html()`, `as_markdown()` and `as_latex()`.
 
     Args:
-        fits: One fit, several, or a dict from column heading to fit.
-        ratios: Show odds ratios, or rate ratios under a log link, instead of coefficients.
+        fits: A fit, or a frame such as `marginal_effects()` gives; several of them; or a dict from
+            column heading to them. A frame is shown as it is, with its own intervals.
+        ratios: Show exp(coefficient), such as odds ratios or rate ratios.
         intervals: Show confidence intervals of level 1 - `alpha` instead of standard errors.
-        stars: Mark small p-values.
-        decimals: Of the estimates.
-        labels: What to call some of the coefficients.
+        method: "wald", or "profile" for profile-likelihood intervals, which implies `intervals`.
+        terms: The terms, variables or single coefficients to show, in order. By default, all.
+        labels: What to call some of the variables or coefficients.
+        references: Give each factor's reference level a row.
+        inline: Put the interval or error beside its estimate, not below. By default, an interval is.
+        stars: Mark small p-values, which are those of Wald tests.
+        decimals: Of the estimates. A row gets more if its uncertainty would round away.
         alpha: See `intervals`.
     """
-    listed = [fits] if isinstance(fits, Fit) else fits
-    named = (
-        listed
-        if isinstance(listed, Mapping)
-        else {f"({k})": fit for k, fit in enumerate(listed, 1)}
-    )
-    if not named or not all(isinstance(fit, Fit) for fit in named.values()):
-        raise ModelError("table() takes a fit, a list of fits, or a dict from heading to fit.")
+    listed = [fits] if isinstance(fits, Source) else fits
+    if isinstance(listed, Mapping):
+        named = {str(heading): source for heading, source in listed.items()}
+    else:
+        sources = list(listed) if isinstance(listed, Iterable) else []
+        named = {f"({k})" * (len(sources) > 1): source for k, source in enumerate(sources, 1)}
+    if not named or not all(isinstance(source, Source) for source in named.values()):
+        raise ModelError(
+            "table() takes a fit or a frame of estimates, a list of them, or a dict from heading "
+            "to them."
+        )
+    check_choice("method", method, ("wald", "profile"))
+    if not (isinstance(decimals, Integral) and 0 <= decimals <= 17):
+        raise ModelError(f"decimals is a whole number from 0 to 17, not {decimals!r}.")
+    if not isinstance(labels, Mapping | None):
+        raise ModelError("labels= takes a dict, as in labels={'lwt': 'Weight'}.")
+    renames = {name: str(text) for name, text in (labels or {}).items()}
 
-    def coefficients(fit: Fit) -> pd.DataFrame:
-        if not ratios:
-            return fit.tidy(alpha)
-        return fit.rate_ratios(alpha) if fit.link.known_as == "log" else fit.odds_ratios(alpha)
+    def estimates(source: Source) -> Estimates:
+        if isinstance(source, pd.DataFrame):
+            return frame_estimates(source, renames)
+        model, frame, holds = source._model, source.tidy, "Coefficient"
+        if ratios:
+            frame, holds = (
+                (source.rate_ratios, "Rate ratio")
+                if source.link.known_as == "log"
+                else (source.odds_ratios, "Odds ratio")
+            )
+        entries = coefficient_entries(model, frame(alpha, method), renames)
+        interval = interval_name(alpha, method)
+        return Estimates(entries, holds, interval, source._glance(), fit_notes(model))
 
-    columns = {str(heading): (coefficients(fit), fit._glance()) for heading, fit in named.items()}
-    below = f"{100 * (1 - alpha):g}% intervals" if intervals else "standard errors"
-    note = f"{'Ratios' if ratios else 'Coefficients'}, with {below} below."
-    return side_by_side(columns, intervals, stars, decimals, labels or {}, note)
+    intervals = intervals or method == "profile"
+    style = Style(intervals, intervals if inline is None else inline, stars, decimals, references)
+    return side_by_side({heading: estimates(s) for heading, s in named.items()}, terms, style)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,11 +10,16 @@ import pandas as pd
 from scipy import special
 
 from glmfit.errors import ModelError, check_choice
+from glmfit.formula import Spec
+from glmfit.formula.encoding.frame import loose_name
 from glmfit.inference.diagnostics import residuals
 from glmfit.inference.diagnostics.quantile import quantile_residuals
 from glmfit.inference.estimands.curves import effect_curves
 from glmfit.metrics import binned_means
 from glmfit.plots import drawing
+from glmfit.plots.effect import curves
+from glmfit.plots.forest import forest
+from glmfit.report.paper import coefficient_entries, first, interval_name, matched
 from glmfit.support.arrays import spread
 
 if TYPE_CHECKING:
@@ -29,41 +35,68 @@ class Plots:
         self._fit = fit
 
     def odds_ratios(
-        self, ax: Axes | None = None, alpha: float = 0.05, method: str = "wald"
+        self,
+        ax: Axes | None = None,
+        alpha: float = 0.05,
+        method: str = "wald",
+        *,
+        terms: Sequence[str] | None = None,
+        labels: Mapping[str, str] | None = None,
     ) -> Axes:
-        """A forest plot of the odds ratios, without the intercept."""
-        return self._forest(ax, self._fit.odds_ratios(alpha, method), "Odds ratio", alpha)
+        """A forest plot by term, without the intercept or the columns of splines and polynomials.
+
+        `terms` and `labels` choose, order and rename the rows, as in `glmfit.table`.
+        """
+        table = self._fit.odds_ratios(alpha, method)
+        return self._forest(ax, table, interval_name(alpha, method), terms, labels)
 
     def rate_ratios(
-        self, ax: Axes | None = None, alpha: float = 0.05, method: str = "wald"
+        self,
+        ax: Axes | None = None,
+        alpha: float = 0.05,
+        method: str = "wald",
+        *,
+        terms: Sequence[str] | None = None,
+        labels: Mapping[str, str] | None = None,
     ) -> Axes:
-        """A forest plot of the rate ratios, without the intercept."""
-        return self._forest(ax, self._fit.rate_ratios(alpha, method), "Rate ratio", alpha)
+        """As `odds_ratios`, under a log link."""
+        table = self._fit.rate_ratios(alpha, method)
+        return self._forest(ax, table, interval_name(alpha, method), terms, labels)
 
-    def _forest(self, ax: Axes | None, table: pd.DataFrame, what: str, alpha: float) -> Axes:
+    def _forest(
+        self,
+        ax: Axes | None,
+        table: pd.DataFrame,
+        interval: str,
+        terms: Sequence[str] | None,
+        labels: Mapping[str, str] | None,
+    ) -> Axes:
         model = self._fit._model
-        slopes = ~model.is_intercept
-        table = table[table.index.isin(model.names[slopes & ~model.is_aliased])]
-        level = f" ({100 * (1 - alpha):g}% interval)" * ("conf_low" in table)
-        return drawing.forest(ax, table, what + level)
+        entries = list(
+            map(first, matched([coefficient_entries(model, table, labels or {})], terms))
+        )
+        entries = [entry for entry in entries if not (entry.is_intercept or entry.is_basis)]
+        if not entries:
+            raise ModelError(
+                "There is no ratio to draw: an intercept has none, nor has a spline or polynomial. "
+                "Use plot.effect()."
+            )
+        what = "Odds ratio" if model.response.link.known_as == "logit" else "Rate ratio"
+        return forest(ax, entries, what + f" ({interval})" * ("conf_low" in table))
 
     def effect(
         self, variable: str, by: str | None = None, ax: Axes | None = None, alpha: float = 0.05
     ) -> Axes:
-        """The predicted mean along a variable, with a band, for each level of `by`.
+        """The predicted mean, or rate, along a variable, with a band, for each level of `by`.
 
-        Other numbers are held at their medians, and other factors at their commonest levels.
+        Other numbers are held at their medians, and other factors at their commonest levels. Open
+        circles are observed means in bins, adjusted to those same values.
         """
         training, _ = self._fit._needs_data("plot.effect()")
-        curves = effect_curves(self._fit._predictor, training, variable, by, alpha)
-        response = self._fit._model.spec.response
-        label = f"Mean {response.name}"
-        if response.kind != "number":
-            event = (
-                f" = {response.labels[1]}" if response.kind == "binary" and response.labels else ""
-            )
-            label = f"Probability of {response.name}{event}"
-        return drawing.curves(ax, curves, variable, label, by)
+        effect = effect_curves(self._fit._predictor, training, variable, by, alpha)
+        spec = self._fit._model.spec
+        legend = by or (None if None in effect.curves else spec.response.name)
+        return curves(ax, effect, variable, _quantity(spec, effect.is_rate), legend)
 
     def roc(self, data: Any = None, ax: Axes | None = None, label: str = "") -> Axes:
         """The ROC curve, on the rows of the fit or on new ones."""
@@ -138,6 +171,16 @@ class Plots:
         return drawing.convergence(
             ax, abs(deviance - deviance.iloc[-1]) / 2, self._fit._model.solver
         )
+
+
+def _quantity(spec: Spec, is_rate: bool) -> str:
+    response, exposure = spec.response, spec.recipe.roles.get("exposure")
+    unit = "exposure" if exposure in (None, loose_name("exposure")) else exposure
+    per = f" per unit of {unit}" * is_rate
+    if response.kind == "number":
+        return f"{'Rate of' if is_rate else 'Mean'} {response.name}{per}"
+    event = f" = {response.labels[1]}" if response.kind == "binary" and response.labels else ""
+    return f"Probability of {response.name}{event}{per}"
 
 
 def _shown(extremeness: Any) -> Any:

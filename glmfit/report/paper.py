@@ -214,8 +214,12 @@ def side_by_side(
     if not any(columns):
         headers = printed.pop(0)
     legend = ", ".join(f"{'*' * k}p<{level}" for k, level in enumerate(STARS, 1)) + "."
-    has_tests = any(isinstance(e.value, Mapping) and "p_value" in e.value for c in listed for e in c.entries)
-    return Document("", headers, printed, notes=[legend] * (style.stars and has_tests) + _notes(columns))
+    has_tests = any(
+        isinstance(e.value, Mapping) and "p_value" in e.value for c in listed for e in c.entries
+    )
+    return Document(
+        "", headers, printed, notes=[legend] * (style.stars and has_tests) + _notes(columns)
+    )
 
 
 def _notes(columns: Mapping[str, Estimates]) -> list[str]:

@@ -80,10 +80,10 @@ def test_fits_side_by_side(births):
         line.split()
         for line in str(glmfit.table([small, large], labels={"lwt": "Weight"})).splitlines()
     ]
-    assert ["smoke[T.yes]", "0.704*", "0.677*"] in rows
+    assert ["smoke:", "yes", "0.704*", "0.677*"] in rows
     assert ["Weight", "-0.013*"] in rows
     assert ["Observations", "189", "189"] in rows
-    assert "[1.081, 3.783]" in str(glmfit.table(small, ratios=True, intervals=True))
+    assert "2.022 (1.081, 3.783)*" in str(glmfit.table(small, ratios=True, intervals=True))
 
 
 @pytest.mark.parametrize(

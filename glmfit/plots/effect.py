@@ -1,0 +1,59 @@
+"""Predicted curves with their bands, and the data beside them."""
+
+from __future__ import annotations
+
+import textwrap
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from glmfit.inference.estimands.curves import Effect
+from glmfit.plots.drawing import axes, plain
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+CHARACTER, LINE, MOST_WIDTH = 0.078, 0.19, 20  # inches, for tick labels
+
+
+def curves(ax: Axes | None, effect: Effect, x: str, y: str, legend: str | None) -> Axes:
+    count, index = len(effect.curves), next(iter(effect.curves.values())).predicted.index
+    is_continuous = index.dtype.kind == "f"
+    width = 6.5 if is_continuous else np.clip(2.5 + 1.1 * LINE * len(index), 6.5, MOST_WIDTH)
+    ax = axes(ax, x, y, (width, 4.2))
+    handles = []
+    for k, (name, (frame, observed)) in enumerate(effect.curves.items()):
+        shift = (k - (count - 1) / 2) * 0.6 / count
+        at = index.to_numpy() if is_continuous else np.arange(len(index)) + shift
+        style, text = "-" if is_continuous else "o", "Predicted" if name is None else plain(name)
+        (line,) = ax.plot(at, frame["estimate"], style, markersize=5, label=text)
+        handles.append(line)
+        colour = line.get_color()
+        if "conf_low" in frame and is_continuous:
+            ax.fill_between(at, frame["conf_low"], frame["conf_high"], fc=colour, alpha=0.18)
+        elif "conf_low" in frame:
+            ax.vlines(at, frame["conf_low"], frame["conf_high"], color=colour)
+        where = observed.index if is_continuous else at[index.isin(observed.index)] + 0.2 / count
+        ax.scatter(where, observed, 16, "none", edgecolors=colour, linewidths=0.8)
+    text = "Observed, adjusted" if is_continuous else "Observed, crude"
+    key = ax.scatter([], [], 16, "none", edgecolors="0.3", lw=0.8, label=text)
+    ax.vlines(effect.rug, 0, 0.02, "0.3", lw=0.5, alpha=0.5, transform=ax.get_xaxis_transform())
+    place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": min(count + 1, 4)}
+    title = plain(legend) if legend else None
+    ax.legend(handles=[*handles, key], title=title, frameon=False, alignment="left", **place)
+    if not is_continuous:
+        _level_ticks(ax, list(map(plain, index)))
+    return ax
+
+
+def _level_ticks(ax: Axes, labels: list[str]) -> None:
+    """Wrapped if that keeps them apart, or else upright, and then thinned."""
+    room = ax.bbox.width / ax.figure.dpi / len(labels)
+    characters = max(int(room / CHARACTER), 1)
+    wrapped = [textwrap.wrap(text, characters, break_long_words=False) or [""] for text in labels]
+    if all(len(lines) <= 3 and max(map(len, lines)) <= characters for lines in wrapped):
+        ax.set_xticks(range(len(labels)), list(map("\n".join, wrapped)))
+    else:
+        step = int(np.ceil(0.85 * LINE / room))
+        ax.set_xticks(range(0, len(labels), step), labels[::step], rotation=90)
+    ax.set_xlim(-0.5, len(labels) - 0.5)
