@@ -67,7 +67,7 @@ def table(
         terms: The terms, variables or single coefficients to show, in order. By default, all.
         labels: What to call some of the variables or coefficients.
         references: Give each factor's reference level a row.
-        inline: Put the interval or error beside its estimate, not below. By default, an interval is.
+        inline: Put the interval or error beside its estimate. By default, only an interval is.
         stars: Mark small p-values, which are those of Wald tests.
         decimals: Of the estimates. A row gets more if its uncertainty would round away.
         alpha: See `intervals`.
@@ -95,11 +95,9 @@ def table(
             return frame_estimates(source, renames)
         model, frame, holds = source._model, source.tidy, "Coefficient"
         if ratios:
-            frame, holds = (
-                (source.rate_ratios, "Rate ratio")
-                if source.link.known_as == "log"
-                else (source.odds_ratios, "Odds ratio")
-            )
+            frame, holds = source.odds_ratios, "Odds ratio"
+            if source.link.known_as == "log":
+                frame, holds = source.rate_ratios, "Rate ratio"
         entries = coefficient_entries(model, frame(alpha, method), renames)
         interval = interval_name(alpha, method)
         return Estimates(entries, holds, interval, source._glance(), fit_notes(model))

@@ -72,10 +72,8 @@ class Plots:
         labels: Mapping[str, str] | None,
     ) -> Axes:
         model = self._fit._model
-        entries = list(
-            map(first, matched([coefficient_entries(model, table, labels or {})], terms))
-        )
-        entries = [entry for entry in entries if not (entry.is_intercept or entry.is_basis)]
+        rows = matched([coefficient_entries(model, table, labels or {})], terms)
+        entries = [e for e in map(first, rows) if not (e.is_intercept or e.is_basis)]
         if not entries:
             raise ModelError(
                 "There is no ratio to draw: an intercept has none, nor has a spline or polynomial. "
@@ -90,7 +88,7 @@ class Plots:
         """The predicted mean, or rate, along a variable, with a band, for each level of `by`.
 
         Other numbers are held at their medians, and other factors at their commonest levels. Open
-        circles are observed means in bins, adjusted to those same values.
+        circles are observed means: crude for levels, and in a number's bins adjusted to the same.
         """
         training, _ = self._fit._needs_data("plot.effect()")
         effect = effect_curves(self._fit._predictor, training, variable, by, alpha)

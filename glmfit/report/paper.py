@@ -39,13 +39,16 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Estimates:
-    """A column of the table, or a forest plot."""
+    """A column of the table."""
 
     entries: list[Entry]
     holds: str
     interval: str  # such as "95% CI"
     measures: Mapping[str, float] = field(default_factory=dict)
     notes: Sequence[str] = ()
+
+    def has(self, name: str) -> bool:
+        return any(isinstance(e.value, Mapping) and name in e.value for e in self.entries)
 
 
 def interval_name(alpha: float | None, method: str = "wald") -> str:
@@ -162,8 +165,7 @@ class Style:
         return (text, stars), (opened, ")")
 
     def heading(self, column: Estimates) -> str:
-        needed = "conf_low" if self.intervals else "std_error"
-        if not any(isinstance(e.value, Mapping) and needed in e.value for e in column.entries):
+        if not column.has("conf_low" if self.intervals else "std_error"):
             return column.holds
         return f"{column.holds} ({column.interval if self.intervals else 'SE'})"
 
@@ -214,12 +216,8 @@ def side_by_side(
     if not any(columns):
         headers = printed.pop(0)
     legend = ", ".join(f"{'*' * k}p<{level}" for k, level in enumerate(STARS, 1)) + "."
-    has_tests = any(
-        isinstance(e.value, Mapping) and "p_value" in e.value for c in listed for e in c.entries
-    )
-    return Document(
-        "", headers, printed, notes=[legend] * (style.stars and has_tests) + _notes(columns)
-    )
+    has_stars = style.stars and any(column.has("p_value") for column in listed)
+    return Document("", headers, printed, notes=[legend] * has_stars + _notes(columns))
 
 
 def _notes(columns: Mapping[str, Estimates]) -> list[str]:
@@ -229,6 +227,6 @@ def _notes(columns: Mapping[str, Estimates]) -> list[str]:
         for note in column.notes:
             owners.setdefault(note, []).append(heading)
     return [
-        note if len(headings) == len(columns) else f"{', '.join(headings)}: {note}"
+        note if len(headings) == len(columns) else f"{', '.join(headings)}. {note}"
         for note, headings in owners.items()
     ]

@@ -1,7 +1,6 @@
 import html
 import re
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from wcwidth import wcswidth
@@ -10,12 +9,6 @@ import glmfit
 from tests.support import simulated
 
 HOSTILE = ["<script>alert(1)</script>", r"\input{x} & 5% $_#^~", "[a](b) *c* | `d`", "two\nlines"]
-
-
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    plt.close("all")
 
 
 @pytest.fixture
@@ -84,40 +77,6 @@ def test_fits_side_by_side(births):
     assert ["Weight", "-0.013*"] in rows
     assert ["Observations", "189", "189"] in rows
     assert "2.022 (1.081, 3.783)*" in str(glmfit.table(small, ratios=True, intervals=True))
-
-
-@pytest.mark.parametrize(
-    "draw",
-    [
-        lambda plot, ax: plot.odds_ratios(ax),
-        lambda plot, ax: plot.effect("x", "h", ax),
-        lambda plot, ax: plot.effect("h", "x", ax),
-        lambda plot, ax: plot.roc(ax=ax),
-        lambda plot, ax: plot.calibration(ax=ax),
-        lambda plot, ax: plot.residuals("fitted", ax),
-        lambda plot, ax: plot.residuals("qq", ax),
-        lambda plot, ax: plot.residuals("leverage", ax),
-        lambda plot, ax: plot.convergence(ax),
-    ],
-)
-def test_plots_take_and_return_axes(data, draw):
-    plot = glmfit.logit(
-        "y ~ x * h + factor(w)", data.assign(h=data.h.replace("v", r"$\bad{$"))
-    ).plot
-    figure, ax = plt.subplots()
-    assert draw(plot, ax) is ax
-    assert ax.has_data()
-    figure.canvas.draw()
-    assert draw(plot, None) is not ax
-
-
-def test_plots_show_the_models_numbers(data):
-    fit = glmfit.logit("y ~ x + z", data)
-    assert np.allclose(fit.plot.odds_ratios().lines[0].get_xdata(), np.exp(fit.params[1:]))
-    x, p = fit.plot.effect("x").lines[0].get_data()
-    assert (x[0], x[-1]) == (data.x.min(), data.x.max())
-    assert np.allclose(p, fit.predict({"x": x, "z": data.z.quantile(0.5, "lower")}))
-    assert len(glmfit.glm("grade ~ x", data, "ordinal").plot.effect("x").lines) == 4
 
 
 def test_progress_is_silent_unless_asked_for(d, capsys):

@@ -161,10 +161,14 @@ def _across(spec: Spec, x: pd.Series[float], name: str) -> _Axis:
 
 def _predicted(predictor: Predictor, table: Table, alpha: float) -> list[pd.DataFrame]:
     """A frame for each outcome, with a band if the model has errors."""
-    if not predictor.model.uncertainty or len(predictor.model.response.outcomes) > 1:
+    outcomes = predictor.model.response.outcomes
+    if not predictor.model.uncertainty:
         means = predictor.predict(table, "response", "raise")
         return [pd.DataFrame({"estimate": mean}) for mean in means.values()]
-    return [pd.DataFrame(predictor.predictions(table, "response", alpha, "raise"))]
+    columns = predictor.predictions(table, "response", alpha, "raise")
+    prefixes = [f"{outcome}:" for outcome in outcomes] if len(outcomes) > 1 else [""]
+    names = ("estimate", "conf_low", "conf_high")
+    return [pd.DataFrame({name: columns[prefix + name] for name in names}) for prefix in prefixes]
 
 
 def _binned(predictor: Predictor, training: Training, along: _Axis, across: _Axis | None) -> Array:

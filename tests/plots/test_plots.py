@@ -1,0 +1,106 @@
+from itertools import pairwise
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import glmfit
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda plot, ax: plot.odds_ratios(ax),
+        lambda plot, ax: plot.effect("x", "h", ax),
+        lambda plot, ax: plot.effect("h", "x", ax),
+        lambda plot, ax: plot.roc(ax=ax),
+        lambda plot, ax: plot.calibration(ax=ax),
+        lambda plot, ax: plot.residuals("fitted", ax),
+        lambda plot, ax: plot.residuals("qq", ax),
+        lambda plot, ax: plot.residuals("leverage", ax),
+        lambda plot, ax: plot.convergence(ax),
+    ],
+)
+def test_plots_take_and_return_axes(data, draw):
+    plot = glmfit.logit(
+        "y ~ x * h + factor(w)", data.assign(h=data.h.replace("v", r"$\bad{$"))
+    ).plot
+    figure, ax = plt.subplots()
+    assert draw(plot, ax) is ax
+    assert ax.has_data()
+    figure.canvas.draw()
+    assert draw(plot, None) is not ax
+
+
+def test_plots_show_the_models_numbers(data):
+    fit = glmfit.logit("y ~ x + z", data)
+    assert np.allclose(fit.plot.odds_ratios().lines[0].get_xdata(), np.exp(fit.params[1:]))
+    x, p = fit.plot.effect("x").lines[0].get_data()
+    assert (x[0], x[-1]) == (data.x.min(), data.x.max())
+    assert np.allclose(p, fit.predict({"x": x, "z": data.z.quantile(0.5, "lower")}))
+    assert len(glmfit.glm("grade ~ x", data, "ordinal").plot.effect("x").lines) == 4
+
+
+def texts(labels):
+    return [label.get_text().replace("\n", " ") for label in labels]
+
+
+def test_a_forest_has_references_and_no_bases(births):
+    fit = glmfit.logit("low ~ ns(age, 3) + relevel(race, ref='white') + lwt", births)
+    ax = fit.plot.odds_ratios()
+    assert texts(ax.get_yticklabels()) == [
+        "race: white (ref.)",
+        "race: black",
+        "race: other",
+        "lwt",
+    ]
+    assert_allclose(ax.lines[0].get_xdata(), np.exp(fit.params[4:]))
+    ax = fit.plot.odds_ratios(terms=["lwt"], labels={"lwt": "Weight"})
+    assert texts(ax.get_yticklabels()) == ["Weight"]
+    with pytest.raises(glmfit.ModelError, match="effect"):
+        fit.plot.odds_ratios(terms=["age"])
+
+
+@pytest.mark.parametrize("formula", ["n ~ x", "n ~ x + offset(log(years))", "n ~ x + log(years)"])
+def test_effects_are_rates(formula):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.random(20_000), "years": rng.uniform(0.05, 0.4, 20_000)})
+    data["n"] = rng.poisson(data.years * np.exp(1 + data.x))
+    exposure = None if "offset" in formula else "years"
+    ax = glmfit.glm(formula, data, "poisson", exposure=exposure).plot.effect("x")
+    x, rate = ax.lines[0].get_data()
+    assert_allclose(rate, np.exp(1 + x), 0.05)
+    x, observed = ax.collections[1].get_offsets().T
+    assert_allclose(observed, np.exp(1 + x), 0.1)
+    assert ax.get_ylabel().startswith("Rate")
+
+
+def test_observed_points_show_misfit_and_not_confounding():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, 5000)
+    data = pd.DataFrame({"x": x, "z": x + rng.normal(size=5000)})
+    data["y"] = x + x**2 + 3 * data.z + rng.normal(0, 0.1, 5000)
+    at, observed = glmfit.glm("y ~ x + z", data).plot.effect("x").collections[1].get_offsets().T
+    assert_allclose(observed, at + at**2 + 3 * data.z.median(), atol=0.05)
+
+
+@pytest.mark.parametrize("term", ["g", "relevel(g, ref='c: a long name 2')"])
+@pytest.mark.parametrize("count", [4, 30])
+def test_levels_keep_their_order_and_their_distance(data, term, count):
+    levels = [f"{'abc'[k % 3]}: a long name {k}" for k in range(count)]
+    data["g"] = pd.Categorical.from_codes(np.arange(len(data)) % count, levels)
+    ax = glmfit.glm(f"value ~ {term} + x", data).plot.effect("g")
+    ax.figure.canvas.draw()
+    assert texts(ax.get_xticklabels()) == levels
+    boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
+    assert all(left.x1 < right.x0 for left, right in pairwise(boxes))
+    crude = data.groupby("g", observed=True).value.mean()
+    assert_allclose(ax.collections[1].get_offsets()[:, 1], crude)

@@ -1,0 +1,70 @@
+import re
+
+import numpy as np
+import pytest
+
+import glmfit
+
+
+def cells(document):
+    return {row[0]: [cell.strip() for cell in row[1:]] for row in document.rows}
+
+
+def test_a_table_is_ready_to_hand_in(births):
+    fit = glmfit.logit("low ~ lwt + relevel(race, ref='white') + smoke", births)
+    options = {"ratios": True, "intervals": True, "decimals": 2, "stars": False}
+    labels = {"race": "Race", "smoke[T.yes]": "Smoker"}
+    table = glmfit.table(fit, terms=["smoke", "race"], labels=labels, **options)
+    assert table.headers[1].strip() == "Odds ratio (95% CI)"
+    assert list(cells(table).items())[:4] == [
+        ("smoke: no", ["ref."]),
+        ("Smoker", ["2.89 (1.38, 6.06)"]),
+        ("Race: white", ["ref."]),
+        ("Race: black", ["3.63 (1.33, 9.89)"]),
+    ]
+    assert "lwt" not in cells(table)
+    low, high = np.exp(fit.conf_int(method="profile").loc["smoke[T.yes]"])
+    profiled = glmfit.table(fit, method="profile", references=False, **options)
+    assert cells(profiled)["smoke: yes"] == [f"2.89 ({low:.2f}, {high:.2f})"]
+    assert "ref." not in str(profiled)
+    with pytest.raises(glmfit.ModelError, match="'smoke'"):
+        glmfit.table(fit, terms=["smoker"])
+
+
+def test_fits_with_other_references_say_so(births):
+    fits = [glmfit.logit(f"low ~ relevel(race, ref='{r}')", births) for r in ("white", "black")]
+    table = cells(glmfit.table(fits, references=False))
+    assert table["race: white"][0] == table["race: black"][1] == "ref."
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e-3, 1, 1e3, 1e9])
+def test_an_intervals_ends_look_alike_and_differ(births, unit):
+    fit = glmfit.logit("low ~ x + smoke", births.assign(x=births.lwt * unit))
+    inline = cells(glmfit.table(fit, intervals=True))["x"][0]
+    for low, high in (re.findall(r"[^ (),*]+", inline)[1:], cells(fit.summary())["x"][-2:]):
+        assert len({(len(end.partition(".")[2]), "e" in end) for end in (low, high)}) == 1
+        assert np.allclose([float(low), float(high)], fit.conf_int().loc["x"], 0.01, 1e-3 / unit)
+
+
+def test_frames_stand_beside_fits(births):
+    fit = glmfit.logit("low ~ lwt", births)
+    table = glmfit.table({"Fit": fit, "Twice": fit.t_test("2 * lwt")}, inline=True, stars=False)
+    assert ["", f"{2 * fit.params['lwt']:.3f} ({2 * fit.bse['lwt']:.3f})"] in cells(table).values()
+    with pytest.raises(glmfit.ModelError, match="estimate"):
+        glmfit.table(births)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_table_carries_the_summarys_notes(births):
+    data = births.assign(twice=2 * births.lwt, sure=births.low * births.ht, k=births.index % 9)
+    fits = {
+        "Aliased": glmfit.logit("low ~ lwt + twice", data),
+        "Separation": glmfit.logit("low ~ sure", data),
+        "Firth": glmfit.logit("low ~ sure", data, penalty="firth"),
+        "9 clusters": glmfit.logit("low ~ lwt", data, cov_type="cluster", groups="k"),
+        "boundary": glmfit.glm("ftv ~ I(ftv == 0) + age", data, "poisson", link="identity"),
+    }
+    table = glmfit.table(list(fits.values()))
+    for k, word in enumerate(fits, 1):
+        assert any(note.startswith(f"({k})") and word in note for note in table.notes)
+    assert cells(table)["lwt"][0] == "not identified"
