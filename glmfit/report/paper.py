@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -92,16 +92,33 @@ def frame_estimates(frame: pd.DataFrame, labels: Renames) -> Estimates:
         raise ModelError(
             "A frame in table() needs a column 'estimate', as tidy() and marginal_effects() have."
         )
+    holds, captioned = frame.attrs.get("holds", "Estimate"), frame.attrs.get("captions", {})
+    if holds == "Marginal mean":  # whose test is only against 0
+        frame = frame.drop(columns="p_value", errors="ignore")
     entries = []
     for key, row in zip(frame.index, frame.to_dict("records"), strict=True):
-        name = index_text(key)
-        reads = frame.attrs.get("captions", {}).get(key, name)
-        aliases = (name, reads, *map(str, key if isinstance(key, tuple) else ()))
-        entries.append(
-            Entry("", reads, reads, labels.get(name, labels.get(reads, reads)), aliases, row)
-        )
-    holds, alpha = frame.attrs.get("holds", "Estimate"), frame.attrs.get("alpha")
-    return Estimates(entries, holds, interval_name(alpha))
+        values = key if isinstance(frame.index, pd.MultiIndex) else [key]
+        parts = list(zip(frame.index.names, map(str, values), strict=True))
+        if key in captioned:
+            parts = [("term", captioned[key])]
+        name, reads = index_text(key), _row_text(parts, {})
+        label = labels.get(name, labels.get(reads, _row_text(parts, labels)))
+        aliases = (name, reads, *(text if level == "term" else str(level) for level, text in parts))
+        entries.append(Entry("", reads, reads, label, aliases, row))
+    return Estimates(entries, holds, interval_name(frame.attrs.get("alpha")))
+
+
+def _row_text(parts: list[tuple[Hashable, str]], labels: Renames) -> str:
+    """From the levels of an index, as in "age: 20, race: white - black"."""
+    text = ""
+    for level, value in parts:
+        if level == "contrast":
+            text += f": {value}"
+        elif level in ("term", None):
+            text += ", " + labels.get(value, value)
+        else:
+            text += f", {labels.get(str(level), level)}: {value}"
+    return text[2:]
 
 
 def matched(

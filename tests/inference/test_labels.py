@@ -12,7 +12,7 @@ from glmfit.inference.labels import captions
         ("smoke + race + race:smoke", "race[T.white]:smoke[T.yes]", "race: white × smoke: yes"),
         ("smoke / poly(age, 2)", "smoke[no]:poly(age, 2)[2]", "smoke: no × poly(age, 2)[2]"),
         ("cut(age, c(0, 20, 50))", "cut(age, c(0, 20, 50))[T.(20,50]]", "age: (20,50]"),
-        ("ordered(race)", "ordered(race).Q", "race: quadratic contrast"),
+        ("ordered(race)", "ordered(race)[.Q]", "race: quadratic contrast"),
         ("`a:b[T.c]`", "a:b[T.c]", "a:b[T.c]"),
     ],
 )

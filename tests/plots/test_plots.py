@@ -104,3 +104,14 @@ def test_levels_keep_their_order_and_their_distance(data, term, count):
     assert all(left.x1 < right.x0 for left, right in pairwise(boxes))
     crude = data.groupby("g", observed=True).value.mean()
     assert_allclose(ax.collections[1].get_offsets()[:, 1], crude)
+
+
+@pytest.mark.parametrize("family", ["multinomial", "ordinal"])
+def test_each_class_has_a_band(data, family):
+    fit = glmfit.glm("grade ~ x", data, family)
+    ax = fit.plot.effect("x")
+    expected = fit.predictions({"x": ax.lines[0].get_xdata()})
+    for line, band in zip(ax.lines, ax.collections[::2], strict=False):
+        edge, name = band.get_paths()[0].vertices[:, 1], line.get_label()
+        ends = expected[f"{name}:conf_low"].min(), expected[f"{name}:conf_high"].max()
+        assert_allclose([edge.min(), edge.max()], ends)

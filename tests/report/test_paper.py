@@ -46,6 +46,20 @@ def test_an_intervals_ends_look_alike_and_differ(births, unit):
         assert np.allclose([float(low), float(high)], fit.conf_int().loc["x"], 0.01, 1e-3 / unit)
 
 
+def test_estimands_say_what_they_are(births):
+    fit = glmfit.logit("low ~ lwt + relevel(race, ref='white')", births)
+    effects = glmfit.table(
+        fit.marginal_effects(0.1, variables=["lwt", "race"]),
+        intervals=True,
+        labels={"race": "Race"},
+    )
+    assert effects.headers[1].strip() == "Marginal effect (90% CI)"
+    assert list(cells(effects)) == ["lwt: slope", "Race: black - white", "Race: other - white"]
+    means = fit.marginal_means("race", at={"lwt": 120})
+    row = cells(glmfit.table(means))["lwt: 120, race: black"]
+    assert row == [f"{means.estimate[120, 'black']:.3f}"]
+
+
 def test_frames_stand_beside_fits(births):
     fit = glmfit.logit("low ~ lwt", births)
     table = glmfit.table({"Fit": fit, "Twice": fit.t_test("2 * lwt")}, inline=True, stars=False)
