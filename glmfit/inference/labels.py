@@ -37,22 +37,30 @@ def captions(model: Model, renames: Renames = NO_RENAMES) -> list[Caption]:
     columns = column_captions(model.spec, renames)
     headed = model.response.headed([column.text for column in columns])
     return [
-        Caption(text, column.term, column.variables, block, column.reference, column.is_basis)
+        columns[j]._replace(text=text, block=block or columns[j].block)
         for j, (block, text) in zip(model.column.tolist(), headed, strict=True)
-        for column in [columns[j]]
     ]
 
 
 def column_captions(spec: Spec, renames: Renames = NO_RENAMES) -> list[Caption]:
     names = variable_names(spec, renames)
-    found = [Caption(name, name) for name in spec.names]
+    found = [Caption("Intercept", "Intercept")] * len(spec.names)
     for term, at in spec.columns.terms.items():
         if len(term) == 1 and spec.encodings[term[0]] == ():
             found[at.start] = Caption(names[term[0]], names[term[0]], term)
     for start, term, is_reduced in spec.columns.subterms:
         own = list(_subterm(spec, names, term, is_reduced))
         found[start : start + len(own)] = own
+    for submodel, section in zip(spec.formula.submodels, spec.layout.sections[1:], strict=True):
+        for j in section:
+            found[j] = found[j]._replace(block=submodel.parameter)
     return found
+
+
+def parameters_of(spec: Spec) -> dict[int, str]:
+    """For each variable outside the mean's formula, the parameter whose formula has it."""
+    submodels = spec.formula.submodels
+    return {v: own.parameter for own in submodels for term in own.terms for v in term}
 
 
 def variable_names(spec: Spec, renames: Renames = NO_RENAMES) -> list[str]:
@@ -65,12 +73,14 @@ def variable_names(spec: Spec, renames: Renames = NO_RENAMES) -> list[str]:
         and len(expression.columns) == 1
         and (expression.is_column or any(map(expression.calls, FACTOR_MAKERS)))
     }
-    uses = Counter(columns.values())
-    return [
-        renames.get(expression.text, renames.get(name, name))
-        for v, expression in enumerate(expressions)
-        for name in [columns[v] if v in columns and uses[columns[v]] == 1 else expression.text]
-    ]
+    parameters = parameters_of(spec)
+    uses = Counter((parameters.get(v), column) for v, column in columns.items())
+    names = [expression.text for expression in expressions]
+    for v, column in columns.items():
+        if uses[parameters.get(v), column] == 1:
+            names[v] = column
+    pairs = zip(expressions, names, strict=True)
+    return [renames.get(expression.text, renames.get(name, name)) for expression, name in pairs]
 
 
 def _subterm(

@@ -69,7 +69,7 @@ def _dependencies(
     found: dict[tuple[str, ...], list[str]] = {}
     for j, partners in others.items():
         terms = tuple(dict.fromkeys(columns[k].term for k in sorted(partners or pieces)))
-        found.setdefault(terms, []).append(columns[j].text)
+        found.setdefault(terms, []).append(str(columns[j]))
     return found
 
 
@@ -85,19 +85,18 @@ def separation_message(model: Model) -> str:
 
 
 def _extreme_references(model: Model) -> Iterator[str]:
-    spec, terms = model.spec, model.spec.columns.terms
+    spec, terms, sections = model.spec, model.spec.columns.terms, model.spec.layout.sections
     factors = {
         term[0]: levels
         for term in terms
         if len(term) == 1 and isinstance(levels := spec.encodings[term[0]], Levels)
     }
-    # Without an intercept, the first factor has all its levels, which add up to the constant.
-    first = () if () in terms or not factors else (next(iter(factors)),)
     for v, levels in factors.items():
         own = model.in_term((v,))
-        if (v,) == first or levels.contrast or not (model.signs[own] != 0).all():
+        if levels.contrast or not (model.signs[own] != 0).all():
             continue
-        if not _recedes(model, 1.0 * model.in_term(first) - own):
+        constant = spec.layout.constant_in(next(s for s in sections if terms[v,].start in s))
+        if constant is None or not _recedes(model, 1.0 * np.isin(model.column, constant) - own):
             continue
         others = [level for k, level in enumerate(levels.labels) if k != levels.reference]
         tried = islice(enumerate(others, terms[v,].start), MOST_BASES_TRIED)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from glmfit.formula.encoding.levels import Levels
-from glmfit.inference.labels import captions, variable_names
+from glmfit.inference.labels import captions, parameters_of, variable_names
 from glmfit.inference.model import Model
 from glmfit.report.cautions import aliasing_message, cautions, is_unidentified, separation_message
 from glmfit.report.document import Document, Facts, aligned, index_text, number, p_value
@@ -62,8 +62,9 @@ def _description(model: Model, mean_response: float) -> Facts:
             )
         )
     facts.append(("Rows", f"{model.nobs:,} used, {model.dropped:,} dropped for missing values"))
+    owners = parameters_of(spec)
     references = [
-        f"{name} = {levels.labels[levels.reference]}"
+        f"{name} = {levels.labels[levels.reference]}" + (f" ({owners[v]})" if v in owners else "")
         for v, (name, levels) in enumerate(zip(variable_names(spec), spec.encodings, strict=True))
         if isinstance(levels, Levels)
         and v in spec.columns.reduced
