@@ -25,8 +25,9 @@ from glmfit.inference.estimands.effects import marginal_effects, marginal_means
 from glmfit.inference.estimands.inputs import Names, as_names
 from glmfit.inference.goodness import Goodness, Measures, history_frame
 from glmfit.inference.hypotheses import anova, wald
-from glmfit.inference.hypotheses.linear import combinations, joint_test
+from glmfit.inference.hypotheses.linear import Hypotheses, combinations, joint_test
 from glmfit.inference.hypotheses.profile import profile_intervals
+from glmfit.inference.hypotheses.proportional import proportional_odds
 from glmfit.inference.model import Model
 from glmfit.inference.prediction import Predictor
 from glmfit.penalties import CrossValidation
@@ -330,25 +331,32 @@ class Fit:
 
     # Tests
 
-    def anova(self) -> pd.DataFrame:
-        """Analysis of deviance, adding terms in order: chi-square, or F for an estimated scale."""
-        return anova.sequential(self._model, *self._needs_data("anova()"), self.deviance)
+    def anova(self, type: int = 1) -> pd.DataFrame:  # noqa: A002
+        """Analysis of deviance: chi-square, or F for an estimated scale.
+
+        Type 1 adds terms in order. Type 2 tests each after all others that do not contain it.
+        """
+        return anova.by_term(self._model, *self._needs_data("anova()"), self.deviance, type)
 
     def drop1(self) -> pd.DataFrame:
         """The deviance added by dropping each term that is not part of an interaction."""
         return anova.drop_one(self._model, self._needs_data("drop1()")[1], self.deviance)
 
-    def wald_test(self, hypotheses: Any) -> pd.DataFrame:
-        """One joint test of hypotheses, such as `"a = b, c = 0"`, or of a matrix of them."""
+    def wald_test(self, hypotheses: Hypotheses) -> pd.DataFrame:
+        """One joint test of hypotheses, such as `"a = b, c = 0"`, a term's name, or a matrix."""
         return joint_test(self._model, hypotheses)
 
-    def t_test(self, hypotheses: Any, alpha: float = 0.05) -> pd.DataFrame:
+    def t_test(self, hypotheses: Hypotheses, alpha: float = 0.05) -> pd.DataFrame:
         """Estimate, test and interval of each function of the coefficients, as in `"-a / b"`."""
         return combinations(self._model, hypotheses, alpha)
 
     def overdispersion_test(self) -> pd.DataFrame:
         """A one-sided test of whether counts vary more than their family allows."""
         return overdispersion(self._model, self._needs_data("overdispersion_test()")[1])
+
+    def proportional_odds_test(self) -> pd.DataFrame:
+        """For an ordinal fit, whether each term needs slopes of its own at each cut point."""
+        return proportional_odds(self._model, self._needs_data("proportional_odds_test()")[1])
 
     # Reading the model
 

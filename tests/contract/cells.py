@@ -349,6 +349,15 @@ def anova(o):
     return pd.DataFrame(rows, terms).assign(resid_deviance=[o.deviance(b) for b, _ in fits[1:]])
 
 
+@cell("anova marginal", lambda fit: fit.anova(type=2), needs_rows=True)
+def anova_marginal(o):
+    terms, rows = [term for term in o.terms.unique() if term], []
+    for term in terms:
+        kept = ~o.terms.isin([t for t in terms if set(term.split(":")) < set(t.split(":"))])
+        rows.append(compared(o, term, o.refit(kept & (o.terms != term)), o.refit(kept), o.scale))
+    return pd.DataFrame(rows, terms)
+
+
 @cell("drop1", lambda fit: fit.drop1(), needs_rows=True)
 def drop1(o):
     terms = [term for term in o.terms.unique() if term not in ("", "x", "b")]
@@ -385,6 +394,13 @@ def overdispersion_test(o):
     bend = slope(lambda mu: slope(variance, mu, 1e-3), mu, 1e-3)
     z = (pearson - skew - df) / np.sqrt(repeats @ (2 + bend / o.weights(d)) * df / o.nobs)
     return {"dispersion": [pearson / df], "statistic": [z], "p_value": [special.ndtr(-z)]}
+
+
+@cell("proportional_odds_test", lambda fit: fit.proportional_odds_test(), needs_rows=True)
+def proportional_odds_test(o):
+    """Its statistics are held to R's in tests/inference."""
+    sizes = o.terms[o.terms != ""].value_counts(sort=False)
+    return {"df": sizes * (len(o.classes) - 2)}
 
 
 # Reading the model

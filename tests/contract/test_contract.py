@@ -114,7 +114,8 @@ def assert_matches(got, want):
 def check(kind, name, fit, new, has_rows):
     cell = CELLS[name]
     arguments = (fit, new) if cell.takes_data else (fit,)
-    if kind.refuses & {name, name.split()[0]} or (cell.needs_rows and not has_rows):
+    is_moot = name == "proportional_odds_test" and kind.names[0] != "ordinal"
+    if is_moot or kind.refuses & {name, name.split()[0]} or (cell.needs_rows and not has_rows):
         with pytest.raises(glmfit.ModelError, match=r"(\S+ ){6}"):  # with a reason
             cell.ask(*arguments)
     else:

@@ -13,25 +13,24 @@ ESTIMATES = np.array([0.3, -0.7, 1.1, 0.2, 2.0, -1.5, 0.9])
 
 
 @pytest.mark.parametrize(
-    ("text", "function", "is_linear"),
+    ("text", "function"),
     [
-        ("a + -2 * b", lambda b: b[0] - 2 * b[1], True),
-        ("-(a - b2) / 2^2 == a:b - -1e-1", lambda b: (b[6] - b[0]) / 4 - b[2] - 0.1, True),
-        ("cut(k, 2)[T.(1,9]] * log(10) = `x > 0`", lambda b: b[3] * np.log(10) - b[5], True),
-        ("log(`x y`)-x > 0", lambda b: b[4] - b[5], True),
-        ("-a / b", lambda b: -b[0] / b[1], False),
-        ("b^2 * a ** b2", lambda b: b[1] ** 2 * b[0] ** b[6], False),
-        ("plogis(a + b) = np.exp(b2)", lambda b: special.expit(b[0] + b[1]) - np.exp(b[6]), False),
-        *((f"{name}(a)", lambda b, f=f: f(b[0]), False) for name, (f, _) in FUNCTIONS.items()),
+        ("a + -2 * b", lambda b: b[0] - 2 * b[1]),
+        ("-(a - b2) / 2^2 == a:b - -1e-1", lambda b: (b[6] - b[0]) / 4 - b[2] - 0.1),
+        ("cut(k, 2)[T.(1,9]] * log(10) = `x > 0`", lambda b: b[3] * np.log(10) - b[5]),
+        ("log(`x y`)-x > 0", lambda b: b[4] - b[5]),
+        ("-a / b", lambda b: -b[0] / b[1]),
+        ("b^2 * a ** b2", lambda b: b[1] ** 2 * b[0] ** b[6]),
+        ("plogis(a + b) = np.exp(b2)", lambda b: special.expit(b[0] + b[1]) - np.exp(b[6])),
+        *((f"{name}(a)", lambda b, f=f: f(b[0])) for name, (f, _) in FUNCTIONS.items()),
     ],
 )
-def test_values_and_gradients(text, function, is_linear):
+def test_values_and_gradients(text, function):
     equations = evaluate(text, NAMES, ESTIMATES)
     steps = 1e-6 * np.eye(len(NAMES))
     slopes = [(function(ESTIMATES + h) - function(ESTIMATES - h)) / 2e-6 for h in steps]
     assert_close(equations.values, [function(ESTIMATES)])
     assert_close(equations.gradients, [slopes], atol=1e-9)
-    assert equations.is_linear == is_linear
 
 
 def test_each_link_of_a_chain_is_a_hypothesis():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -22,25 +23,46 @@ from glmfit.support.arrays import Array
 Term = tuple[int, ...]
 
 
-def sequential(
-    model: Model,
-    training: Training,
-    estimate: Estimate,
-    full_deviance: float,
+def by_term(
+    model: Model, training: Training, estimate: Estimate, full_deviance: float, kind: int
 ) -> pd.DataFrame:
-    """Each term is added to those before it."""
+    """Each term after those before it (type 1), or after all that do not contain it (type 2)."""
+    if kind not in (1, 2):
+        raise ModelError(
+            f"type={kind!r} is not known. Use 1 for terms in order, or 2 for each after all that "
+            "do not contain it. For a term within an interaction, use marginal_effects()."
+        )
     require_maximum_likelihood(model)
-    full, terms = estimate.likelihood, [term for term in model.spec.columns.terms if term]
-    order, kept = np.arange(model.spec.layout.size), full.design.layout.kept
-    ends = [model.spec.columns.terms[term] for term in terms]
-    fits = [_refit(model, estimate, kept & (order < at.start)) for at in ends]
-    deviances, ranks = map(np.array, zip(*fits, (full_deviance, model.rank), strict=True))
+    terms = [term for term in model.spec.columns.terms if term]
+    # The terms that are left out of the larger of each pair of models.
+    omitted = [
+        frozenset(terms[k + 1 :] if kind == 1 else (t for t in terms if set(term) < set(t)))
+        for k, term in enumerate(terms)
+    ]
+
+    def columns(without: frozenset[Term]) -> Array:
+        layout = estimate.likelihood.design.layout
+        # In order, a column stays aliased. Otherwise, what it depends on may be left out.
+        kept = layout.kept.copy() if kind == 1 else np.ones(layout.size, dtype=bool)
+        for term in without:
+            kept[model.spec.columns.terms[term]] = False
+        return kept
+
+    @cache
+    def refit(without: frozenset[Term]) -> tuple[float, int]:
+        return _refit(model, estimate, columns(without)) if without else (full_deviance, model.rank)
+
+    fits = [(*refit(out | {term}), *refit(out)) for term, out in zip(terms, omitted, strict=True)]
+    before, rank_before, after, ranks = np.reshape(fits, (-1, 4)).T
     names = [model.spec.formula.term_name(term) for term in terms]
-    results = table(model, names, -np.diff(deviances), np.diff(ranks), deviances[1:], ranks[1:])
-    for k, at in enumerate(() if _trusts_likelihood(model) else ends):
-        with np.errstate(all="ignore"):
-            so_far = maximize(full.keeping(kept & (order < at.stop)), IRLS())
-            _test_robustly(results, k, Model.of(training, so_far, model.errors), terms[k])
+    results = table(model, names, before - after, ranks - rank_before, after, ranks)
+    for k, without in enumerate(() if _trusts_likelihood(model) else omitted):
+        larger = model
+        if without:
+            with np.errstate(all="ignore"):
+                found = maximize(estimate.likelihood.keeping(columns(without)), IRLS())
+                larger = Model.of(training, found, model.errors)
+        _test_robustly(results, k, larger, terms[k])
     return results
 
 

@@ -1,7 +1,8 @@
 """Hypotheses as typed, such as `a = b, 2 * c = 1`, and their values and gradients."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from itertools import pairwise
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,8 @@ FUNCTIONS: dict[str, tuple[Function, Function]] = {
     "qnorm": (special.ndtri, lambda p: np.exp(special.ndtri(p) ** 2 / 2) * np.sqrt(2 * np.pi)),
 }
 ARITHMETIC = frozenset(("+", "-", "*", "/", "^", "**"))
+Terms = Mapping[str, list[str]]  # the names of each one's coefficients
+NO_TERMS: Terms = MappingProxyType({})
 
 
 class Equations(NamedTuple):
@@ -41,18 +44,20 @@ class Equations(NamedTuple):
     labels: list[str]
     values: Array
     gradients: Array  # a row for each equation, and a column for each coefficient
-    is_linear: bool
 
 
 def evaluate(
-    hypotheses: Iterable[str] | ArrayLike, names: list[str], estimates: Array
+    hypotheses: Iterable[str] | ArrayLike,
+    names: list[str],
+    estimates: Array,
+    terms: Terms = NO_TERMS,
 ) -> Equations:
     """From text, or from a matrix whose rows are linear combinations."""
     is_several = isinstance(hypotheses, Iterable) and not isinstance(hypotheses, str)
     items = [*hypotheses] if is_several else [hypotheses]  # type: ignore[misc]
     texts = [item for item in items if isinstance(item, str)]
     if texts and len(texts) == len(items) and getattr(hypotheses, "ndim", 1) < 2:
-        return _read(", ".join(texts), names, estimates)
+        return _read(", ".join(texts), names, estimates, terms)
     try:
         forms = np.atleast_2d(np.asarray(hypotheses, float))
     except (TypeError, ValueError):
@@ -62,20 +67,20 @@ def evaluate(
             f"Hypotheses are text, or a matrix of numbers. A matrix needs {len(names)} columns, "
             "one per coefficient."
         )
-    return Equations([f"c{k}" for k in range(len(forms))], forms @ estimates, forms, True)
+    return Equations([f"c{k}" for k in range(len(forms))], forms @ estimates, forms)
 
 
-def _read(source: str, names: list[str], estimates: Array) -> Equations:
+def _read(source: str, names: list[str], estimates: Array, terms: Terms) -> Equations:
     positions = {name: j for j, name in enumerate(names)}
+    known = {*names, *terms}
     try:
-        trees = Parser(source, _tokenize(source, positions), positions, True).trees()
+        trees = Parser(source, _tokenize(source, known), known, True).trees()
     except FormulaError as error:
         raise ModelError(f"{error} Write hypotheses as in 'a = b, 2 * c = 1'.") from None
     evaluator = _Evaluator(source, positions, estimates)
     labels, values, gradients = [], [], []
     for tree in trees:
-        # A chain a = b = c is two hypotheses, and a lone a is a = 0.
-        for left, right in list(pairwise(tree.parts)) if tree.joins("=") else [(tree, None)]:
+        for left, right in _sides(tree, positions, terms):
             with np.errstate(all="ignore"):
                 value, gradient = evaluator.at(left)
                 if right:
@@ -88,7 +93,17 @@ def _read(source: str, names: list[str], estimates: Array) -> Equations:
                     f"{excerpt(labels[-1])} has no finite value or slope at the estimates. Write "
                     "it another way."
                 )
-    return Equations(labels, np.array(values), np.array(gradients), evaluator.is_linear)
+    return Equations(labels, np.array(values), np.array(gradients))
+
+
+def _sides(tree: Node, names: Collection[str], terms: Terms) -> Iterable[tuple[Node, Node | None]]:
+    """A chain a = b = c is two hypotheses, and a lone a is a = 0. A term is its coefficients."""
+    for left, right in pairwise(tree.parts) if tree.joins("=") else [(tree, None)]:
+        name = left.text[1:-1]
+        if left.kind == "quoted" and name in terms and name not in names:
+            yield from ((left._replace(text=f"`{own}`"), right) for own in terms[name])
+        else:
+            yield left, right
 
 
 def _tokenize(source: str, names: Collection[str]) -> Iterator[Node]:
@@ -133,7 +148,6 @@ class _Evaluator:
 
     def __init__(self, source: str, positions: dict[str, int], estimates: Array) -> None:
         self._source, self._positions, self._estimates = source, positions, estimates
-        self.is_linear = True
 
     def at(self, node: Node) -> Dual:
         if node.kind == "number":
@@ -152,7 +166,6 @@ class _Evaluator:
         callee = node.parts[0].text.removeprefix("np.") if node.kind == "call" else ""
         if callee in FUNCTIONS and len(node.parts) == 2:
             (f, slope), (u, du) = FUNCTIONS[callee], self.at(node.parts[1])
-            self.is_linear &= not np.ndim(du)
             return f(u), slope(u) * du if np.ndim(du) else 0.0
         text = self._source[node.start : node.end]
         if node.kind in ("infix", "prefix") and not node.joins(":"):
@@ -171,11 +184,8 @@ class _Evaluator:
         if symbol == "-":
             return u - v, du - dv
         if symbol == "*":
-            self.is_linear &= not (np.ndim(du) and np.ndim(dv))
             return u * v, du * v + u * dv
         if symbol == "/":
-            self.is_linear &= not np.ndim(dv)
             return u / v, (du - u / v * dv) / v
-        self.is_linear &= not (np.ndim(du) or np.ndim(dv))
         by_base = v * u ** (v - 1) * du if np.ndim(du) else 0.0
         return u**v, by_base + (u**v * np.log(u) * dv if np.ndim(dv) else 0.0)

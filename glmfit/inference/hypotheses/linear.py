@@ -1,18 +1,24 @@
 """Wald tests and intervals for smooth functions of the coefficients, by the delta method."""
 
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from glmfit.errors import ModelError, listing
 from glmfit.inference.covariance.uncertainty import BLIND_COEFFICIENT
+from glmfit.inference.estimable import is_flat
 from glmfit.inference.hypotheses import equations, wald
 from glmfit.inference.model import Model
 from glmfit.support.arrays import Array
 
+Hypotheses: TypeAlias = Iterable[str] | ArrayLike
 
-def combinations(model: Model, hypotheses: Any, alpha: float) -> pd.DataFrame:
+
+def combinations(model: Model, hypotheses: Hypotheses, alpha: float) -> pd.DataFrame:
     """One row for each: its left side less its right, tested against zero."""
     uncertainty = model.require_uncertainty("A Wald test")
     names, estimates, forms = _estimates(model, hypotheses)
@@ -20,7 +26,7 @@ def combinations(model: Model, hypotheses: Any, alpha: float) -> pd.DataFrame:
     return wald.table(estimates, errors, names, df, alpha)
 
 
-def joint_test(model: Model, hypotheses: Any) -> pd.DataFrame:
+def joint_test(model: Model, hypotheses: Hypotheses) -> pd.DataFrame:
     uncertainty = model.require_uncertainty("A Wald test")
     names, estimates, forms = _estimates(model, hypotheses)
     statistic, p_value = wald.joint(uncertainty, estimates, forms)
@@ -30,14 +36,37 @@ def joint_test(model: Model, hypotheses: Any) -> pd.DataFrame:
             "few clusters to test them. Leave some out."
         )
     row = {"statistic": statistic, "df": len(names), "p_value": p_value}
-    return pd.DataFrame([row], pd.Index([", ".join(names)], name="hypothesis"))
-
-
-def _estimates(model: Model, hypotheses: Any) -> tuple[list[str], Array, Array]:
-    names, values, forms, _ = equations.evaluate(
-        hypotheses, model.names.tolist(), model.coefficients
+    is_term = (
+        isinstance(hypotheses, str)
+        and hypotheses not in model.names
+        and hypotheses in _terms(model)
     )
-    if (unusable := forms.any(axis=0) & ~model.is_finite).any():
+    name = hypotheses if is_term else ", ".join(names)
+    return pd.DataFrame([row], pd.Index([name], name="hypothesis"))
+
+
+def _terms(model: Model) -> equations.Terms:
+    """A term goes by its name, or by its column's if it is the only term in that column alone."""
+    formula, names = model.spec.formula, model.names.to_numpy()
+    terms, by_column = {}, defaultdict(list)
+    for term in filter(None, model.spec.columns.terms):
+        own = model.in_term(term)
+        estimated = own & ~model.is_aliased
+        terms[formula.term_name(term)] = names[estimated if estimated.any() else own].tolist()
+        if len(term) == 1:
+            by_column[formula.variables[term[0]].columns].append(formula.term_name(term))
+    return {c[0]: terms[t[0]] for c, t in by_column.items() if len(c) == len(t) == 1} | terms
+
+
+def _estimates(model: Model, hypotheses: Hypotheses) -> tuple[list[str], Array, Array]:
+    names, values, forms = equations.evaluate(
+        hypotheses, model.names.tolist(), model.coefficients, _terms(model)
+    )
+    # A combination may have an estimate, though the coefficients in it have none.
+    unusable = forms[~is_flat(forms, model.dependencies)].any(axis=0) & model.is_aliased
+    if model.cone:
+        unusable |= forms[~is_flat(forms, model.cone.basis)].any(axis=0) & (model.signs != 0)
+    if unusable.any():
         raise ModelError(
             f"{listing(model.names[unusable])} cannot be tested, having no finite estimate. "
             "Use drop1() or conf_int(method='profile')."
