@@ -3,7 +3,7 @@
 from glmfit.design.blocks import Block
 from glmfit.design.dense_information import DenseInformation
 from glmfit.design.design import Design
-from glmfit.design.effects import GroupEffects, with_effects
+from glmfit.design.effects import Direction, GroupEffects, with_effects
 from glmfit.design.extents import Extents
 from glmfit.design.information import NO_INFORMATION, Factorization, Information
 from glmfit.design.layout import CONSTANT, Coding, Layout, Part
@@ -21,6 +21,7 @@ __all__ = [
     "Columns",
     "DenseInformation",
     "Design",
+    "Direction",
     "Extents",
     "Factorization",
     "GroupEffects",

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from glmfit.design.rows import UNSEEN, Rows
 from glmfit.support.arrays import Array
+
+PRIME = 2**31 - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +32,17 @@ class GroupEffects:
         if self.varying is None:
             return found
         return np.einsum("ij,ij->i", found, rows.varying[self.varying])
+
+
+class Direction(NamedTuple):
+    """Of the coefficients and effects, that the fit either drifts along forever or cannot see.
+
+    It moves a row if the change in η, to the nearest whole number, is no multiple of `PRIME`.
+    """
+
+    coefficients: Array
+    effects: tuple[GroupEffects, ...]
+    is_drift: bool = False
 
 
 def with_effects(rows: Rows, effects: Sequence[GroupEffects]) -> Rows:

@@ -9,7 +9,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 
-from glmfit.design import GroupEffects, Rows, columns_of
+from glmfit.chunks import Source
+from glmfit.design import Direction, GroupEffects, Rows, columns_of
 from glmfit.fitting.likelihood import Likelihood
 from glmfit.fitting.separation.cone import Cone
 from glmfit.response_models import RowTerms
@@ -65,7 +66,10 @@ class Estimate:
     method: Method = Method()  # noqa: RUF009
     penalized: Objective | None = None  # what was maximized, if not the likelihood
     degrees_of_freedom: int | None = None  # if not one for each coefficient
-    effects: tuple[GroupEffects, ...] = ()  # which the likelihood's rows have in their offset
+    effects: tuple[GroupEffects, ...] = ()  # which the likelihood holds at their estimates
+    limits: tuple[Direction, ...] = ()  # in place of the dependencies and the cone, for new rows
+    # Where there are such effects: a fit of them and the masked columns, to these rows.
+    refit: Callable[[Array, Source], Estimate] | None = None
 
     def replace(self, **changes: object) -> Estimate:
         return replace(self, **changes)  # type: ignore[arg-type]
@@ -112,6 +116,24 @@ class Estimate:
         if self.likelihood.fixed is None:
             return diagonal, root
         return diagonal * self.is_free, root * self.is_free[:, None]
+
+    def held_variance(self, purpose: str) -> Callable[[Rows], Array | float]:
+        """What fixed effects add to the variance of each row's η, for a dispersion of 1."""
+        return lambda rows: 0.0
+
+    def across(self, cluster: Callable[[Rows], Array], purpose: str) -> Estimate:
+        """The same, with working columns for any fixed effects that cut across these clusters."""
+        return self
+
+    def unseen_by(self, cluster: Callable[[Rows], Array]) -> Array:
+        """A root of the covariance that is due to fixed effects within these clusters."""
+        return np.zeros((0, 0))
+
+    def for_forms(self, gradients: Array) -> tuple[Estimate, Array]:
+        """An estimate whose columns serve these gradients in the coefficients and fixed effects,
+        and the gradients in its own coefficients.
+        """
+        return self, gradients
 
     def terms(self, rows: Rows, kind: str | None = None) -> RowTerms:
         return self.likelihood.terms(rows, self.likelihood.eta(rows, self.coefficients), kind)

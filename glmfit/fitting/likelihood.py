@@ -161,6 +161,11 @@ class Likelihood(Objective):
         """The submodel of the masked columns."""
         return self.with_columns(self.design.single.keeping(kept))
 
+    def without_terms(self) -> Likelihood:
+        """The submodel of any intercepts."""
+        layout = self.design.layout
+        return self.keeping(np.isin(np.arange(layout.size), layout.intercepts))
+
     @cached_property
     def is_canonical(self) -> bool:
         return self.response.is_canonical and self.extra_terms is None

@@ -1,0 +1,152 @@
+"""How the rows tie the levels together: the rank of D, and who never changes level."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from glmfit.absorbed import loops
+from glmfit.absorbed.levels import Levels, LevelSums
+from glmfit.chunks import Source
+from glmfit.design import Rows
+from glmfit.design.effects import PRIME
+from glmfit.errors import DataError
+from glmfit.support.arrays import Array
+
+Weights = Callable[[Rows], Array]
+FIRST_TRIALS, MOST_TRIALS = 4, 1024
+COMPILED_FROM = 5000  # rows
+
+
+class Span(NamedTuple):
+    rank: int
+    null: Array  # random effects that sum to 0 in every row, modulo the prime
+
+
+class Stayers(NamedTuple):
+    """Levels of the first factor whose rows all share their other levels, as one row each."""
+
+    moves: Array  # a mask of the first factor's other levels
+    codes: list[Array]
+
+
+def codes_of(levels: Levels, data: Source, weights: Weights) -> list[Array]:
+    """Of all the rows with weight."""
+
+    def counted(rows: Rows) -> list[list[Array]]:
+        kept = weights(rows) > 0
+        return [[codes if kept.all() else codes[kept] for codes in levels.codes(rows)]]
+
+    return list(map(np.concatenate, zip(*data.total(counted), strict=True)))
+
+
+def stayers_of(levels: Levels, data: Source) -> Stayers | None:
+    """None if they are too few to be worth setting apart."""
+    if len(levels.parts) == 1:
+        return None
+    first, *others = codes_of(levels, data, lambda rows: rows.weights)
+    homes, moves = np.zeros((len(others), levels.parts[0].stop), np.int32), False
+    for home, codes in zip(homes, others, strict=True):
+        home[first] = codes
+        moves = moves | (home[first] != codes)
+    if np.mean(moves) > 0.5:
+        return None
+    moves = np.bincount(first[moves], minlength=homes.shape[1]) > 0
+    staying = np.flatnonzero(~moves).astype(np.int32)
+    return Stayers(moves, [staying, *(home[staying] for home in homes)])
+
+
+def span_of(levels: Levels, data: Source, weights: Weights) -> Span:
+    """Of D's rows that have weight."""
+    random = np.random.default_rng(0)
+    if len(levels.parts) == 1:
+        is_used = data.total(lambda rows: LevelSums(levels, rows, weights(rows))).table[:, 0] > 0
+        return Span(int(is_used.sum()), 1 * ~is_used)
+    links = codes_of(levels, data, weights)
+    for codes, part in zip(links, levels.parts, strict=True):
+        codes += part.start
+    if len(links) > 2:
+        return _by_peeling(np.column_stack(links), levels.size, random)
+    count, component = _components(*links, levels.size)
+    null = random.integers(PRIME, size=count)[component]
+    null[levels.parts[1]] *= -1
+    return Span(levels.size - count, null)
+
+
+def _components(a: Array, b: Array, count: int) -> tuple[int, Array]:
+    """Of a graph, by its edges. A sample joins most vertices, and leaves few edges that matter."""
+    component = np.arange(count, dtype=np.int32)
+    while len(a):
+        step = -(-len(a) // (2 * count + 1000))
+        ends = a[::step], b[::step]
+        graph = sparse.coo_array((np.ones(len(ends[0])), ends), (count, count))
+        count, merged = connected_components(graph, directed=False)
+        component, a, b = merged[component], merged[a], merged[b]
+        a, b = a[is_open := a != b], b[is_open]
+    return count, component
+
+
+def _by_peeling(links: Array, size: int, random: np.random.Generator) -> Span:
+    """Solves D α = 0 by structured Gaussian elimination (LaMacchia and Odlyzko, 1990).
+
+    A row with one unknown level fixes that level, and where there is none a level is left free.
+    Each fixed level adds one to the rank. The other rows constrain the free levels, and the rank of
+    those constraints is that of their residuals under enough random values. Arithmetic modulo a
+    prime is exact, however long the chains of substitution.
+    """
+    count, width = links.shape
+    peel, substitute = (
+        loops.compiled(loop) if count >= COMPILED_FROM else loop
+        for loop in (loops.peel, loops.substitute)
+    )
+    ones = np.ones(links.size, np.int8)
+    d = sparse.csr_array((ones, links.ravel(), np.arange(0, links.size + 1, width)), (count, size))
+    by_level, (order, by) = d.tocsc(), np.zeros((2, size), np.intp)
+    unknown, ready = np.full(count, width, np.int16), np.empty((2, count), np.int32)
+    peel(links, by_level.indptr, by_level.indices, unknown, ready, order, by)
+
+    def solutions(seed: int) -> Array:
+        values = np.random.default_rng(seed).integers(PRIME, size=(size, FIRST_TRIALS))
+        substitute(values, links, order, by)
+        return values
+
+    trials = FIRST_TRIALS
+    while trials <= MOST_TRIALS:
+        # Random sums of the rows have the rank of the rows, as long as there are enough sums.
+        height, seeds = 4 * trials + 64, range(trials // FIRST_TRIALS)
+        mixing = sparse.csc_array(
+            (
+                random.integers(1, 2**8, 3 * count),
+                random.integers(height, size=3 * count),
+                np.arange(0, 3 * count + 1, 3),
+            ),
+            (height, count),
+        )
+        residuals = np.hstack([mixing @ (d @ solutions(seed) % PRIME) for seed in seeds]) % PRIME
+        rank, blend = _kernel(residuals)
+        if rank < trials:
+            terms = zip(seeds, blend.reshape(len(seeds), -1), strict=True)
+            null = sum((solutions(seed) * some % PRIME).sum(axis=1) for seed, some in terms)
+            return Span(int((by >= 0).sum()) + rank, np.asarray(null) % PRIME)
+        trials *= 4
+    raise DataError(
+        "The absorbed factors are too many and too thinly linked for their degrees of freedom to "
+        "be counted. Absorb at most two large factors, or drop the levels that have few rows."
+    )
+
+
+def _kernel(matrix: Array) -> tuple[int, Array]:
+    """Modulo the prime: its rank, and if that is not full, a blend of its columns that is 0."""
+    height, width = matrix.shape
+    columns = np.vstack([matrix, np.eye(width, dtype=np.int64)]).T.copy()
+    for rank, column in enumerate(columns):
+        if not column[:height].any():  # the columns are random, so no later one adds to the rank
+            return rank, column[height:]
+        pivot = np.flatnonzero(column)[0]
+        later = columns[rank + 1 :]
+        later[:] = (later * column[pivot] - later[:, [pivot]] * column) % PRIME
+    return width, np.zeros(width, np.int64)

@@ -1,0 +1,197 @@
+"""Maximum likelihood over the slopes and the effects, reported as a model of the slopes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from glmfit.absorbed.connections import Span, span_of, stayers_of
+from glmfit.absorbed.estimate import AbsorbedEstimate
+from glmfit.absorbed.joint import JointDesign, JointLikelihood
+from glmfit.absorbed.levels import Levels
+from glmfit.absorbed.notes import notes_on
+from glmfit.absorbed.partialled import Flat, PartialledDesign, PartialledLikelihood
+from glmfit.absorbed.separation import STILL, JointSearch, without_perfect_levels
+from glmfit.chunks import Source
+from glmfit.design import Design, Direction, Layout
+from glmfit.design.information import check_size
+from glmfit.errors import ModelError
+from glmfit.fitting import (
+    Estimate,
+    Estimator,
+    History,
+    Likelihood,
+    MaximumLikelihood,
+    Method,
+    NotConvergedError,
+)
+from glmfit.fitting.separation.cone import Cone
+from glmfit.fitting.start import begin
+from glmfit.formula import Spec
+from glmfit.formula.encoding.columns import ModelColumns
+from glmfit.formula.parsing.groupings import Grouped
+from glmfit.response_models import LinkedFamily, ResponseModel
+from glmfit.solvers import IRLS, Solver
+from glmfit.support.arrays import Array
+
+MOST_SIGNED = 10  # separated slopes whose signs are looked for, at the cost of a fit each
+
+
+@dataclass(frozen=True)
+class Absorbing(Estimator):
+    solver: Solver
+    levels: Levels
+    layout: Layout  # of an intercept and then the formula's columns
+    absorbed: tuple[int, ...]
+
+    @classmethod
+    def of(cls, plain: Estimator, spec: Spec) -> Absorbing:
+        """In place of the estimator that the model would have without the effects."""
+        formula, grouped = spec.formula, spec.formula.grouped
+        if not (
+            type(plain) is MaximumLikelihood
+            and isinstance(plain.solver, IRLS)
+            and plain.start is None
+        ):
+            raise ModelError(
+                "Absorbed effects take no penalty=, start= or gradient solver. Leave it out, or "
+                f"add {grouped.name(grouped.absorbed[0])} as an ordinary factor."
+            )
+        levels = Levels({g: len(spec.groups[g]) for g in grouped.absorbed})
+        check_size(levels.size, len(spec.names), "Taking the effects out of the other columns")
+        whole = replace(formula, terms=((), *formula.terms), grouped=Grouped())
+        layout = ModelColumns(whole, spec.encodings).layout
+        return cls(plain.solver, levels, layout, grouped.absorbed)
+
+    def fit(self, likelihood: Likelihood, history: History, spec: Spec | None = None) -> Estimate:
+        glm, data = likelihood.response.as_glm("Absorbing effects"), likelihood.data
+
+        def refit(response: ResponseModel, last: Estimate | None) -> Estimate:
+            if last is None:
+                return self._search(self._joint(glm, likelihood.design.layout.kept, data), history)
+            nearby = last.likelihood.replace(response=response)
+            return self._search(nearby, last.history, last.coefficients)
+
+        return self._reported(glm.fit(refit)).replace(method=Method(self.solver.name))
+
+    def _refit(self, glm: LinkedFamily, kept: Array, data: Source) -> Estimate:
+        return self._reported(self._search(self._joint(glm, kept, data), History()))
+
+    def _joint(self, glm: LinkedFamily, kept: Array, data: Source) -> JointLikelihood:
+        slopes = Design(self.layout.keeping(np.append(True, kept)), data.extents, False)
+        design = JointDesign(slopes, self.levels, stayers_of(self.levels, data))
+        return without_perfect_levels(JointLikelihood(data, design, glm))
+
+    def _search(self, joint: Likelihood, history: History, start: Array | None = None) -> Estimate:
+        point = begin(joint, None, pilot=False)[0] if start is None else joint(start, "expected")
+        slopes = _SlopesHistory(history.on_iteration, history.steps.copy())
+        try:
+            return JointSearch(joint, self.solver, slopes).run(point, point.information)
+        except NotConvergedError as error:
+            raise NotConvergedError(str(error), History()) from None
+
+    def _reported(self, found: Estimate) -> AbsorbedEstimate:
+        joint = found.likelihood
+        assert isinstance(joint, JointLikelihood)
+        design, data, levels = joint.design, joint.data, self.levels
+        columns = PartialledDesign.of(design, found.point.information)
+        path = [b for _, b, _ in found.history.steps[:-1]]
+        likelihood, b = PartialledLikelihood.at(joint, columns, found.coefficients)
+        point = likelihood(b, "expected")
+
+        aliased = infinite = Flat.none(columns)
+        if not columns.is_clearly_independent(point.information.dense):
+            aliased = Flat.of(columns, data, lambda rows: rows.repeats)
+            columns = columns.keeping(aliased.kept)
+            infinite = Flat.of(columns, data, lambda rows: 1.0 * (joint.weights(rows) > 0))
+            *path, end = (infinite.pinned(aliased.pinned(v)) for v in (*path, found.coefficients))
+            likelihood, b = PartialledLikelihood.at(joint, columns, end)
+            fixed = ~infinite.kept[columns.columns]
+            likelihood, b = likelihood.replace(fixed=fixed if fixed.any() else None).reconditioned(b)
+            point = likelihood(b, "expected")
+        if not found.on_boundary:
+            b = b + point.information.factorization.solve(point.score)
+
+        path = [likelihood.design.from_plain(v[columns.among_slopes]) for v in path]
+        values = [value for *_, value in found.history.steps[:-1]]
+        steps = zip([*path, b], [*values, point.value], strict=True)
+        every = span_of(levels, data, lambda rows: rows.weights)
+        left = span_of(levels, data, joint.weights) if joint.drifts else every
+        is_fitted = found.point.information.totals > 0
+        end = likelihood.design.to_plain(b) @ columns.in_joint[columns.columns]
+        end[design.slopes.size :] += likelihood.held
+        estimate = AbsorbedEstimate(
+            likelihood,
+            b,
+            point,
+            History(steps=[(likelihood, *step) for step in steps]),
+            dependencies=aliased.basis if aliased.basis.shape[1] else None,
+            cone=self._cone(joint, infinite) if infinite.basis.shape[1] else None,
+            on_boundary=found.on_boundary,
+            degrees_of_freedom=every.rank + columns.size,
+            effects=self._effects(joint, end, is_fitted),
+            limits=(
+                *_unseen(design, aliased, every, levels.size),
+                *(design.in_model(drift)._replace(is_drift=True) for drift in joint.drifts),
+                *(_unseen(design, infinite, left, is_fitted.sum()) if joint.drifts else ()),
+            ),
+            refit=partial(self._refit, joint.response),
+            columns=columns,
+        )
+        return replace(estimate, notes=notes_on(joint, is_fitted, left))
+
+    def _effects(self, joint: JointLikelihood, end: Array, is_fitted: Array) -> tuple:
+        """The first factor has the intercept, and each other's first finite effect is 0."""
+        design, effects = joint.design, joint.design.in_model(end).effects
+        masks = self.levels.by_group(np.where(is_fitted, 0, np.nan))
+        if joint.drifts and not joint.drifts[0][: design.slopes.size].any():
+            signs = np.sign(joint.drifts[0][design.slopes.size :])
+            masks = self.levels.by_group(np.where(is_fitted, 0, signs * np.inf))
+        by_grouping = {part.grouping: (part, mask) for part, mask in zip(effects, masks, strict=True)}
+        ordered = [by_grouping[grouping] for grouping in self.absorbed]
+        for part, mask in ordered[1:]:
+            base = part.values[np.argmax(mask.values == 0)]
+            part.values[:] -= base
+            ordered[0][0].values[:] += base
+        return tuple(replace(part, values=part.values + mask.values) for part, mask in ordered)
+
+    def _cone(self, joint: JointLikelihood, infinite: Flat) -> Cone:
+        """A slope has a sign only if fewer rows are separated without it."""
+        basis, design = infinite.basis, joint.design
+        signs = np.where(abs(basis).sum(axis=1) > 0, np.nan, 0)
+        drifts = np.array([drift[design.slopes.position[1:]] for drift in joint.drifts])
+        drifts[abs(drifts) < 0.01] = 0
+        for j in np.flatnonzero(np.isnan(signs) & drifts.any(axis=0))[:MOST_SIGNED]:
+            kept = design.layout.kept[1:] & (np.arange(len(signs)) != j)
+            without = self._search(self._joint(joint.response, kept, joint.data), History())
+            if _rows_left(without.likelihood) > _rows_left(joint):
+                signs[j] = np.sign(drifts[np.flatnonzero(drifts[:, j])[0], j])
+        return Cone(basis, sparse.csr_array((0, basis.shape[1])), signs)
+
+
+def _rows_left(likelihood: Likelihood) -> int:
+    return likelihood.data.total(lambda rows: int(np.count_nonzero(likelihood.weights(rows))))
+
+
+def _unseen(design: JointDesign, flat: Flat, span: Span, levels: int) -> list[Direction]:
+    """Directions that some rows do not see, beyond those that no row ever could."""
+    found = []
+    if len(flat.in_joint):
+        blend = np.random.default_rng(0).uniform(1, 2, len(flat.in_joint))
+        found.append(design.in_model(blend @ flat.in_joint / STILL))
+    if span.rank <= levels - len(design.levels.parts):
+        found.append(design.in_model(np.append(np.zeros(design.slopes.size), span.null)))
+    return found
+
+
+class _SlopesHistory(History):
+    """It does not keep the effects, of which there may be millions."""
+
+    def record(self, likelihood: Likelihood, coefficients: Array, value: float) -> None:
+        super().record(likelihood, coefficients[: likelihood.design.layout.size].copy(), value)
+
+    def conclude(self, likelihood: Likelihood, coefficients: Array, value: float) -> None:
+        super().conclude(likelihood, coefficients[: likelihood.design.layout.size].copy(), value)

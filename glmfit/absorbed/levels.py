@@ -1,0 +1,79 @@
+"""The indicators D of all the absorbed levels, and sums over rows by level."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from itertools import pairwise
+
+import numpy as np
+
+from glmfit.absorbed import loops
+from glmfit.design import GroupEffects, Rows
+from glmfit.support.arrays import Array
+
+Columns = Callable[[], Iterable[Array]]  # a few at a time, each batch as columns by rows
+
+
+class Levels:
+    """A vector of effects has one factor's after another's, and the largest factor's first."""
+
+    def __init__(self, sizes: dict[int, int]) -> None:
+        self.groupings = sorted(sizes, key=lambda grouping: -sizes[grouping])
+        ends = np.cumsum([0, *(sizes[grouping] for grouping in self.groupings)]).tolist()
+        self.parts = [slice(*pair) for pair in pairwise(ends)]
+        self.size: int = ends[-1]
+
+    def codes(self, rows: Rows) -> list[Array]:
+        return [rows.groupings[grouping] for grouping in self.groupings]
+
+    def add_to(self, eta: Array, rows: Rows, effects: Array) -> Array:
+        """η + D α, in place; or that for each row of a matrix of effects."""
+        for part, codes in zip(self.parts, self.codes(rows), strict=True):
+            eta += effects[..., part].take(codes, axis=-1)
+        return eta
+
+    def by_group(self, effects: Array) -> tuple[GroupEffects, ...]:
+        pairs = zip(self.groupings, self.parts, strict=True)
+        return tuple(GroupEffects(grouping, effects[part]) for grouping, part in pairs)
+
+
+class LevelSums:
+    """D'WX over a chunk. Adding another's goes straight from its rows into this one's table.
+
+    So a pass costs no more than its rows do, even where a chunk has fewer of them than levels.
+    """
+
+    def __init__(
+        self, levels: Levels, rows: Rows, w: Array, columns: Columns | None = None, width: int = 1
+    ) -> None:
+        ones = np.ones((1, rows.count)) if columns is None else None
+        self._pending = (levels, rows, w, columns or (lambda: [ones]))
+        self._shape, self._table = (levels.size, width), None
+
+    @property
+    def table(self) -> Array:
+        if self._table is None:
+            self._table = self._added_to(np.zeros(self._shape))
+            del self._pending
+        return self._table
+
+    def _added_to(self, table: Array) -> Array:
+        if self._table is not None:
+            return np.add(table, self._table, out=table)
+        (levels, rows, w, columns), first = self._pending, 0
+        for x in columns():
+            for part, codes in zip(levels.parts, levels.codes(rows), strict=True):
+                out = table[part, first : first + len(x)]
+                if rows.is_large:
+                    loops.compiled(loops.scatter)(out, codes, w, x)
+                else:
+                    np.add.at(out, codes, (w * x).T)
+            first += len(x)
+        return table
+
+    def __iadd__(self, other: LevelSums) -> LevelSums:
+        other._added_to(self.table)
+        return self
+
+    def __getstate__(self) -> dict[str, Array]:
+        return {"_table": self.table}
