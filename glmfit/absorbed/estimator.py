@@ -16,7 +16,7 @@ from glmfit.absorbed.notes import notes_on
 from glmfit.absorbed.partialled import Flat, PartialledDesign, PartialledLikelihood
 from glmfit.absorbed.separation import STILL, JointSearch, without_perfect_levels
 from glmfit.chunks import Source
-from glmfit.design import Design, Direction, Layout
+from glmfit.design import Design, Direction, GroupEffects, Layout
 from glmfit.design.information import check_size
 from glmfit.errors import ModelError
 from glmfit.fitting import (
@@ -45,7 +45,6 @@ class Absorbing(Estimator):
     solver: Solver
     levels: Levels
     layout: Layout  # of an intercept and then the formula's columns
-    absorbed: tuple[int, ...]
 
     @classmethod
     def of(cls, plain: Estimator, spec: Spec) -> Absorbing:
@@ -64,7 +63,7 @@ class Absorbing(Estimator):
         check_size(levels.size, len(spec.names), "Taking the effects out of the other columns")
         whole = replace(formula, terms=((), *formula.terms), grouped=Grouped())
         layout = ModelColumns(whole, spec.encodings).layout
-        return cls(plain.solver, levels, layout, grouped.absorbed)
+        return cls(plain.solver, levels, layout)
 
     def fit(self, likelihood: Likelihood, history: History, spec: Spec | None = None) -> Estimate:
         glm, data = likelihood.response.as_glm("Absorbing effects"), likelihood.data
@@ -132,7 +131,7 @@ class Absorbing(Estimator):
             cone=self._cone(joint, infinite) if infinite.basis.shape[1] else None,
             on_boundary=found.on_boundary,
             degrees_of_freedom=every.rank + columns.size,
-            effects=self._effects(joint, end, is_fitted),
+            effects=_effects(joint, end, is_fitted),
             limits=(
                 *_unseen(design, aliased, every, levels.size),
                 *(design.in_model(drift)._replace(is_drift=True) for drift in joint.drifts),
@@ -142,21 +141,6 @@ class Absorbing(Estimator):
             columns=columns,
         )
         return replace(estimate, notes=notes_on(joint, is_fitted, left))
-
-    def _effects(self, joint: JointLikelihood, end: Array, is_fitted: Array) -> tuple:
-        """The first factor has the intercept, and each other's first finite effect is 0."""
-        design, effects = joint.design, joint.design.in_model(end).effects
-        masks = self.levels.by_group(np.where(is_fitted, 0, np.nan))
-        if joint.drifts and not joint.drifts[0][: design.slopes.size].any():
-            signs = np.sign(joint.drifts[0][design.slopes.size :])
-            masks = self.levels.by_group(np.where(is_fitted, 0, signs * np.inf))
-        by_grouping = {part.grouping: (part, mask) for part, mask in zip(effects, masks, strict=True)}
-        ordered = [by_grouping[grouping] for grouping in self.absorbed]
-        for part, mask in ordered[1:]:
-            base = part.values[np.argmax(mask.values == 0)]
-            part.values[:] -= base
-            ordered[0][0].values[:] += base
-        return tuple(replace(part, values=part.values + mask.values) for part, mask in ordered)
 
     def _cone(self, joint: JointLikelihood, infinite: Flat) -> Cone:
         """A slope has a sign only if fewer rows are separated without it."""
@@ -170,6 +154,20 @@ class Absorbing(Estimator):
             if _rows_left(without.likelihood) > _rows_left(joint):
                 signs[j] = np.sign(drifts[np.flatnonzero(drifts[:, j])[0], j])
         return Cone(basis, sparse.csr_array((0, basis.shape[1])), signs)
+
+
+def _effects(joint: JointLikelihood, end: Array, is_fitted: Array) -> tuple[GroupEffects, ...]:
+    """The first factor has the intercept, and each other's first finite effect is 0."""
+    design, infinite = joint.design, np.nan
+    if joint.drifts and not joint.drifts[0][: design.slopes.size].any():
+        infinite = joint.drifts[0][design.slopes.size :] * np.inf
+    end = end + np.append(np.zeros(design.slopes.size), np.where(is_fitted, 0, infinite))
+    first, *others = effects = design.in_model(end).effects
+    for values in (part.values for part in others):
+        base = np.nan_to_num(values[np.isfinite(values).argmax()], posinf=0, neginf=0)
+        values -= base
+        first.values[:] += base
+    return effects
 
 
 def _rows_left(likelihood: Likelihood) -> int:

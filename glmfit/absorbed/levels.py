@@ -18,6 +18,7 @@ class Levels:
     """A vector of effects has one factor's after another's, and the largest factor's first."""
 
     def __init__(self, sizes: dict[int, int]) -> None:
+        self._given = list(sizes)
         self.groupings = sorted(sizes, key=lambda grouping: -sizes[grouping])
         ends = np.cumsum([0, *(sizes[grouping] for grouping in self.groupings)]).tolist()
         self.parts = [slice(*pair) for pair in pairwise(ends)]
@@ -33,8 +34,8 @@ class Levels:
         return eta
 
     def by_group(self, effects: Array) -> tuple[GroupEffects, ...]:
-        pairs = zip(self.groupings, self.parts, strict=True)
-        return tuple(GroupEffects(grouping, effects[part]) for grouping, part in pairs)
+        """In the formula's order."""
+        return tuple(GroupEffects(g, effects[self.parts[self.groupings.index(g)]]) for g in self._given)
 
 
 class LevelSums:

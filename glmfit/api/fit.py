@@ -23,6 +23,7 @@ from glmfit.inference.diagnostics.quantile import quantile_residuals
 from glmfit.inference.estimands.averages import Averages
 from glmfit.inference.estimands.effects import marginal_effects, marginal_means
 from glmfit.inference.estimands.inputs import Names, as_names
+from glmfit.inference.fixed_effects import fixed_effects
 from glmfit.inference.goodness import Goodness, Measures, history_frame
 from glmfit.inference.hypotheses import anova, wald
 from glmfit.inference.hypotheses.linear import Hypotheses, combinations, joint_test
@@ -410,6 +411,13 @@ class Fit:
         averages = self._averages(data, by, balanced)
         return marginal_effects(averages, variables, at, comparison, pairs, adjust, alpha)
 
+    def fixed_effects(self) -> pd.DataFrame:
+        """The `estimate` of each absorbed effect, by term and level.
+
+        The first term holds the intercept, and in each other the first finite effect is 0.
+        """
+        return fixed_effects(self._model)
+
     def vif(self) -> pd.DataFrame:
         """Each term's generalized variance inflation, and `se_inflation`, gvif^(1 / 2df)."""
         return variance_inflation(self._model)
@@ -466,7 +474,7 @@ class Fit:
 
     @cached_property
     def _predictor(self) -> Predictor:
-        return Predictor(self._model)
+        return Predictor(self._model, self._fitted[1] if self._fitted else None)
 
     @cached_property
     def _history(self) -> pd.DataFrame:

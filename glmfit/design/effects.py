@@ -33,6 +33,11 @@ class GroupEffects:
             return found
         return np.einsum("ij,ij->i", found, rows.varying[self.varying])
 
+    def sums(self, rows: Rows, v: Array) -> Array:
+        """Of v, within each level."""
+        codes = rows.groupings[self.grouping]
+        return np.bincount(np.maximum(codes, 0), v * (codes >= 0), len(self.values))
+
 
 class Direction(NamedTuple):
     """Of the coefficients and effects, that the fit either drifts along forever or cannot see.

@@ -93,6 +93,7 @@ def check_width(likelihood: Likelihood) -> None:
         raise DataError(
             f"The model has {design.square_size:,} coefficients besides those of its largest "
             f"factor, and the limit without a penalty is {MOST_SQUARE_COLUMNS:,}. Remove ID "
-            "columns, merge rare levels, or add an elastic-net penalty."
+            "columns, merge rare levels, absorb large factors as in y ~ x | a + b, or add an "
+            "elastic-net penalty."
         )
     check_size(design.size, design.square_size, "The information matrix")

@@ -52,9 +52,8 @@ def submodel(estimate: Estimate, kept: Array, dispersion: float) -> tuple[Likeli
 
 def null_model(full: Likelihood) -> tuple[Likelihood, Array] | None:
     """It keeps the offset, and any intercepts."""
-    kept = np.isin(np.arange(full.design.layout.size), full.design.layout.intercepts)
-    null = full.keeping(kept)
-    if kept.any() and not full.data.totals.has_offset and null.start_fits_mean:
+    null = full.without_terms()
+    if null.design.size and not full.data.totals.has_offset and null.start_fits_mean:
         return null, null.start()
     try:
         fitted = maximize(null, IRLS(), pilot=False)

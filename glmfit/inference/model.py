@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from glmfit.data import Training
-from glmfit.design import Coefficients, Design, GroupEffects, Predictors, columns_of, predictors_of
+from glmfit.design import Coefficients, Design, Direction, GroupEffects, Predictors, columns_of, predictors_of
 from glmfit.errors import ModelError
 from glmfit.fitting import Estimate
 from glmfit.fitting.separation.cone import Cone
@@ -47,6 +47,7 @@ class Model:
     notes: tuple[str, ...] = ()
     errors: CovarianceEstimator | None = None  # what gave the uncertainty, for any refit
     effects: tuple[GroupEffects, ...] = ()  # by group, and not among the coefficients
+    limits: tuple[Direction, ...] = ()  # for new rows, in place of the dependencies and the cone
 
     @classmethod
     def of(
@@ -73,6 +74,7 @@ class Model:
             notes=estimate.notes,
             errors=errors,
             effects=estimate.effects,
+            limits=estimate.limits,
         )
 
     @cached_property
@@ -105,6 +107,22 @@ class Model:
         """Columns of coefficients, as those of each linear predictor's model columns."""
         parts = self.predictors.by_predictor(sparse.csr_array(self.predictors.to_model).T @ b)
         return [sparse.csr_array(self.design.to_model) @ part for part in parts]
+
+    @cached_property
+    def fixed_effects(self) -> list[GroupEffects]:
+        """A gradient has an entry for each of their levels, after those for the coefficients."""
+        return [own for own in self.effects if own.grouping in self.spec.formula.grouped.absorbed]
+
+    @cached_property
+    def undetermined(self) -> list[Matrix]:
+        """Columns of directions, along which a function must be flat to have an estimate."""
+        if not self.fixed_effects:
+            return [x for x in (self.dependencies, self.cone and self.cone.basis) if x is not None]
+        return [
+            np.concatenate([coefficients, *(part.values for part in effects)])[:, None]
+            for coefficients, effects, is_drift in self.limits
+            if coefficients.any() and not is_drift
+        ]
 
     @cached_property
     def signs(self) -> Array:
@@ -145,7 +163,7 @@ class Model:
 
     @property
     def df_model(self) -> int:
-        return self.rank - int(self.is_intercept.sum())
+        return self.rank - int(self.is_intercept.sum()) - bool(self.fixed_effects)
 
     @property
     def df_resid(self) -> int:

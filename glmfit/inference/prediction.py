@@ -13,11 +13,14 @@ from scipy import sparse
 from glmfit.calculus import Expr, Program, derivative
 from glmfit.chunks import Memory
 from glmfit.design import Rows, with_effects
+from glmfit.design.effects import PRIME
 from glmfit.errors import ModelError, check_alpha, check_choice
+from glmfit.fitting import Estimate
 from glmfit.fitting.likelihood import linear_predictor
 from glmfit.formula import Table
 from glmfit.inference.covariance.matrix import Covariance
-from glmfit.inference.covariance.uncertainty import known_root
+from glmfit.inference.covariance.uncertainty import Uncertainty, known_root
+from glmfit.inference.diagnostics.leverage import eta_variance
 from glmfit.inference.estimable import CANCELLED
 from glmfit.inference.hypotheses import wald
 from glmfit.inference.latent import Latent
@@ -28,13 +31,16 @@ from glmfit.support.caching import cached_property
 
 INTERVAL = ("estimate", "std_error", "conf_low", "conf_high")
 GRADIENT_NUMBERS = 1_000_000  # held at a time
+MOST_ROBUST_ROWS = 500
 
 
 class Predictor:
     """Each method gives named columns with one value for each row of a table."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, estimate: Estimate | None = None) -> None:
+        """Only the uncertainty of fixed effects needs the estimate, with its rows."""
         self.model, self.design = model, model.design
+        self._estimate = estimate if model.fixed_effects else None
         self.predictors = model.predictors
         self.latent: Latent | None = None
         self._slopes = self._on_cells(model.coefficients)
@@ -44,9 +50,7 @@ class Predictor:
         """For averages, which integrate over random effects and so leave out their modes."""
         if self.latent is None:
             return self
-        absorbed = self.model.spec.formula.grouped.absorbed
-        fixed = tuple(own for own in self.model.effects if own.grouping in absorbed)
-        return Predictor(replace(self.model, effects=fixed))
+        return Predictor(replace(self.model, effects=()))
 
     def predict(self, table: Table, kind: str, unseen: str) -> dict[Label, Array]:
         check_choice("kind", kind, ("response", "link", "class"))
@@ -119,6 +123,8 @@ class Predictor:
     def _delta_method(self, rows: Rows, by_eta: Array) -> tuple[Array, Array | float]:
         """The error of a function of each row's predictors, given its gradient in them."""
         uncertainty = self.model.require_uncertainty("Standard errors")
+        if self.model.fixed_effects:
+            return self._with_fixed_effects(rows, uncertainty)
         if not self.model.response.shape and not np.ndim(self.model.df_inference):
             return self._std_error(rows), uncertainty.df
         errors, df = np.zeros((2, rows.count))
@@ -132,6 +138,45 @@ class Predictor:
             forms = forms @ self.predictors.to_model.T
             errors[part], df[part] = uncertainty.std_errors_of(forms), uncertainty.df_of(forms)
         return errors, df
+
+    def _with_fixed_effects(self, rows: Rows, own: Uncertainty) -> tuple[Array, Array | float]:
+        estimate = self._estimate
+        if estimate is None or not estimate.likelihood.data.in_memory:
+            raise ModelError(
+                "The errors of absorbed effects need the training rows in memory, which a saved "
+                "model or lazy data do not give. Use predict(), or fit to a table in memory."
+            )
+        if own.trusts_likelihood:
+            return np.sqrt(estimate.scale * self._eta_variance(rows)), own.df
+        if rows.count > MOST_ROBUST_ROWS:
+            raise ModelError(
+                "With absorbed effects, each robust error of a prediction takes a solve of its "
+                f"own, so the limit is {MOST_ROBUST_ROWS} rows. Pass fewer, or use predict()."
+            )
+        each = (self.gradient(rows.select(slice(i, i + 1)), np.ones((1, 1))) for i in range(rows.count))
+        return self.errors_of(np.nan_to_num(list(each), posinf=0, neginf=0))
+
+    @cached_property
+    def _eta_variance(self) -> Callable[[Rows], Array]:
+        assert self._estimate is not None
+        return eta_variance(self._estimate, "predictions()")
+
+    def errors_of(self, gradients: Array) -> tuple[Array, Array | float]:
+        """The standard errors and degrees of freedom of functions with these gradients."""
+        model, size = self.model, len(self.model.coefficients)
+        uncertainty = self.latent.uncertainty if self.latent else model.uncertainty
+        unknown = np.zeros(len(gradients), dtype=bool)
+        if model.fixed_effects:
+            unknown = gradients[:, size:].any(axis=1)
+            if unknown.any() and self._estimate and model.errors:
+                with np.errstate(all="ignore"):
+                    wider, gradients = self._estimate.for_forms(gradients)
+                    uncertainty, size, unknown[:] = model.errors(wider), gradients.shape[1], False
+            gradients = gradients[:, :size]
+        if uncertainty is None or not len(gradients):
+            return np.full(len(gradients), np.nan), np.inf
+        errors = np.where(unknown, np.nan, uncertainty.std_errors_of(gradients))
+        return errors, uncertainty.df_of(gradients)
 
     @cached_property
     def _std_error(self) -> Callable[[Rows], Array]:
@@ -171,7 +216,8 @@ class Predictor:
     def gradient(self, rows: Rows, v: Array) -> Array:
         """X'v: the gradient of the sum of v η, where v has a row for each predictor."""
         sums = self.predictors.block(rows).transposed(v if self.model.response.shape else v[0])
-        return np.asarray(self.predictors.to_model @ self.predictors.collect(sums))
+        own = np.asarray(self.predictors.to_model @ self.predictors.collect(sums))
+        return np.concatenate([own, *(part.sums(rows, v[0]) for part in self.model.fixed_effects)])
 
     def _on_cells(self, coefficients: Array) -> Array:
         return self.predictors.spread(self.predictors.to_model.T @ coefficients)
@@ -179,6 +225,8 @@ class Predictor:
     def limiting(self, rows: Rows, eta: Array) -> Array:
         """η where the data determine it, which may be infinite, and NaN elsewhere."""
         model = self.model
+        if model.fixed_effects:
+            return self._in_the_limits(rows, eta)
         if model.dependencies is not None:
             moved, _ = self._along(rows, [model.dependencies])
             eta[..., moved] = np.nan
@@ -188,6 +236,16 @@ class Predictor:
         known = ~np.isnan(np.atleast_2d(eta)[0, moved])
         forms = [form[known] for form in forms]
         return model.response.in_the_limit(eta, moved[known], forms, model.cone.signs)
+
+    def _in_the_limits(self, rows: Rows, eta: Array) -> Array:
+        """The first direction that moves a row decides."""
+        is_open = np.isfinite(rows.offsets) & np.ones(rows.count, dtype=bool)
+        for coefficients, effects, is_drift in self.model.limits:
+            move = self.product(rows, coefficients) + sum(part.of(rows) for part in effects)
+            moved = is_open & (np.rint(move) % PRIME != 0)
+            eta[moved] = move[moved] * np.inf if is_drift else np.nan
+            is_open &= ~moved
+        return eta
 
     def _along(self, rows: Rows, directions: list[Matrix]) -> tuple[Array, list[Matrix]]:
         """The rows that some direction moves, and by how much each does, for each predictor."""

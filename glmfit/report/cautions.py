@@ -33,9 +33,14 @@ def is_unidentified(model: Model) -> Array:
 def aliasing_message(model: Model) -> str:
     columns = column_captions(model.spec)
     unidentified = np.unique(model.column[is_unidentified(model)])
+    absorbed = ["the absorbed effects"] * bool(model.fixed_effects)
     sentences = [
         f"{listing(aliased)} {'is' if len(aliased) == 1 else 'are'} "
-        + (f"determined by {listing(terms, MOST_NAMED)}" if terms else "0 in every row")
+        + (
+            "determined by " + " and ".join([listing(terms, MOST_NAMED)] * bool(terms) + absorbed)
+            if terms or absorbed
+            else "0 in every row"
+        )
         for terms, aliased in _dependencies(model, columns, unidentified).items()
     ]
     more = ["and more"] * (len(sentences) > MOST_NAMED)
@@ -78,8 +83,8 @@ def separation_message(model: Model) -> str:
         [
             "Separation: some rows are predicted perfectly, so there is no finite estimate for "
             f"{_listed(model, model.signs != 0)}. Any others come from the remaining rows.",
-            *_extreme_references(model),
-            model.response.separation_remedy,
+            *([] if model.fixed_effects else _extreme_references(model)),
+            "Remove those terms." if model.fixed_effects else model.response.separation_remedy,
         ]
     )
 

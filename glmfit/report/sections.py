@@ -17,5 +17,11 @@ class Section(NamedTuple):
     facts: Facts = ()
 
 
+def absorbed(model: Model, alpha: float) -> list[Section]:
+    name = model.spec.formula.grouped.name
+    facts = [(name(own.grouping), f"{len(own.values):,} levels") for own in model.fixed_effects]
+    return [Section("Absorbed effects", facts=facts)] if facts else []
+
+
 # Each is given the model and alpha, and gives nothing if the model has no such part.
-SECTIONS: list[Callable[[Model, float], list[Section]]] = []
+SECTIONS: list[Callable[[Model, float], list[Section]]] = [absorbed]

@@ -13,7 +13,7 @@ from msgspec.structs import asdict
 from scipy import sparse
 
 from glmfit import response_models
-from glmfit.design import GroupEffects
+from glmfit.design import Direction, GroupEffects
 from glmfit.errors import LoadError
 from glmfit.fitting.separation.cone import Cone
 from glmfit.formula import Recipe, Response, Spec
@@ -44,6 +44,7 @@ def restored(saved: schema.SavedModel, own: Own) -> tuple[Model, Measures, pd.Da
     require(response.coefficient_names(spec.names) == saved.names, "its formula gives other names")
     if saved.dependencies:
         require(saved.dependencies.holds_directions(len(spec.names)), "a dependency is amiss")
+    groups = saved.groups or schema.Groups()
     model = Model(
         spec=spec,
         response=response,
@@ -53,7 +54,11 @@ def restored(saved: schema.SavedModel, own: Own) -> tuple[Model, Measures, pd.Da
         dependencies=_sparse(saved.dependencies) if saved.dependencies else None,
         cone=_cone(saved.separation) if saved.separation else None,
         notes=saved.notes,
-        effects=tuple(_effects(part, spec) for part in (saved.groups or schema.Groups()).effects),
+        effects=tuple(_effects(part, spec) for part in groups.effects),
+        limits=tuple(
+            Direction(np.array(x.coefficients), tuple(_effects(y, spec) for y in x.effects), x.is_drift)
+            for x in groups.limits
+        ),
         **asdict(saved.statistics),
     )
     table = saved.cross_validation

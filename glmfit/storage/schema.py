@@ -214,6 +214,12 @@ class GroupEffects(Record):
     unseen: float | None = None  # None for NaN
 
 
+class Direction(Record):
+    coefficients: list[Finite]
+    effects: list[GroupEffects]
+    is_drift: bool = False
+
+
 class Groups(Record):
     """The formula's `Grouped`, with the levels and their effects."""
 
@@ -223,6 +229,7 @@ class Groups(Record):
     random: tuple[tuple[Count, tuple[tuple[Count, ...], ...], bool], ...] = ()
     strata: Count | None = None
     effects: list[GroupEffects] = []
+    limits: list[Direction] = []
 
     def __post_init__(self) -> None:
         labels = [k for grouping in self.groupings for k in grouping.labels]
@@ -230,6 +237,9 @@ class Groups(Record):
         used = [*self.absorbed, *(term[0] for term in self.random), self.strata]
         used += [part.grouping for part in self.effects]
         require(set(used) <= {None, *range(len(self.groupings))}, "a grouping does not exist")
+        own = [(part.grouping, part.varying) for part in self.effects]
+        for limit in self.limits:
+            require([(x.grouping, x.varying) for x in limit.effects] == own, "a limit is amiss")
         varying = {part.varying for part in self.effects}
         require(varying <= {None, *range(len(self.random))}, "a random term does not exist")
 
@@ -264,6 +274,7 @@ class SavedModel(Record):
         require(_differ(list(map(frozenset, self.terms))), "a term is repeated")
         require(len(self.coefficients) == size, "the coefficients do not match their names")
         require(max(self.aliased, default=-1) < size, "an aliased coefficient does not exist")
+        require(all(len(x.coefficients) == size for x in groups.limits), "a limit is amiss")
         most = size + sum(len(part.values) for part in groups.effects)
         require(self.statistics.rank <= most, "the rank exceeds the number of coefficients")
         require({role.partition("[")[0] for role in self.roles} <= ROLES, "a role is unknown")

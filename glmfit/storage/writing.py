@@ -5,6 +5,7 @@ import pandas as pd
 from scipy import sparse
 
 from glmfit.chunks import Source
+from glmfit.design import GroupEffects
 from glmfit.errors import ModelError
 from glmfit.fitting.separation.cone import Cone
 from glmfit.formula.encoding.columns import Encoding
@@ -72,16 +73,17 @@ def _groups(model: Model, most: int) -> schema.Groups:
         grouped.absorbed,
         tuple(map(tuple, grouped.random)),
         grouped.strata,
+        list(map(_effects, model.effects)),
         [
-            schema.GroupEffects(
-                part.grouping,
-                part.values.ravel().tolist(),
-                part.varying,
-                None if np.isnan(part.unseen) else part.unseen,
-            )
-            for part in model.effects
+            schema.Direction(coefficients.tolist(), list(map(_effects, effects)), is_drift)
+            for coefficients, effects, is_drift in model.limits
         ],
     )
+
+
+def _effects(part: GroupEffects) -> schema.GroupEffects:
+    unseen = None if np.isnan(part.unseen) else part.unseen
+    return schema.GroupEffects(part.grouping, part.values.ravel().tolist(), part.varying, unseen)
 
 
 def _family(response: ResponseModel) -> schema.Family:

@@ -32,7 +32,9 @@ class CR2(CovarianceEstimator):
         estimate.likelihood.response.as_glm("CR2")
         if ways_of(estimate) > 1:
             raise ModelError("CR2 takes one column as groups=. For more, use cov_type='cluster'.")
-        clusters = Clusters(estimate, partial(crossing, (0,)))
+        clusters = given = Clusters(estimate, partial(crossing, (0,)))
+        if (wider := estimate.across(clusters.of, "CR2")) is not estimate:
+            estimate, clusters = wider, Clusters(wider, partial(crossing, (0,)))
         count, size = clusters.require_several(), estimate.likelihood.design.size
         if min(count, size * (size + 1) // 2) * size**2 > MOST_NUMBERS:
             raise ModelError(
@@ -59,7 +61,7 @@ class CR2(CovarianceEstimator):
             count - 1,
             "CR2",
             f"robust to {count:,} clusters (CR2), with Satterthwaite's degrees of freedom",
-            clusters.blind_spots(Scores(plain).smallest()),
+            given.blind_spots(Scores(plain if given is clusters else given.scores()).smallest()),
             Satterthwaite(root, mean, *stacks),
         )
 

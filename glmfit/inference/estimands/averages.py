@@ -90,7 +90,9 @@ class Averages:
 
 
 def gradient_size(predictor: Predictor) -> int:
-    return len(predictor.model.response.outcomes) * (1 + len(predictor.model.coefficients))
+    model = predictor.model
+    levels = sum(len(part.values) for part in model.fixed_effects)
+    return len(model.response.outcomes) * (1 + len(model.coefficients) + levels)
 
 
 def check_size(numbers: int, groups: int = 1) -> None:

@@ -183,7 +183,7 @@ def _compared(
 
 def _with_limits(model: Model, means: Array) -> Array:
     """The delta method says nothing of a mean that separation has put at 0 or 1."""
-    if model.cone:
+    if model.cone or model.limits:
         means[~means[..., 1:].any(axis=-1), 1:] = np.nan
     return means
 
@@ -192,20 +192,14 @@ def _delta_method(
     predictor: Predictor, sums: Array, sizes: Array
 ) -> tuple[Array, Array, Array | float]:
     """Estimates, NaN unless the fit determines them, with their errors and degrees of freedom."""
-    model, latent = predictor.model, predictor.latent
     has_gradient = np.isfinite(sums).all(axis=1)
     gradients, sizes = (np.nan_to_num(x[:, 1:], posinf=0, neginf=0) for x in (sums, sizes))
-    own = slice(len(model.coefficients))
     estimates = sums[:, 0].copy()
-    for directions in (model.dependencies, model.cone and model.cone.basis):
+    for directions in predictor.model.undetermined:
+        own = slice(directions.shape[0])
         estimates[~is_flat(gradients[:, own], directions, sizes[:, own])] = np.nan
-    uncertainty = latent.uncertainty if latent else model.uncertainty
-    if uncertainty is None or not len(sums):
-        return estimates, np.full(len(sums), np.nan), np.inf
-    errors = np.where(
-        has_gradient & np.isfinite(estimates), uncertainty.std_errors_of(gradients), np.nan
-    )
-    return estimates, errors, uncertainty.df_of(gradients)
+    errors, df = predictor.errors_of(gradients)
+    return estimates, np.where(has_gradient & np.isfinite(estimates), errors, np.nan), df
 
 
 def _labelled(

@@ -22,7 +22,7 @@ from glmfit.formula.encoding.frame import loose_name, role_values
 from glmfit.inference.estimands.inputs import Input, Setting, settable
 from glmfit.inference.prediction import Predictor
 from glmfit.support.arrays import Array
-from glmfit.tables.values import Column, Factor, Label, from_pandas, select
+from glmfit.tables.values import Column, Factor, Label, factorize, from_pandas, select
 
 T = TypeVar("T")
 MOST_GRID_ROWS = 1_000_000
@@ -134,11 +134,14 @@ def balanced_grid(
     free = {x.column: x for x in settable(spec).values() if x.column and x.column not in values}
     xs = with_flags(list(free.values()), populations)
     values |= {str(x.column): x.levels for x in xs if x.levels}
-    values |= _typical(populations[0], [str(x.column) for x in xs if not x.levels])
+    grouped = spec.formula.grouped
+    crossed = [[grouped.labels[k] for k in grouped.groupings[g]] for g in grouped.absorbed]
+    labels = {name for some in crossed for expression in some for name in expression.columns}
+    values |= _typical(populations[0], [str(x.column) for x in xs if not x.levels], labels)
 
     joined = DisjointSet(name for name in values if len(values[name]) > 1)
-    for term in spec.formula.terms:
-        names = [name for v in term for name in spec.formula.variables[v].columns if name in joined]
+    for term in [[spec.formula.variables[v] for v in term] for term in spec.formula.terms] + crossed:
+        names = [name for expression in term for name in expression.columns if name in joined]
         for name in names:
             joined.merge(names[0], name)
     crossings = [sorted(names) for names in joined.subsets()]
@@ -158,14 +161,16 @@ def balanced_grid(
     return Table(columns, count), np.array(weights)
 
 
-def _typical(population: Population, names: list[str]) -> dict[str, Sequence[object]]:
+def _typical(population: Population, names: list[str], labels: set[str]) -> dict[str, Sequence[object]]:
     """The mean of each number, and the levels of any other column."""
 
     def sums(table: Table, rows: Rows) -> tuple[float, Array, Counter[tuple[str, Label]]]:
         repeats, totals = rows.repeats, np.zeros(len(names))
         seen: Counter[tuple[str, Label]] = Counter()
         for j, name in enumerate(names):
-            if isinstance(x := table.columns[name], np.ndarray):
+            x = table.columns[name]
+            x = factorize(x, "sorted") if name in labels and isinstance(x, np.ndarray) else x
+            if isinstance(x, np.ndarray):
                 totals[j] = repeats @ x
             elif isinstance(x, Factor):
                 seen.update((name, level) for level in x.used(np.flatnonzero(x.codes >= 0)))

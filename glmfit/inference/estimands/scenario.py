@@ -104,7 +104,7 @@ class Scenario:
     def _linear(self) -> Linear:
         predictor, rows, latent = self.predictor, self.rows, self.predictor.latent
         eta = predictor.linear(rows)
-        if predictor.model.cone and self.grid is None:
+        if (predictor.model.cone or predictor.model.limits) and self.grid is None:
             eta = predictor.limiting(rows, eta)
         fixed = Linear(eta, lambda v: predictor.gradient(rows, v))
         return self._completed(fixed, latent and latent.sd(rows))
@@ -185,6 +185,7 @@ class Scenario:
         terms = [term for term in model.spec.columns.terms if set(term) & set(x.variables)]
         held = np.any([model.in_term(term) for term in terms], axis=0)
         change = predictor.product(rows, held * model.coefficients)
+        held = np.pad(held, (0, sum(len(part.values) for part in model.fixed_effects)))
         fixed = Linear(change, lambda v: held * predictor.gradient(rows, v))
         if not predictor.latent:
             return self._completed(fixed, None)

@@ -60,7 +60,7 @@ def by_term(
         larger = model
         if without:
             with np.errstate(all="ignore"):
-                found = maximize(estimate.likelihood.keeping(columns(without)), IRLS())
+                found = _maximum(estimate, columns(without))
                 larger = Model.of(training, found, model.errors)
         _test_robustly(results, k, larger, terms[k])
     return results
@@ -150,7 +150,15 @@ def require_maximum_likelihood(model: Model) -> None:
         )
 
 
+def _maximum(estimate: Estimate, kept: Array) -> Estimate:
+    full, refit = estimate.likelihood, estimate.refit
+    return refit(kept, full.data) if refit else maximize(full.keeping(kept), IRLS())
+
+
 def _refit(model: Model, estimate: Estimate, kept: Array) -> tuple[float, int]:
     with np.errstate(all="ignore"):
+        if estimate.refit:
+            found = _maximum(estimate, kept)
+            return deviance(found.likelihood, found.coefficients), found.rank
         likelihood, b = submodel(estimate, kept, model.scale if model.scale > 0 else 1.0)
     return deviance(likelihood, b), likelihood.design.size

@@ -9,6 +9,7 @@ from functools import cache
 import numpy as np
 from scipy import sparse
 
+from glmfit.chunks import Source
 from glmfit.data.batches import ChangedError
 from glmfit.design import Factorization, Information
 from glmfit.errors import BoundaryWarning, ConvergenceError, DataError, warn
@@ -67,7 +68,7 @@ class _Profile:
         if np.isnan(sign) or sign == side:
             return side * np.inf
         form = self.to_model[[j]].toarray()[0]
-        if not model.response.shape and (sign or model.response.is_bounded):
+        if not model.response.shape and (sign or model.response.is_bounded or self.estimate.refit):
             is_usual = not sign and not self.estimate.on_boundary
             unit = (
                 model.std_errors[j]
@@ -90,9 +91,7 @@ class _Profile:
         with no_fork:
             from scipy.optimize import brentq
         likelihood, raw = self.estimate.likelihood, self.model.design
-        others = likelihood.design.single.keeping(
-            likelihood.design.single.layout.kept & (np.arange(raw.size) != j)
-        )
+        others = likelihood.design.single.layout.kept & (np.arange(raw.size) != j)
         column, least = (
             raw.spread(1.0 * (raw.columns == j)),
             deviance(likelihood, self.estimate.coefficients),
@@ -109,10 +108,7 @@ class _Profile:
                 lambda rows: replace(rows, offset=rows.offsets + raw.block(rows).times(z))
             )
             try:
-                rest, _, point, guide = independent(
-                    likelihood_for(data, others, likelihood.response), None, pilot=False
-                )
-                held = Search(rest, Newton(), History()).run(point, guide)
+                held = self._refit(others, data)
             except ChangedError:
                 raise
             except DataError:
@@ -136,6 +132,13 @@ class _Profile:
                 return unit * np.inf
             inside, outside = outside, 2 * outside + 2
         return origin + unit * brentq(excess, inside, outside, xtol=1e-9)
+
+    def _refit(self, kept: Array, data: Source) -> Estimate:
+        if self.estimate.refit:
+            return self.estimate.refit(kept, data)
+        likelihood = self.estimate.likelihood.replace(data=data).keeping(kept)
+        rest, _, point, guide = independent(likelihood, None, pilot=False)
+        return Search(rest, Newton(), History()).run(point, guide)
 
 
 def _has_levelled_off(errors: float, gain: float) -> bool:
