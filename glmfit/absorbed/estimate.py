@@ -7,7 +7,7 @@ orthogonal to the partialled ones, and the rest of the effects stay where they a
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
 from scipy import linalg
@@ -27,9 +27,10 @@ MOST_COLUMNS, MOST_NUMBERS = 2000, 50_000_000
 PerRow = Callable[[Rows], Array]
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False)
 class AbsorbedEstimate(Estimate):
     likelihood: PartialledLikelihood
+    _: KW_ONLY
     columns: PartialledDesign
     further: Array | None = None  # directions of the effects that are columns too, one to a row
 
@@ -71,7 +72,9 @@ class AbsorbedEstimate(Estimate):
         return self._with(further), np.hstack([forms, effects @ further.T])
 
     def unseen_by(self, cluster: PerRow) -> Array:
-        further = np.zeros((0, self.columns.joint.levels.size)) if self.further is None else self.further
+        further = (
+            np.zeros((0, self.columns.joint.levels.size)) if self.further is None else self.further
+        )
         root = np.zeros((len(further), 0))
         for k in self._nested(cluster)[:1] if len(further) else ():
             part = self.columns.joint.levels.parts[k]

@@ -109,7 +109,9 @@ class Absorbing(Estimator):
             *path, end = (infinite.pinned(aliased.pinned(v)) for v in (*path, found.coefficients))
             likelihood, b = PartialledLikelihood.at(joint, columns, end)
             fixed = ~infinite.kept[columns.columns]
-            likelihood, b = likelihood.replace(fixed=fixed if fixed.any() else None).reconditioned(b)
+            likelihood, b = likelihood.replace(fixed=fixed if fixed.any() else None).reconditioned(
+                b
+            )
             point = likelihood(b, "expected")
         if not found.on_boundary:
             b = b + point.information.factorization.solve(point.score)

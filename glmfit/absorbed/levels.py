@@ -35,7 +35,9 @@ class Levels:
 
     def by_group(self, effects: Array) -> tuple[GroupEffects, ...]:
         """In the formula's order."""
-        return tuple(GroupEffects(g, effects[self.parts[self.groupings.index(g)]]) for g in self._given)
+        return tuple(
+            GroupEffects(g, effects[self.parts[self.groupings.index(g)]]) for g in self._given
+        )
 
 
 class LevelSums:

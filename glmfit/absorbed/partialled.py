@@ -6,7 +6,7 @@ each row's influence on the slopes. So a covariance estimator can take them for 
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,14 @@ from glmfit.design import Block, DenseInformation, Design, Extents, Layout, Rows
 from glmfit.design.blocks import Cells, MatrixBlock
 from glmfit.fitting import Likelihood, likelihood_for
 from glmfit.fitting.glm_likelihood import GlmLikelihood
-from glmfit.fitting.rank import ALIASED, SOUND_PIVOT, Weights, echelon, model_directions, orthogonalize
+from glmfit.fitting.rank import (
+    ALIASED,
+    SOUND_PIVOT,
+    Weights,
+    echelon,
+    model_directions,
+    orthogonalize,
+)
 from glmfit.support.arrays import Array, Matrix, to_dense
 
 ABSORBED = 1e-7  # R's lm: with less of its spread left than this, a column has none
@@ -129,8 +136,7 @@ class Flat(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PartialledLikelihood(GlmLikelihood):
-    design: PartialledDesign
-    joint: JointLikelihood = field(repr=False)
+    joint: JointLikelihood
     held: Array  # the effects that go with the partialled columns
 
     @classmethod

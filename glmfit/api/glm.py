@@ -16,6 +16,7 @@ from glmfit.api.procedure import (
     fitting,
     given_roles,
     likelihood_of,
+    structured,
     survey_roles,
 )
 from glmfit.data import Request, read
@@ -110,6 +111,7 @@ def glm(
     with fitting(progress) as history:
         training = read(data, Request(formula, caller_names(), roles, missing, event, response))
         errors = Linearized.of(survey, training) if survey else errors
+        estimator = structured(estimator, training.spec)
         likelihood = likelihood_of(training, response)
         with explaining_failure(likelihood.response, training.spec.names):
             estimate = estimator.fit(likelihood, history, training.spec)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from glmfit.absorbed import Absorbing
 from glmfit.chunks import serial_blas
 from glmfit.data import Training
 from glmfit.design import Design
@@ -21,6 +22,7 @@ from glmfit.fitting import (
 )
 from glmfit.fitting.estimator import Start
 from glmfit.fitting.textbook import TextbookAscent
+from glmfit.formula import Spec
 from glmfit.inference.covariance import COV_TYPES, CovarianceEstimator
 from glmfit.inference.covariance.survey import Survey
 from glmfit.inference.goodness import history_frame
@@ -97,9 +99,17 @@ def given_roles(response: ResponseModel, **roles: object) -> dict[str, object]:
     return {role: value for role, value in roles.items() if value is not None}
 
 
+def structured(estimator: Estimator, spec: Spec) -> Estimator:
+    """What the formula's own structure calls for."""
+    grouped = spec.formula.grouped
+    if grouped.absorbed and not grouped.random and grouped.strata is None:
+        return Absorbing.of(estimator, spec)
+    grouped.refuse("glmfit")
+    return estimator
+
+
 def likelihood_of(training: Training, response: ResponseModel) -> Likelihood:
     spec, source = training.spec, training.source
-    spec.formula.grouped.refuse("glmfit")
     response = response.with_labels(spec.response.labels)
     return likelihood_for(source, Design(spec.layout, source.extents), response)
 

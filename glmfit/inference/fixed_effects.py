@@ -12,7 +12,9 @@ def fixed_effects(model: Model) -> pd.DataFrame:
     tables = {}
     for part in model.fixed_effects:
         first, *crossed = model.spec.groups[part.grouping].parts
-        levels = first.astype(str).str.cat([x.astype(str) for x in crossed], ":") if crossed else first
+        levels = (
+            first.astype(str).str.cat([x.astype(str) for x in crossed], ":") if crossed else first
+        )
         name = model.spec.formula.grouped.name(part.grouping)
         tables[name] = pd.DataFrame({"estimate": part.values}, levels)
     return pd.concat(tables, names=["term", "level"])

@@ -9,7 +9,15 @@ import pandas as pd
 from scipy import sparse
 
 from glmfit.data import Training
-from glmfit.design import Coefficients, Design, Direction, GroupEffects, Predictors, columns_of, predictors_of
+from glmfit.design import (
+    Coefficients,
+    Design,
+    Direction,
+    GroupEffects,
+    Predictors,
+    columns_of,
+    predictors_of,
+)
 from glmfit.errors import ModelError
 from glmfit.fitting import Estimate
 from glmfit.fitting.separation.cone import Cone

@@ -153,7 +153,9 @@ class Predictor:
                 "With absorbed effects, each robust error of a prediction takes a solve of its "
                 f"own, so the limit is {MOST_ROBUST_ROWS} rows. Pass fewer, or use predict()."
             )
-        each = (self.gradient(rows.select(slice(i, i + 1)), np.ones((1, 1))) for i in range(rows.count))
+        each = (
+            self.gradient(rows.select(slice(i, i + 1)), np.ones((1, 1))) for i in range(rows.count)
+        )
         return self.errors_of(np.nan_to_num(list(each), posinf=0, neginf=0))
 
     @cached_property

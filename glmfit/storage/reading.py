@@ -56,7 +56,9 @@ def restored(saved: schema.SavedModel, own: Own) -> tuple[Model, Measures, pd.Da
         notes=saved.notes,
         effects=tuple(_effects(part, spec) for part in groups.effects),
         limits=tuple(
-            Direction(np.array(x.coefficients), tuple(_effects(y, spec) for y in x.effects), x.is_drift)
+            Direction(
+                np.array(x.coefficients), tuple(_effects(y, spec) for y in x.effects), x.is_drift
+            )
             for x in groups.limits
         ),
         **asdict(saved.statistics),

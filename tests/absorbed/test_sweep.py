@@ -32,7 +32,9 @@ def problem(seed):
     data = pd.DataFrame(
         {
             "a": a,
-            "b": np.where(random.random(n) < random.choice([0.05, 1]), random.integers(7, size=n), a % 7),
+            "b": np.where(
+                random.random(n) < random.choice([0.05, 1]), random.integers(7, size=n), a % 7
+            ),
             "c": random.integers(4, size=n),
             "x": random.normal(size=n) * 10.0 ** random.integers(-3, 4),
             "f": random.choice(list("uvw"), n),
@@ -53,7 +55,7 @@ def problem(seed):
     terms = "x + f + offset(o)" + random.choice(["", " + I(a^2)"], p=[0.8, 0.2])
     options = {"link": link, "weights": "w", "cov_type": cov_type}
     options["groups"] = "site" if cov_type in ("cluster", "CR2") else None
-    with warnings.catch_warnings(action="ignore", category=glmfit.GlmfitWarning):
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
         ordinary = " + ".join(f"factor({name})" for name in factors)
         return data, [
             glmfit.glm(formula, data, family, **options)

@@ -140,7 +140,9 @@ def balanced_grid(
     values |= _typical(populations[0], [str(x.column) for x in xs if not x.levels], labels)
 
     joined = DisjointSet(name for name in values if len(values[name]) > 1)
-    for term in [[spec.formula.variables[v] for v in term] for term in spec.formula.terms] + crossed:
+    for term in [
+        [spec.formula.variables[v] for v in term] for term in spec.formula.terms
+    ] + crossed:
         names = [name for expression in term for name in expression.columns if name in joined]
         for name in names:
             joined.merge(names[0], name)
@@ -161,7 +163,9 @@ def balanced_grid(
     return Table(columns, count), np.array(weights)
 
 
-def _typical(population: Population, names: list[str], labels: set[str]) -> dict[str, Sequence[object]]:
+def _typical(
+    population: Population, names: list[str], labels: set[str]
+) -> dict[str, Sequence[object]]:
     """The mean of each number, and the levels of any other column."""
 
     def sums(table: Table, rows: Rows) -> tuple[float, Array, Counter[tuple[str, Label]]]:

@@ -54,9 +54,15 @@ def _same_rows(a: Training, b: Training) -> bool:
 def _spans(large: Fitted, small: Fitted) -> bool:
     """Whether the large model can reproduce a random linear predictor of the small one."""
     (a, a_data, a_fit), (b, b_data, b_fit) = small, large
-    if a_fit.refit or b_fit.refit or not (isinstance(a_data, InMemory) and isinstance(b_data, InMemory)):
+    if (
+        a_fit.refit
+        or b_fit.refit
+        or not (isinstance(a_data, InMemory) and isinstance(b_data, InMemory))
+    ):
         terms = _terms(a) - _terms(b) | _absorbed(a)
-        return all(any(term <= own for own in _absorbed(b)) for term in terms) and _offsets(a) == _offsets(b)
+        return all(any(term <= own for own in _absorbed(b)) for term in terms) and _offsets(
+            a
+        ) == _offsets(b)
     own, design = a_fit.likelihood.design.single, b_fit.likelihood.design.single
     z = own.spread(np.random.default_rng(0).uniform(1, 2, own.size))
     eta = joined(a_data.source, lambda rows: {"": own.block(rows).times(z) + rows.offsets})[""]

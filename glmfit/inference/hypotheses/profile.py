@@ -13,7 +13,7 @@ from glmfit.chunks import Source
 from glmfit.data.batches import ChangedError
 from glmfit.design import Factorization, Information
 from glmfit.errors import BoundaryWarning, ConvergenceError, DataError, warn
-from glmfit.fitting import Estimate, History, Likelihood, NotConvergedError, likelihood_for
+from glmfit.fitting import Estimate, History, Likelihood, NotConvergedError
 from glmfit.fitting.maximize import Search, independent
 from glmfit.fitting.refit import approach_supremum
 from glmfit.inference.goodness import deviance
