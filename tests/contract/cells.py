@@ -62,14 +62,14 @@ def tail(chi_square, df, denominator):
 @cell("tidy", lambda fit: fit.tidy(ALPHA))
 def tidy(o):
     errors = np.where(o.finite, np.sqrt(o.covariance.diagonal()), np.nan)
-    return o.wald(o.params.to_numpy(), errors, o.terms.index, ALPHA)
+    return o.wald(o.params.to_numpy(), errors, o.terms.index, ALPHA).drop(list(o.absorbed))
 
 
 def tidy_column(name):
     return lambda o: tidy(o).get(name, np.nan * o.params)
 
 
-cell("params")(attrgetter("params"))
+cell("params")(tidy_column("estimate"))
 cell("bse")(tidy_column("std_error"))
 cell("tvalues")(tidy_column("statistic"))
 cell("pvalues")(tidy_column("p_value"))
@@ -83,7 +83,8 @@ cell("separated")(lambda o: list(o.infinite))
 @cell("cov_params", lambda fit: fit.cov_params())
 def cov_params(o):
     matrix = np.where(np.outer(o.finite, o.finite), o.covariance, np.nan)
-    return pd.DataFrame(matrix, o.terms.index, o.terms.index)
+    reported = tidy(o).index
+    return pd.DataFrame(matrix, o.terms.index, o.terms.index).loc[reported, reported]
 
 
 @cell("conf_int", lambda fit: fit.conf_int(ALPHA))
@@ -137,7 +138,7 @@ def glance(o):
     llf, llnull = o.llf(o.b), o.llf(o.null)
     return {
         "nobs": o.nobs,
-        "df_model": o.rank - (o.terms == "").sum(),
+        "df_model": o.rank - (1 if o.absorbed else (o.terms == "").sum()),
         "df_resid": o.nobs - o.rank,
         "deviance": o.deviance(o.b),
         "null_deviance": o.deviance(o.null),
@@ -167,13 +168,13 @@ cell("n_iter", lambda fit: 0 < fit.n_iter < 50)(lambda o: True)
 
 @cell("history", lambda fit: fit.history.iloc[-1].to_dict(), needs_rows=True)
 def history(o):
-    return {"deviance": o.deviance(o.b), **o.params[o.finite]}
+    return {"deviance": o.deviance(o.b), **o.params[o.finite].drop(list(o.absorbed))}
 
 
 @cell("summary", lambda fit: str(fit.summary(ALPHA)))
 def summary(o):
     """Every estimate and standard error is printed."""
-    wanted = tidy(o).filter(["estimate", "std_error"])[o.finite].to_numpy().ravel()
+    wanted = tidy(o).filter(["estimate", "std_error"])[o.finite[: len(tidy(o))]].to_numpy().ravel()
 
     def judge(text):
         printed = np.array(re.findall(r"-?\d+(?:\.\d+)?(?:e[-+]\d+)?", text), float)
@@ -189,7 +190,7 @@ def saved(fit):
         return glmfit.load(Path(folder) / "fit.json", DECLARED)
 
 
-cell("save", lambda fit: saved(fit).params)(attrgetter("params"))
+cell("save", lambda fit: saved(fit).params)(tidy_column("estimate"))
 
 
 # The rows used
@@ -459,6 +460,12 @@ def marginal_effects(o):
     if "both" in o.columns:  # which is x + b, so none of the three can change alone
         table = table.drop(["x", "b"]).reindex([*table.index, "both"])
     return table
+
+
+@cell("fixed_effects", lambda fit: fit.fixed_effects().estimate.to_numpy())
+def fixed_effects(o):
+    first, second, third, odd = o.params[o.absorbed]
+    return [first, first + second, first + third, 0, odd]
 
 
 @cell("vif", lambda fit: fit.vif())

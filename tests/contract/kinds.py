@@ -82,6 +82,11 @@ class Kind:
     refuses: set  # the cells that have no meaning for it; a method's name stands for all its cells
     expects: dict = field(default_factory=dict)  # by cell, a function to use instead of the usual
     warns: type | None = None
+    needs_memory: frozenset = frozenset()  # cells that a saved model and lazy data refuse
+
+    def __post_init__(self):
+        if " | times" not in self.formula:
+            self.refuses = self.refuses | {"fixed_effects"}
 
     @cached_property
     def oracle(self):
@@ -149,6 +154,14 @@ NO_ERRORS = PENALIZED | {"cov_params", "conf_int", "predictions", "t_test", "wal
 SEVERAL = {
     *("resid_pearson resid_deviance resid_working resid_quantile augment".split()),
     *("overdispersion_test", "rate_ratios", "plot roc", "plot residuals"),
+}
+
+ABSORBING = f"{TERMS} | times + I(site %% 2)"
+WITH_FACTORS = {name: own for name, own in COLUMNS.items() if name != "Intercept"} | {
+    "Intercept": COLUMNS["Intercept"],
+    "times 2": ("", lambda d: d["times"] == 2),
+    "times 3": ("", lambda d: d["times"] == 3),
+    "odd site": ("", lambda d: d["site"] % 2),
 }
 
 LOGISTIC, LOGIT = {"family": "binomial"}, ("binomial", "logit")
@@ -255,6 +268,17 @@ KINDS = {
         f"over ~ {TERMS}", {"family": "poisson", "penalty": glmfit.ElasticNetCV(alphas=[9, 0.1])},
         ("poisson", "log"), one("over", POISSON, np.exp, oracle.Net, alpha=0.1),
         NUMBERS | NO_ERRORS, {"cross_validation": lambda o: (0.1, [9, 0.1])},
+    ),
+    "absorbed": Kind(
+        f"count ~ {ABSORBING}", {"family": "poisson"}, ("poisson", "log"),
+        one("count", POISSON, np.exp, oracle.Absorbed, columns=WITH_FACTORS), NUMBERS,
+        needs_memory={"predictions"},
+    ),
+    "absorbed_hc3": Kind(
+        f"cost ~ {ABSORBING}", {"family": "gamma", "link": "log", "cov_type": "HC3"},
+        ("gamma", "log"),
+        one("cost", GAMMA, np.exp, oracle.Absorbed, columns=WITH_FACTORS, errors="HC3"),
+        AMOUNTS | ROBUST, needs_memory={"predictions"},
     ),
     "aliased": Kind(
         f"y ~ {TERMS} + both", LOGISTIC, LOGIT, binary(columns=with_column("both")), SINGLE_TRIALS,

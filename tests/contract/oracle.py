@@ -100,6 +100,7 @@ class Oracle:
     classes = predictors = theta = alpha = None
     has_likelihood, has_dispersion, has_errors = True, False, True
     scale = 1.0
+    absorbed = ()  # the names of coefficients that are not reported
 
     # What a model says for itself
 
@@ -341,6 +342,16 @@ class EstimatedTheta(FixedTheta):
         super().__post_init__()
 
     parameters = property(lambda self: self.rank + 1)
+
+
+class Absorbed(OnePredictor):
+    """With ordinary factors, whose columns follow the others and belong to no term."""
+
+    absorbed = property(lambda self: list(self.terms.index[self.terms == ""]))
+
+    @cached_property
+    def null(self):
+        return self.refit(self.terms.index == "Intercept")[0]
 
 
 class Firth(OnePredictor):
