@@ -32,17 +32,20 @@ class AbsorbedEstimate(Estimate):
     likelihood: PartialledLikelihood
     _: KW_ONLY
     columns: PartialledDesign
-    further: Array | None = None  # directions of the effects that are columns too, one to a row
+    further: Array  # directions of the effects that are columns too, one to a row
 
     def held_variance(self, purpose: str) -> PerRow:
         levels, own = self.columns.joint.levels, self._inverse_totals
         across = self._across(0, purpose)
 
-        def variance(rows: Rows) -> Array:
-            total = own[levels.codes(rows)[0]]
-            for some in np.split(across, range(AT_ONCE, len(across), AT_ONCE)):
+        def squares(rows: Rows, directions: Array) -> Array:
+            total = np.zeros(rows.count)
+            for some in np.split(directions, range(AT_ONCE, len(directions), AT_ONCE)):
                 total += (levels.add_to(np.zeros((len(some), rows.count)), rows, some) ** 2).sum(0)
             return total
+
+        def variance(rows: Rows) -> Array:
+            return own[levels.codes(rows)[0]] + squares(rows, across) - squares(rows, self.further)
 
         return variance
 
@@ -50,10 +53,7 @@ class AbsorbedEstimate(Estimate):
         """A factor within the clusters may stay absorbed (Pustejovsky and Tipton, 2018)."""
         across = self._across(next(iter(self._nested(cluster)), None), purpose)
         wide = self._with(across)
-        own = np.zeros((0, len(across)))
-        if self.further is not None:
-            own = self._weighted(self.further) @ across.T
-        design = wide.likelihood.design
+        own, design = self._weighted(self.further) @ across.T, wide.likelihood.design
         design.to_model = linalg.block_diag(to_dense(self.columns.to_model), own)
         return wide
 
@@ -72,9 +72,7 @@ class AbsorbedEstimate(Estimate):
         return self._with(further), np.hstack([forms, effects @ further.T])
 
     def unseen_by(self, cluster: PerRow) -> Array:
-        further = (
-            np.zeros((0, self.columns.joint.levels.size)) if self.further is None else self.further
-        )
+        further = self.further
         root = np.zeros((len(further), 0))
         for k in self._nested(cluster)[:1] if len(further) else ():
             part = self.columns.joint.levels.parts[k]

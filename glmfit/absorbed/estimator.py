@@ -124,16 +124,18 @@ class Absorbing(Estimator):
         is_fitted = found.point.information.totals > 0
         end = likelihood.design.to_plain(b) @ columns.in_joint[columns.columns]
         end[design.slopes.size :] += likelihood.held
-        estimate = AbsorbedEstimate(
+        return AbsorbedEstimate(
             likelihood,
             b,
             point,
             History(steps=[(likelihood, *step) for step in steps]),
             dependencies=aliased.basis if aliased.basis.shape[1] else None,
             cone=self._cone(joint, infinite) if infinite.basis.shape[1] else None,
+            notes=notes_on(joint, is_fitted, left),
             on_boundary=found.on_boundary,
             degrees_of_freedom=every.rank + columns.size,
             effects=_effects(joint, end, is_fitted),
+            finite_effects=left.rank,
             limits=(
                 *_unseen(design, aliased, every, levels.size),
                 *(design.in_model(drift)._replace(is_drift=True) for drift in joint.drifts),
@@ -141,8 +143,8 @@ class Absorbing(Estimator):
             ),
             refit=partial(self._refit, joint.response),
             columns=columns,
+            further=np.zeros((0, levels.size)),
         )
-        return replace(estimate, notes=notes_on(joint, is_fitted, left))
 
     def _cone(self, joint: JointLikelihood, infinite: Flat) -> Cone:
         """A slope has a sign only if fewer rows are separated without it."""

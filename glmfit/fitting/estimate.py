@@ -67,6 +67,7 @@ class Estimate:
     penalized: Objective | None = None  # what was maximized, if not the likelihood
     degrees_of_freedom: int | None = None  # if not one for each coefficient
     effects: tuple[GroupEffects, ...] = ()  # which the likelihood holds at their estimates
+    finite_effects: int = 0  # the degrees of freedom that they take in the rows that count
     limits: tuple[Direction, ...] = ()  # in place of the dependencies and the cone, for new rows
     # Where there are such effects: a fit of them and the masked columns, to these rows.
     refit: Callable[[Array, Source], Estimate] | None = None

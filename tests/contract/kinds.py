@@ -82,7 +82,7 @@ class Kind:
     refuses: set  # the cells that have no meaning for it; a method's name stands for all its cells
     expects: dict = field(default_factory=dict)  # by cell, a function to use instead of the usual
     warns: type | None = None
-    needs_memory: frozenset = frozenset()  # cells that a saved model and lazy data refuse
+    by_source: dict = field(default_factory=dict)  # cells that only some sources refuse
 
     def __post_init__(self):
         if " | times" not in self.formula:
@@ -163,6 +163,8 @@ WITH_FACTORS = {name: own for name, own in COLUMNS.items() if name != "Intercept
     "times 3": ("", lambda d: d["times"] == 3),
     "odd site": ("", lambda d: d["site"] % 2),
 }
+
+WITHOUT_ROWS = {"saved": {"predictions"}, "dask": {"predictions"}}
 
 LOGISTIC, LOGIT = {"family": "binomial"}, ("binomial", "logit")
 
@@ -272,13 +274,13 @@ KINDS = {
     "absorbed": Kind(
         f"count ~ {ABSORBING}", {"family": "poisson"}, ("poisson", "log"),
         one("count", POISSON, np.exp, oracle.Absorbed, columns=WITH_FACTORS), NUMBERS,
-        needs_memory={"predictions"},
+        by_source=WITHOUT_ROWS,
     ),
     "absorbed_hc3": Kind(
         f"cost ~ {ABSORBING}", {"family": "gamma", "link": "log", "cov_type": "HC3"},
         ("gamma", "log"),
         one("cost", GAMMA, np.exp, oracle.Absorbed, columns=WITH_FACTORS, errors="HC3"),
-        AMOUNTS | ROBUST, needs_memory={"predictions"},
+        AMOUNTS | ROBUST, by_source=WITHOUT_ROWS,
     ),
     "aliased": Kind(
         f"y ~ {TERMS} + both", LOGISTIC, LOGIT, binary(columns=with_column("both")), SINGLE_TRIALS,

@@ -111,13 +111,17 @@ def assert_matches(got, want):
             assert got.dropna().tolist() == want.dropna().tolist()
 
 
-def check(kind, name, fit, new, has_rows):
+def check(kind, name, fit, new, source):
     cell = CELLS[name]
     arguments = (fit, new) if cell.takes_data else (fit,)
     is_moot = name == "proportional_odds_test" and kind.names[0] != "ordinal"
-    if is_moot or kind.refuses & {name, name.split()[0]} or (cell.needs_rows and not has_rows):
+    refused = kind.refuses | kind.by_source.get(source, set())
+    if is_moot or refused & {name, name.split()[0]} or (cell.needs_rows and source == "saved"):
         with pytest.raises(glmfit.ModelError, match=r"(\S+ ){6}"):  # with a reason
             cell.ask(*arguments)
+    elif source == "saved" and kind.oracle.absorbed and name == "marginal_means new":
+        want = expected(kind, name)[["estimate"]].assign(std_error=np.nan)  # errors need the rows
+        assert_matches(cell.ask(*arguments), want)
     else:
         assert_matches(cell.ask(*arguments), expected(kind, name))
 
@@ -134,7 +138,7 @@ def test_every_cell(kind, source, tables):
     failures = []
     for name in CELLS:
         try:
-            check(kind, name, fit, new, has_rows=source != "saved")
+            check(kind, name, fit, new, source)
         except (Exception, pytest.fail.Exception) as error:
             error.add_note(f"in the cell {name!r}")
             failures.append(error)

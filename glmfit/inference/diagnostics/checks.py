@@ -59,7 +59,7 @@ def overdispersion(model: Model, estimate: Estimate) -> pd.DataFrame:
         return pearson, repeats @ (residual * v_slope / v), spread, repeats.sum(), mixed
 
     pearson, skew, spread, count, mixed = likelihood.data.total(sums)
-    df = count - min(model.rank, model.is_finite.sum())
+    df = count - min(model.rank, model.is_finite.sum() + estimate.finite_effects)
     if not mixed or not spread > 1e-6 * count or df <= 0:
         raise ModelError(
             "0/1 outcomes, or a saturated model, cannot show overdispersion. Group the rows "
