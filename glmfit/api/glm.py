@@ -51,6 +51,7 @@ def glm(
     cov_type: str | None = None,
     groups: object = None,
     survey: Survey | None = None,
+    method: str | None = None,
     progress: bool | str = "auto",
 ) -> Fit:
     """Fit a generalized linear model.
@@ -80,6 +81,9 @@ def glm(
         groups: The clusters, for "cluster" and "CR2", or to keep whole in `ElasticNetCV`'s folds.
             A list of columns clusters in several ways.
         survey: How the rows were sampled, which sets the weights and the errors.
+        method: How random and smooth terms are integrated out. "REML" is the default for a linear
+            model and for any smooth. Otherwise it is "ML": by adaptive quadrature for a single
+            scalar random term, and else by Laplace's approximation, which "Laplace" always uses.
         progress: Show a progress bar. "auto" shows one for long fits in terminals and notebooks.
 
     Raises:
@@ -111,7 +115,7 @@ def glm(
     with fitting(progress) as history:
         training = read(data, Request(formula, caller_names(), roles, missing, event, response))
         errors = Linearized.of(survey, training) if survey else errors
-        estimator = structured(estimator, training.spec)
+        estimator, errors = structured(estimator, errors, training.spec, method)
         likelihood = likelihood_of(training, response)
         with explaining_failure(likelihood.response, training.spec.names):
             estimate = estimator.fit(likelihood, history, training.spec)

@@ -24,11 +24,13 @@ from glmfit.fitting.estimator import Start
 from glmfit.fitting.textbook import TextbookAscent
 from glmfit.formula import Spec
 from glmfit.inference.covariance import COV_TYPES, CovarianceEstimator
+from glmfit.inference.covariance.mixed import Mixed
 from glmfit.inference.covariance.survey import Survey
 from glmfit.inference.goodness import history_frame
 from glmfit.penalties import ElasticNet, ElasticNetCV
 from glmfit.penalties.elastic_net.estimator import CrossValidated, Penalized
 from glmfit.penalties.firth import Firth
+from glmfit.penalties.quadratic import METHODS, MarginalLikelihood
 from glmfit.response_models import ResponseModel
 from glmfit.solvers import SOLVERS, GradientAscent, Solver
 from glmfit.support.progress import progress_bar
@@ -78,6 +80,38 @@ def errors_for(
     return errors
 
 
+def structured(
+    estimator: Estimator, errors: CovarianceEstimator | None, spec: Spec, method: str | None
+) -> tuple[Estimator, CovarianceEstimator | None]:
+    """What the formula's own structure calls for."""
+    grouped = spec.formula.grouped
+    if not (grouped.random or getattr(spec, "penalties", ())):
+        if method is not None:
+            raise ModelError("method= is for random and smooth terms, and the formula has none.")
+        if grouped.absorbed and grouped.strata is None:
+            return Absorbing.of(estimator, spec), errors
+        grouped.refuse("glmfit")
+        return estimator, errors
+    if grouped.spans_intercept:
+        raise ModelError(
+            "Random and smooth terms do not go with absorbed effects or strata(). Write the "
+            "groups as an ordinary factor, or as (1 | g)."
+        )
+    if estimator != MaximumLikelihood():
+        raise ModelError(
+            "Random and smooth terms have their own penalty and solver. Leave out penalty=, "
+            "solver= and start=."
+        )
+    if method is not None:
+        check_choice("method", method, METHODS)
+    if grouped.random and errors not in (None, COV_TYPES["classical"]):
+        raise ModelError(
+            "Random effects already allow for the groups, and take only classical errors. Leave "
+            "out cov_type= and survey=, or the random terms."
+        )
+    return MarginalLikelihood(method), Mixed() if grouped.random else errors
+
+
 def survey_roles(survey: Survey, **others: object) -> dict[str, str]:
     """`others` are the arguments that a survey's design leaves no room for."""
     if not isinstance(survey, Survey):
@@ -97,15 +131,6 @@ def given_roles(response: ResponseModel, **roles: object) -> dict[str, object]:
             "Pass link='log', or use offset=."
         )
     return {role: value for role, value in roles.items() if value is not None}
-
-
-def structured(estimator: Estimator, spec: Spec) -> Estimator:
-    """What the formula's own structure calls for."""
-    grouped = spec.formula.grouped
-    if grouped.absorbed and not grouped.random and grouped.strata is None:
-        return Absorbing.of(estimator, spec)
-    grouped.refuse("glmfit")
-    return estimator
 
 
 def likelihood_of(training: Training, response: ResponseModel) -> Likelihood:

@@ -12,6 +12,7 @@ import pandas as pd
 from glmfit.chunks import Source
 from glmfit.design import Direction, GroupEffects, Rows, columns_of
 from glmfit.fitting.likelihood import Likelihood
+from glmfit.fitting.marginal import Marginal, RandomEffects
 from glmfit.fitting.separation.cone import Cone
 from glmfit.response_models import RowTerms
 from glmfit.solvers import Objective, Point
@@ -71,6 +72,8 @@ class Estimate:
     limits: tuple[Direction, ...] = ()  # in place of the dependencies and the cone, for new rows
     # Where there are such effects: a fit of them and the masked columns, to these rows.
     refit: Callable[[Array, Source], Estimate] | None = None
+    marginal: Marginal | None = None  # if a quadratic penalty's weights were estimated
+    random: RandomEffects | None = None
 
     def replace(self, **changes: object) -> Estimate:
         return replace(self, **changes)  # type: ignore[arg-type]
@@ -109,6 +112,8 @@ class Estimate:
     def scale(self) -> float:
         if not self.likelihood.response.estimates_dispersion:
             return 1.0
+        if self.random:
+            return self.random.dispersion
         return float(self.point.pearson / self.df_resid) if self.df_resid > 0 else np.nan
 
     def inverse_information(self) -> tuple[Array, Array]:

@@ -48,10 +48,10 @@ def log_likelihood(likelihood: Likelihood, deviance: float) -> float:
     if not phi > 0:  # an exact fit
         return np.inf if phi == 0 else np.nan
     likelihood.data.check_unchanged()
-    return likelihood.data.total(partial(_saturated_llf, response, phi)) - deviance / (2 * phi)
+    return likelihood.data.total(partial(saturated_llf, response, phi)) - deviance / (2 * phi)
 
 
-def _saturated_llf(response: ResponseModel, phi: float, rows: Rows) -> float:
+def saturated_llf(response: ResponseModel, phi: float, rows: Rows) -> float:
     if rows.weight is None:
         return float(response.saturated_llf(rows.y, 1.0, None, phi).sum())
     rows = rows.select(np.flatnonzero(rows.weight))
@@ -89,7 +89,7 @@ class Goodness:
             return (
                 _deviance(likelihood, rows, b),
                 _deviance(null[0], rows, null[1]) if null else np.nan,
-                np.nan if response.estimates_dispersion else _saturated_llf(response, 1.0, rows),
+                np.nan if response.estimates_dispersion else saturated_llf(response, 1.0, rows),
             )
 
         return likelihood.data.total(sums)
@@ -104,6 +104,8 @@ class Goodness:
 
     @cached_property
     def llf(self) -> float:
+        if self._estimate.random and self._estimate.marginal:
+            return self._estimate.marginal.llf
         if self._estimate.likelihood.response.estimates_dispersion:
             return log_likelihood(self._estimate.likelihood, self.deviance)
         return self._sums[2] - self.deviance / 2

@@ -20,6 +20,7 @@ from glmfit.design import (
 )
 from glmfit.errors import ModelError
 from glmfit.fitting import Estimate
+from glmfit.fitting.marginal import RandomEffects
 from glmfit.fitting.separation.cone import Cone
 from glmfit.formula import Spec
 from glmfit.inference.covariance import CovarianceEstimator, Uncertainty
@@ -56,6 +57,7 @@ class Model:
     errors: CovarianceEstimator | None = None  # what gave the uncertainty, for any refit
     effects: tuple[GroupEffects, ...] = ()  # by group, and not among the coefficients
     limits: tuple[Direction, ...] = ()  # for new rows, in place of the dependencies and the cone
+    random: RandomEffects | None = None
 
     @classmethod
     def of(
@@ -83,6 +85,7 @@ class Model:
             errors=errors,
             effects=estimate.effects,
             limits=estimate.limits,
+            random=estimate.random,
         )
 
     @cached_property
@@ -162,7 +165,8 @@ class Model:
 
     @property
     def parameters(self) -> int:
-        return self.rank + self.response.estimates_dispersion + len(self.response.estimated)
+        own = self.random.parameters if self.random else self.rank
+        return own + self.response.estimates_dispersion + len(self.response.estimated)
 
     @property
     def is_intercept(self) -> Array:

@@ -7,11 +7,11 @@ score. The mean likewise has a row for each of its `outcomes`, if there are seve
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import combinations_with_replacement
 from math import prod
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, Self, TypeVar, cast
 
 import numpy as np
 
@@ -181,6 +181,24 @@ class ResponseModel(ABC):
     def likelihood_dispersion(self, deviance: float, rows: float, weight: float) -> float:
         """The dispersion at which the likelihood is reported."""
         return 1.0
+
+    def with_constants(self, constants: Mapping[str, float]) -> ResponseModel:
+        """The same model, at other values of those that are `estimated`."""
+        raise NotImplementedError
+
+    def information_slopes(
+        self, t: Array, eta: Array, weight: Array | None, escaped: Array | None = None
+    ) -> Iterator[Array | Curvature]:
+        """The derivative of the observed information in each predictor, by central differences."""
+
+        def slope(unit: Array) -> Curvature:
+            above, below = (
+                cast(Curvature, self.terms(t, eta + step * unit, weight, "observed", escaped)[3])
+                for step in (1e-4, -1e-4)
+            )
+            return lambda a, b: (above(a, b) - below(a, b)) / 2e-4
+
+        return map(slope, np.eye(len(eta))[..., None])
 
     def fit(self, refit: Callable[[ResponseModel, F | None], F]) -> F:
         """Search over any `estimated` constants. `refit` fits the coefficients, from a last fit."""

@@ -4,7 +4,7 @@ With θ(η) the natural parameter, a row contributes ℓ = T(y) θ - a(θ). So i
 (T(y) - μ) θ', its expected information μ' θ', and its observed information μ' θ' - (T(y) - μ) θ''.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -69,6 +69,24 @@ class LinkedFamily(ResponseModel):
     def weight_and_slope(self) -> Program:
         """The expected information of a row, and its derivative."""
         return Program(self.weight_expr, derivative(self.weight_expr))
+
+    @cached_property
+    def _third_order(self) -> Program:
+        """The observed information's slope is w' + μ'θ'' - (T(y) - μ) θ'''."""
+        mean, bend = self.link.mean_expr, derivative(derivative(self.natural_expr))
+        if self.is_canonical:
+            return Program(derivative(self.weight_expr), Constant(0.0), Constant(0.0))
+        return Program(
+            derivative(self.weight_expr) + derivative(mean) * bend, mean, derivative(bend)
+        )
+
+    def information_slopes(
+        self, t: Array, eta: Array, weight: Array | None, escaped: Array | None = None
+    ) -> Iterator[Array]:
+        slope, mean, third = self._third_order.run(eta)
+        slope = slope - (t - mean) * third
+        slope[~np.isfinite(slope) if escaped is None else escaped | ~np.isfinite(slope)] = 0
+        yield slope if weight is None else slope * weight
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _linked, (self.family, self.given_link)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -38,6 +38,9 @@ class EstimatedTheta(LinkedFamily):
 
     def __reduce__(self) -> tuple[type, tuple[Link, float]]:
         return EstimatedTheta, (self.link, self.constants["theta"])
+
+    def with_constants(self, constants: Mapping[str, float]) -> EstimatedTheta:
+        return EstimatedTheta(self.link, float(constants["theta"]))
 
     def saved(self) -> SavedForm:
         return super().saved()._replace(own=False, estimated=self.estimated)

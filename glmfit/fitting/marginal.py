@@ -1,0 +1,54 @@
+"""What a fit by marginal likelihood has besides its coefficients.
+
+The variance parameters' uncertainty is kept as independent *errors* of one standard deviation: an
+array of them has, along its first axis, what each does to some quantity.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from glmfit.design import Information
+from glmfit.fitting.likelihood import Likelihood
+from glmfit.support.arrays import Array
+
+
+class VarianceComponent(NamedTuple):
+    """One random term. A root has a row for each of its columns, and terms that share a grouping
+    share the columns of their roots."""
+
+    is_correlated: bool
+    root: Array  # of the effects' covariance
+    errors: Array  # of that covariance
+    resolution: Array  # for each column, the variance of a typical level's effect fitted alone
+    mean_variance: Array  # of z'b over the rows; then its resolution, and then its errors
+    conditional_roots: Array  # for each level, given the data and the coefficients
+    sensitivities: Array  # the derivatives of each level's modes in the coefficients
+
+    @property
+    def covariance(self) -> Array:
+        return self.root @ self.root.T
+
+
+@dataclass(frozen=True, eq=False)
+class RandomEffects:
+    """In the model's coordinates, with a component for each random term in the formula's order."""
+
+    components: tuple[VarianceComponent, ...]
+    method: str  # a description
+    is_restricted: bool
+    dispersion: float
+    dispersion_errors: Array  # of its logarithm
+    parameters: int  # the penalties' weights, and the coefficients that have no penalty
+    coefficient_errors: Array
+    covariance_errors: Array | None  # of the coefficients' covariance, for Satterthwaite's t
+
+
+class Marginal(NamedTuple):
+    method: str  # a description
+    llf: float
+    information: Information  # X'WX in working coordinates, without the penalty
+    edf: Array  # of each model coefficient: the diagonal of F = (X'WX + S)⁻¹X'WX
+    edf1: Array  # that of 2F - F²
+    likelihood: Likelihood  # without the random effects in its offset

@@ -1,0 +1,187 @@
+"""Reading a model's random effects: their variances, their modes, and what they add to errors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from glmfit.design import UNSEEN, Rows
+from glmfit.errors import ModelError, check_alpha
+from glmfit.fitting.marginal import RandomEffects, VarianceComponent
+from glmfit.inference.covariance import Covariance, Uncertainty
+from glmfit.inference.covariance.mixed import uncertainty_given
+from glmfit.inference.hypotheses import wald
+from glmfit.inference.model import Model
+from glmfit.support.arrays import Array
+from glmfit.support.caching import cached_property
+
+INTERVAL = ["estimate", "conf_low", "conf_high"]
+# Of the error that a threshold on the link scale would give such a response.
+LATENT_VARIANCES = {"logit": np.pi**2 / 3, "probit": 1.0, "cloglog": np.pi**2 / 6}
+SINGULAR = 1 - 1e-9
+
+
+def variance_components(model: Model, alpha: float) -> pd.DataFrame:
+    check_alpha(alpha)
+    rows, critical = [], wald.critical_value(alpha)
+    for group, names, levels, component in _terms(model, "variance_components()"):
+        variance, errors = component.covariance.diagonal(), component.errors
+        spread = np.linalg.norm(errors.diagonal(axis1=1, axis2=2), axis=0)
+        ends = _variance_interval(variance, spread, component.resolution, levels, alpha)
+        for name, values in zip(names, np.sqrt([variance, *ends]).T, strict=True):
+            rows.append((group, f"sd({name})", *values))
+        for a, b in zip(*np.triu_indices(len(names) * component.is_correlated, 1), strict=True):
+            with np.errstate(all="ignore"):
+                scale = np.sqrt(variance[a] * variance[b])
+                r = component.covariance[a, b] / scale
+                stretch = errors[:, a, a] / variance[a] + errors[:, b, b] / variance[b]
+                margin = critical * np.linalg.norm(errors[:, a, b] / scale - r * stretch / 2)
+                ends = np.tanh(
+                    np.arctanh(r) + np.array([-1, 1]) * margin / (1 - r**2)
+                )  # Fisher's z
+            values = (np.sign(r), np.nan, np.nan) if abs(r) > SINGULAR else (r, *ends)
+            rows.append((group, f"cor({names[a]}, {names[b]})", *values))
+    return pd.DataFrame(rows, columns=["group", "term", *INTERVAL]).set_index(["group", "term"])
+
+
+def _variance_interval(
+    variance: Array, error: Array, resolution: Array, levels: int, alpha: float
+) -> tuple[Array, Array]:
+    """As in a balanced design, where the variance plus a constant is a multiple of chi-square.
+
+    The constant is the one that gives this standard error. At a variance of 0, which has none, it
+    is the resolution.
+    """
+    total = np.where(
+        variance > 0, np.maximum(variance, error * np.sqrt((levels - 1) / 2)), resolution
+    )
+    with np.errstate(all="ignore"):
+        df = np.where(variance > 0, 2 * (total / error) ** 2, levels - 1)
+    low, high = (total * df / special.chdtri(df, tail) for tail in (alpha / 2, 1 - alpha / 2))
+    return np.maximum(variance - total + low, 0), variance - total + high
+
+
+def random_effects(model: Model, alpha: float) -> pd.DataFrame:
+    parts, critical = [], wald.critical_value(alpha)
+    for (group, names, _, component), modes in zip(
+        _terms(model, "random_effects()"), model.effects, strict=True
+    ):
+        labels = model.spec.groups[modes.grouping].labels
+        if labels.nlevels > 1:
+            labels = pd.Index([":".join(map(str, crossed)) for crossed in labels])
+        estimate = modes.values.T.ravel()
+        error = np.linalg.norm(component.conditional_roots, axis=2).T.ravel()
+        parts.append(
+            pd.DataFrame(
+                {
+                    "estimate": estimate,
+                    "std_error": error,
+                    "conf_low": estimate - critical * error,
+                    "conf_high": estimate + critical * error,
+                },
+                pd.MultiIndex.from_product(
+                    [[group], names, labels], names=["group", "term", "level"]
+                ),
+            )
+        )
+    return pd.concat(parts)
+
+
+def intraclass_correlation(model: Model, mean_response: float, alpha: float) -> pd.DataFrame:
+    """Nakagawa, Johnson and Schielzeth's (2017) adjusted one, on the link scale."""
+    check_alpha(alpha)
+    variances: dict[str, Array] = {}  # each with its resolution and its errors
+    levels = {}
+    for group, _, levels[group], component in _terms(model, "intraclass_correlation()"):
+        variances[group] = variances.get(group, 0) + component.mean_variance
+    random = _required(model, "")
+    residual = _residual_variance(model, mean_response)
+    total = sum(variances.values()) + residual * np.append([1, 0], random.dispersion_errors)
+    rows = {}
+    for group, own in variances.items():
+        rest = total - own
+        odds, resolution = own[:2] / rest[0]
+        error = np.linalg.norm(own[2:] - odds * rest[2:]) / rest[0]
+        values = np.array(
+            [odds, *_variance_interval(odds, error, resolution, levels[group], alpha)]
+        )
+        rows[group] = values / (1 + values)
+    return pd.DataFrame(rows, INTERVAL).T.rename_axis("group")
+
+
+def _residual_variance(model: Model, mean: float) -> float:
+    response = model.response
+    link = response.link.known_as or ""
+    if response.kind != "number" and link in LATENT_VARIANCES:
+        return LATENT_VARIANCES[link]
+    glm = response.as_glm("The intraclass correlation")
+    variance = model.scale * float(glm.family.variance(np.array(mean)))
+    if link == "log":
+        return float(np.log1p(variance / mean**2))
+    return variance / float(glm.mean_gradient(glm.link(mean))) ** 2
+
+
+def random_part(model: Model, rows: Rows) -> tuple[Array, Array]:
+    """Of each row's z'b: its variance given the coefficients, and its gradient in them.
+
+    A new group has the variance of all groups. Different groupings are taken as independent.
+    """
+    roots: dict[int, Array] = {}
+    gradient = np.zeros((rows.count, len(model.coefficients)))
+    for component, modes, z in zip(
+        _required(model, "").components, model.effects, rows.varying, strict=True
+    ):
+        codes = rows.groupings[modes.grouping]
+        is_new, codes = (codes == UNSEEN)[:, None], codes.clip(0)
+        seen = np.einsum("na,nab->nb", z, component.conditional_roots[codes])
+        roots[modes.grouping] = roots.get(modes.grouping, 0) + np.where(
+            is_new, z @ component.root, seen
+        )
+        gradient += np.einsum("na,nap->np", z * ~is_new, component.sensitivities[codes])
+    return (np.hstack(list(roots.values())) ** 2).sum(axis=1), gradient
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    """The distribution of the random effects, as what an estimand averages over."""
+
+    coefficients: Uncertainty
+    random: RandomEffects
+
+    @cached_property
+    def uncertainty(self) -> Uncertainty:
+        """Of the coefficients, and then of the variance parameters' independent errors."""
+        shared, own = self.random.coefficient_errors, self.random.covariance_errors
+        count = len(shared)
+        joint = np.block(
+            [[self.coefficients.covariance.to_dense(), shared.T], [shared, np.eye(count)]]
+        )
+        padded = None if own is None else np.pad(own, [(0, 0), (0, count), (0, count)])
+        covariance = Covariance(np.zeros(len(joint)), joint, np.eye(len(joint)))
+        return uncertainty_given(covariance, replace(self.random, covariance_errors=padded))
+
+    def sd(self, rows: Rows) -> tuple[Array, Array]:
+        variance, slopes = np.zeros(rows.count), np.zeros((1, rows.count))
+        for component, z in zip(self.random.components, rows.varying, strict=True):
+            variance += ((z @ component.root) ** 2).sum(axis=1)
+            slopes = slopes + (z @ component.errors * z).sum(axis=2)
+        sd = np.sqrt(variance)
+        return sd, slopes / np.where(sd > 0, 2 * sd, np.inf)
+
+
+def _required(model: Model, purpose: str) -> RandomEffects:
+    if model.random is None:
+        raise ModelError(f"{purpose} needs a random term, such as (1 | group), in the formula.")
+    return model.random
+
+
+def _terms(model: Model, purpose: str) -> Iterator[tuple[str, list[str], int, VarianceComponent]]:
+    """Each random term's grouping, columns, number of levels, and variance component."""
+    spec, grouped = model.spec, model.spec.formula.grouped
+    components = _required(model, purpose).components
+    for term, columns, component in zip(grouped.random, spec.varying, components, strict=True):
+        yield grouped.name(term.grouping), columns.names, len(spec.groups[term.grouping]), component

@@ -1,0 +1,74 @@
+"""Whether the data can tell the variance components apart.
+
+They can if the covariance matrices that the components give the rows, Z E Z' for each unit matrix
+E, are linearly independent, of one another and of the residual's.
+"""
+
+from __future__ import annotations
+
+from typing import NoReturn
+
+import numpy as np
+
+from glmfit.errors import DataError, listing
+from glmfit.penalties.quadratic.pattern import Blocks
+from glmfit.penalties.quadratic.sums import Sums
+from glmfit.support.arrays import Array
+
+DEPENDENT = 1e-11
+
+
+def check_identified(sums: Sums, gram: Blocks, free: Array) -> None:
+    """`free` masks the coefficients that no penalty holds."""
+    groupings, own, likelihood = sums.groupings, sums.pattern.own, sums.likelihood
+    response, totals = likelihood.response, likelihood.data.totals
+    has_single_trials = response.kind != "number" and totals.weight <= totals.rows
+    has_residual = response.estimates_dispersion or has_single_trials
+    bases = [_basis(grouping.entries) for grouping in groupings]
+    for j, grouping in enumerate(groupings):
+        if has_residual and grouping.levels >= totals.observations:
+            _refuse(f"{grouping.name} has one row in each group", "the residual variation")
+        cross = gram[j, own][:, free]
+        inverse = np.linalg.pinv(gram[own, own][..., 0][free][:, free], hermitian=True)
+        explained = np.einsum("apl,apl->a", inverse @ cross, cross)
+        if (explained > (1 - 1e-8) * np.einsum("aal->a", gram[j, j])).any():
+            _refuse(f"the fixed terms already fit each level of {grouping.name}", "them")
+
+    ends = np.cumsum([0, *map(len, bases)])
+    products = np.zeros((ends[-1] + 1,) * 2)  # the last is the residual's
+    for (j, k), block in gram.items():
+        if k < own:
+            squares = np.tensordot(block, block, (2, 2))
+            found = np.einsum("eac,abcd,fbd->ef", bases[j], squares, bases[k], optimize=True)
+            products[ends[k] : ends[k + 1], ends[j] : ends[j + 1]] = found.T
+        if j == k < own:
+            products[-1, ends[j] : ends[j + 1]] = np.einsum("eab,abl->e", bases[j], block)
+    products[-1, -1] = totals.observations
+    size = len(products) - (not response.estimates_dispersion)
+    norms = np.sqrt(products.diagonal()[:size] + 1e-300)
+    spreads, directions = np.linalg.eigh(products[:size, :size] / norms / norms[:, None])
+    if spreads[0] < DEPENDENT:
+        involved = np.unique(
+            ends.searchsorted(np.flatnonzero(abs(directions[:, 0]) > 1e-3), "right")
+        )
+        names = [*(grouping.name for grouping in groupings), "the residual"]
+        causes = listing([names[j - 1] for j in involved])
+        raise DataError(
+            f"The data cannot identify the variances of {causes}: "
+            "other values would give the rows the same covariance. A slope may be constant within "
+            "groups, a group may have no more rows than effects, or two terms may group the rows "
+            "alike. Remove a random term or a slope."
+        )
+
+
+def _basis(entries: Array) -> Array:
+    """A symmetric unit matrix for each entry."""
+    units = np.eye(entries.size)[entries.ravel()].reshape(-1, *entries.shape)
+    return np.asarray(units + units.swapaxes(1, 2))
+
+
+def _refuse(cause: str, rival: str) -> NoReturn:
+    raise DataError(
+        f"The data cannot identify a variance: {cause}, so its random effects cannot be told from "
+        f"{rival}. Remove that random term."
+    )

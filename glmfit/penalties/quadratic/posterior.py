@@ -1,0 +1,273 @@
+"""What is known at the optimum: the estimate, its covariance, and that of the random effects."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from glmfit.design import GroupEffects, with_effects
+from glmfit.design.dense_information import DenseInformation
+from glmfit.fitting import Estimate
+from glmfit.fitting.estimate import Method
+from glmfit.fitting.marginal import Marginal, RandomEffects, VarianceComponent
+from glmfit.fitting.refit import positions
+from glmfit.penalties.quadratic.elimination import Elimination, Placement
+from glmfit.penalties.quadratic.groupings import Term
+from glmfit.penalties.quadratic.laplace import Laplace
+from glmfit.penalties.quadratic.parameters import Parameters
+from glmfit.penalties.quadratic.pattern import mapped, plus, transposed
+from glmfit.penalties.quadratic.search import Height, inverse_root
+from glmfit.penalties.quadratic.sums import Expansion, Sums
+from glmfit.support.arrays import Array, to_dense
+from glmfit.support.caching import cached_property
+
+TRACE = 1e-5
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    laplace: Laplace
+    at: Height
+    hessian: Array
+    nodes: int
+
+    def estimate(self, plain: Estimate) -> Estimate:
+        """`plain` has the likelihood of the rows as they came, and what is aliased or separated."""
+        likelihood = plain.likelihood.replace(response=self._sums.likelihood.response)
+        b, history, edf = self._expansion.effects[-1][:, 0], plain.history, self._edf
+        random = self._random_effects() if self._sums.groupings else None
+        effects = tuple(
+            GroupEffects(self._sums.groupings[j].code, (term.to_model @ own).T, term.varying, 0.0)
+            for j, term in self._terms
+            for own in [self._expansion.effects[j][term.columns]]
+        )
+        data = (
+            likelihood.data.mapped(partial(with_effects, effects=effects))
+            if effects
+            else likelihood.data
+        )
+        given = likelihood.replace(data=data)
+        point = given(b)
+        point.information, point.kind = self._information, "expected"
+        history.conclude(plain.likelihood, b, self.at.value)
+        own = self._sums.pattern.own
+        information = DenseInformation.of_square(self._expansion.gram[own, own][..., 0])
+        marginal = Marginal(self._method, self._llf, information, *edf, likelihood)
+        return plain.replace(
+            likelihood=given,
+            coefficients=b,
+            point=point,
+            method=Method("bfgs"),
+            degrees_of_freedom=float(edf[0].sum()) if self._precision.any() else None,
+            effects=effects,
+            marginal=marginal,
+            random=random,
+        )
+
+    @property
+    def _parameters(self) -> Parameters:
+        return self.laplace.parameters
+
+    @property
+    def _method(self) -> str:
+        name = "REML" if self._parameters.penalty.is_restricted else "ML"
+        if self.nodes > 1:
+            return f"{name} (quadrature on {self.nodes} nodes)"
+        return name if self._sums.likelihood.is_quadratic else f"{name} (Laplace)"
+
+    @property
+    def _sums(self) -> Sums:
+        return self._parameters.sums_at(self.at.x)
+
+    @property
+    def _terms(self) -> list[tuple[int, Term]]:
+        """In the formula's order, each with its grouping's place."""
+        terms = [(j, term) for j, each in enumerate(self._sums.groupings) for term in each.terms]
+        return sorted(terms, key=lambda pair: pair[1].varying)
+
+    @cached_property
+    def _expansion(self) -> Expansion:
+        modes = self.laplace.modes(self.at.x, self.at.expansion, 0.0)
+        found = modes.expansion if modes else self.at.expansion
+        # As in any GLM, and in mgcv, the covariance of a smooth has the expected information.
+        return found if self._sums.groupings else self._sums.expand(found.effects, "expected")
+
+    @cached_property
+    def _is_free(self) -> Array:
+        fixed = self._sums.likelihood.fixed
+        return np.ones(self._sums.likelihood.design.size, dtype=bool) if fixed is None else ~fixed
+
+    @cached_property
+    def _precision(self) -> Array:
+        penalty, scales = self._parameters.penalty, self._parameters.factors(self.at.x)[-1].sum(0)
+        precision = np.zeros(len(self._is_free))
+        precision[penalty.inner] = penalty.prior / scales**2
+        return precision
+
+    @cached_property
+    def _joint(self) -> Elimination:
+        """The curvature in the random effects and all the coefficients, given the weights."""
+        precision = self._precision
+        own = np.diag(np.where(precision > 0, precision, 1) ** -0.5)[:, self._is_free]
+        # A variance of 0 is given a trace, so that the data's resolution of it shows.
+        random = zip(self._parameters.factors(self.at.x), self._parameters.units, strict=False)
+        factors = [*(f + np.diag(TRACE * unit * (f.diagonal() == 0)) for f, unit in random), own]
+        placement = self.laplace.placement
+        if own.shape[1] > len(self._parameters.penalty.inner):
+            placement = Placement(placement.pattern, [factor.shape[1] for factor in factors])
+        return Elimination(
+            placement, self._expansion.gram, factors, 1.0 * (precision[self._is_free] > 0)
+        )
+
+    @cached_property
+    def _given_weights(self) -> Array:
+        """The covariance of the last set's spherical effects."""
+        own = self._sums.pattern.own
+        return self._joint.inverse[own, own][..., 0]
+
+    @cached_property
+    def _edf(self) -> Array:
+        shrinkage = self._given_weights * (self._precision[self._is_free] > 0)  # I - F
+        edf = np.zeros((2, len(self._to_model)))
+        edf[:, self._model_places] = 1
+        edf[:, self._model_places[self._is_free]] -= (
+            shrinkage.diagonal(),
+            (shrinkage * shrinkage.T).sum(axis=1),
+        )
+        return edf
+
+    @cached_property
+    def _model_places(self) -> Array:
+        """The model coefficient that each working one stands for."""
+        design, response = self._sums.likelihood.design, self._sums.likelihood.response
+        size = design.layout.size
+        runs = response.coefficients(size, design.layout.intercept)
+        return positions(
+            np.concatenate([k * size + run.columns for k, run in enumerate(runs)]), design.ids
+        )
+
+    @cached_property
+    def _covariance(self) -> Array:
+        """Of the parameters."""
+        root = inverse_root(self.hessian)
+        return np.asarray(root @ root.T)
+
+    @property
+    def _information(self) -> DenseInformation:
+        """The inverse of the coefficients' covariance, for a dispersion of 1."""
+        axes, free = self._parameters.axes[self._is_free], self._is_free
+        if count := axes.shape[1]:
+            spread = self._covariance[:count, :count] / self._parameters.dispersion(self.at.x)
+        else:
+            axes, spread = self._joint.factors[-1][free], self._given_weights
+        square, back = np.eye(len(free)), np.linalg.inv(axes)
+        square[np.ix_(free, free)] = back.T @ np.linalg.solve(spread, back)
+        return DenseInformation.of_square(square)
+
+    @property
+    def _llf(self) -> float:
+        penalty, value = self._parameters.penalty, self.at.value
+        if penalty.is_restricted:  # the flat prior is on the model's coefficients
+            flat = penalty.inner[penalty.prior == 0]
+            value += np.linalg.slogdet(self._to_model[np.ix_(self._model_places[flat], flat)])[1]
+        return float(value)
+
+    @cached_property
+    def _to_model(self) -> Array:
+        return to_dense(self._sums.likelihood.design.to_model)
+
+    @cached_property
+    def _shifts(self) -> Array:
+        """Independent errors of the variance parameters, and what each does to the others."""
+        count = self._parameters.axes.shape[1]
+        root = np.linalg.cholesky(self._covariance[count:, count:])
+        return np.linalg.solve(root, self._covariance[count:])
+
+    def _slopes(self, function: Callable[[Array], Array]) -> Array:
+        """Along each of those errors, by a complex step."""
+        return np.array(
+            [function(self.at.x + 1e-30j * shift).imag * 1e30 for shift in self._shifts]
+        )
+
+    def _random_effects(self) -> RandomEffects:
+        parameters, likelihood = self._parameters, self._sums.likelihood
+        return RandomEffects(
+            components=tuple(self._component(j, term) for j, term in self._terms),
+            method=self._method,
+            is_restricted=parameters.penalty.is_restricted,
+            dispersion=float(parameters.dispersion(self.at.x)),
+            dispersion_errors=self._slopes(lambda x: np.log(parameters.dispersion(x))),
+            parameters=len(parameters.split(self.at.x).weights) + int((self._precision == 0).sum()),
+            coefficient_errors=self._slopes(parameters.coefficients) @ self._to_model.T,
+            covariance_errors=self._covariance_errors() if likelihood.is_quadratic else None,
+        )
+
+    def _component(self, j: int, term: Term) -> VarianceComponent:
+        parameters, own, joint = self._parameters, self._sums.pattern.own, self._joint
+
+        def root(x: Array) -> Array:
+            """In the orthonormal columns."""
+            return parameters.factors(x)[j][term.columns] * np.sqrt(parameters.dispersion(x))
+
+        # How the spherical modes follow the coefficients, and how they vary once those are given.
+        cross, spread = joint.inverse[j, own], joint.inverse[j, j]
+        following = np.linalg.inv(self._given_weights) @ cross
+        given = spread - np.einsum("apl,bpl->abl", following, cross)
+        following *= (
+            self._counts[j] > self._sums.groupings[j].width + 1
+        )  # or a file would show rows
+        sensitivities = self._to_spherical.T @ following
+
+        phi, factor = parameters.dispersion(self.at.x), term.to_model @ root(self.at.x)
+        reliability = np.sqrt(((1 - np.einsum("aal->al", spread)) ** 2).mean(axis=1))
+        resolution = (phi * joint.factors[j].diagonal() ** 2 / reliability)[term.columns]
+        mean_errors = self._slopes(lambda x: (root(x) ** 2).sum())
+        return VarianceComponent(
+            is_correlated=term.is_correlated,
+            root=factor,
+            errors=term.to_model @ self._slopes(lambda x: root(x) @ root(x).T) @ term.to_model.T,
+            resolution=term.to_model**2 @ resolution,
+            mean_variance=np.r_[(root(self.at.x) ** 2).sum(), resolution.sum(), mean_errors],
+            conditional_roots=factor @ np.linalg.cholesky(given.transpose(2, 0, 1)),
+            sensitivities=np.einsum("ab,bpl->lap", factor / np.sqrt(phi), sensitivities),
+        )
+
+    @cached_property
+    def _counts(self) -> list[Array]:
+        """The rows in each level."""
+        sums = self._sums
+        found = sums.total(
+            lambda rows: tuple(
+                bins.sum(1.0 * (rows.weights > 0)) for bins in sums.chunk(rows).levels
+            )
+        )
+        return [counts.whole() for counts in found]
+
+    @cached_property
+    def _to_spherical(self) -> Array:
+        """From the model's coefficients."""
+        places = self._model_places[self._is_free]
+        matrix = np.zeros((len(places), len(self._to_model)))
+        matrix[:, places] = np.linalg.inv(self._to_model[places] @ self._joint.factors[-1])
+        return matrix
+
+    def _covariance_errors(self) -> Array:
+        """What each error does to the coefficients' covariance V: dV = N' dΣ N, with N = I - GV."""
+        parameters, joint, pattern = self._parameters, self._joint, self._sums.pattern
+        columns = []
+        for unit in np.eye(len(self._is_free)):
+            right = [*(np.zeros(b.shape) for b in self._expansion.effects[:-1]), unit[:, None]]
+            solved = mapped(joint.factors, joint.solve(mapped(transposed(joint.factors), right)))
+            columns.append(plus(right, pattern.times(self._expansion.gram, solved), -1))
+        phi, own = parameters.dispersion(self.at.x), joint.factors[-1]
+        changes = np.multiply.outer(
+            self._slopes(parameters.dispersion), own @ self._given_weights @ own.T
+        )
+        for j, parts in enumerate(zip(*columns, strict=True)):
+            n = np.array(parts)
+            slopes = self._slopes(lambda x, j=j: (factor := parameters.factors(x)[j]) @ factor.T)
+            changes += [phi * np.tensordot(slope @ n, n, ((1, 2), (1, 2))) for slope in slopes]
+        return np.asarray(self._to_model @ changes @ self._to_model.T)

@@ -1,0 +1,288 @@
+"""The passes over rows: the likelihood to second order in all effects, and its third derivative."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from glmfit.design import Rows
+from glmfit.fitting import Likelihood
+from glmfit.penalties.quadratic.groupings import Grouping
+from glmfit.penalties.quadratic.pattern import Blocks, Pair, Pattern, Vector, binned, dot, plus
+from glmfit.response_models import ResponseModel
+from glmfit.response_models.interface import Curvature
+from glmfit.support.arrays import Array, to_dense
+from glmfit.support.caching import cached_property
+
+T = TypeVar("T")
+
+
+@dataclass
+class Window:
+    """Sums for a run of bins. A chunk of sorted rows then costs no more for there being many."""
+
+    first: int
+    values: Array
+    count: int
+
+    def whole(self) -> Array:
+        if self.values.shape[-1] < self.count:
+            whole = np.zeros((*self.values.shape[:-1], self.count))
+            whole[..., self.first : self.first + self.values.shape[-1]] = self.values
+            self.first, self.values = 0, whole
+        return self.values
+
+    def __add__(self, other: Window) -> Window:
+        self.whole()[..., other.first : other.first + other.values.shape[-1]] += other.values
+        return self
+
+
+class Bins:
+    """The level, or the cell, of each row of a chunk."""
+
+    def __init__(self, index: Array, count: int) -> None:
+        self.index, self.count, self.first = index.astype(np.intp), count, int(index.min())
+        self.local = self.index - self.first
+        self.length, steps = int(self.local.max()) + 1, np.diff(self.local, prepend=-1)
+        is_in_runs = steps.min() >= 0 and steps.max() == 1 and 4 * self.length < len(index)
+        self.starts = np.flatnonzero(steps) if is_in_runs else None
+
+    def sum(self, values: Array) -> Window:
+        if self.starts is None:
+            return Window(self.first, binned(self.local, values, self.length), self.count)
+        return Window(self.first, np.add.reduceat(values, self.starts, axis=-1), self.count)
+
+    def take(self, values: Array) -> Array:
+        return values.take(self.index, axis=-1)
+
+
+class Chunk:
+    """What is read of some rows on every pass."""
+
+    def __init__(self, sums: Sums, rows: Rows) -> None:
+        self.z = [grouping.columns(rows) for grouping in sums.groupings]
+        self.levels = [Bins(rows.groupings[each.code], each.levels) for each in sums.groupings]
+        self.cells = {(j, j): bins for j, bins in enumerate(self.levels)}
+        for (j, k), keys in sums.pattern.keys.items():
+            found = keys.searchsorted(_keys(sums.groupings[j], sums.groupings[k], rows))
+            self.cells[j, k] = Bins(found, len(keys))
+        self.products = {(j, k): self.z[j][:, None] * self.z[k] for j, k in self.cells}
+        if self.z:
+            cells = sums.likelihood.design.single.cells
+            self.x, self.slots = cells.dense_part(rows), cells.slot_entries(rows)
+            self.width = cells.layout.cells
+
+    def times(self, effects: Vector) -> Iterator[Array]:
+        """Each grouping's part of Z b."""
+        for z, levels, b in zip(self.z, self.levels, effects, strict=False):
+            yield np.einsum("an,an->n", z, levels.take(b))
+
+    def transposed(self, v: Array) -> tuple[Window, ...]:
+        return tuple(levels.sum(z * v) for z, levels in zip(self.z, self.levels, strict=True))
+
+    def cross(self, j: int, w: Array) -> Window:
+        """Z'WX for one grouping, as its columns by predictors by X's cells by levels."""
+        levels, weighted = self.levels[j], self.z[j][:, None] * w
+        sums = np.zeros((*weighted.shape[:2], self.width, levels.length))
+        for cell, x in enumerate(self.x):
+            sums[:, :, cell] = levels.sum(weighted * x).values
+        for cells, x in self.slots:
+            index = cells * levels.length + levels.local
+            sums += binned(index, weighted * x, self.width * levels.length).reshape(sums.shape)
+        return Window(levels.first, sums, levels.count)
+
+    def cross_times(self, j: int, matrix: Array) -> Array:
+        """Each row's z'Mx for each predictor, where M has the shape that `cross` gives."""
+        index = self.levels[j].index
+        entries = [*enumerate(self.x), *self.slots]
+        return np.einsum(
+            "an,akn->kn", self.z[j], sum(matrix[:, :, c, index] * x for c, x in entries)
+        )
+
+
+class Expansion(NamedTuple):
+    """The log-likelihood about some effects, for a dispersion of 1."""
+
+    effects: Vector
+    value: float
+    magnitude: float  # of the terms that cancel in it
+    score: Vector
+    gram: Blocks
+
+    def moved(self, pattern: Pattern, effects: Vector) -> Expansion:
+        """As far as the second order tells."""
+        step = plus(effects, self.effects, -1)
+        score = plus(self.score, pattern.times(self.gram, step), -1)
+        value = self.value + dot(step, plus(self.score, score)) / 2
+        return self._replace(effects=effects, value=value, score=score)
+
+
+@dataclass(frozen=True, eq=False)
+class Sums:
+    likelihood: Likelihood
+    groupings: Sequence[Grouping]
+    pattern: Pattern
+    level: float = 0.0  # what a likelihood's own value exceeds that of `values` by
+
+    @classmethod
+    def of(cls, likelihood: Likelihood, groupings: Sequence[Grouping]) -> Sums:
+        pairs = list(combinations(range(len(groupings)), 2))
+
+        def distinct(rows: Rows) -> tuple[list[Array], ...]:
+            return tuple([pd.unique(_keys(groupings[j], groupings[k], rows))] for j, k in pairs)
+
+        found = likelihood.data.total(distinct) if pairs else ()
+        keys = [np.sort(pd.unique(np.concatenate(parts))) for parts in found]
+        levels = [grouping.levels for grouping in groupings]
+        return cls(likelihood, groupings, Pattern(levels, dict(zip(pairs, keys, strict=True))))
+
+    def levelled(self, at: Expansion) -> tuple[Sums, Expansion]:
+        """With values measured from the saturated model's."""
+        value = self.total(lambda rows: self.values(rows, self.eta(rows, at.effects)).sum())
+        level = 0.0 if self.sums_deviance else at.value - value
+        return replace(self, level=level), at._replace(value=value)
+
+    def under(self, response: ResponseModel) -> Sums:
+        if response is self.likelihood.response:
+            return self
+        return replace(self, likelihood=self.likelihood.replace(response=response))
+
+    def chunk(self, rows: Rows) -> Chunk:
+        owner, chunk = rows.scratch.get("effects", (None, None))
+        if owner is not self.pattern:
+            chunk = Chunk(self, rows)
+            rows.scratch["effects"] = self.pattern, chunk
+        return chunk  # type: ignore[no-any-return]
+
+    @cached_property
+    def loadings(self) -> Array:
+        """How a random effect enters each predictor: as an offset does."""
+        response = self.likelihood.response
+        eta = np.zeros((*response.shape, 1))
+        response.add_offset(eta, np.ones(1))
+        return eta.reshape(-1, 1)
+
+    def eta(self, rows: Rows, effects: Vector) -> Array:
+        return self.shifted(rows, self.likelihood.eta(rows, effects[-1][:, 0]), effects)
+
+    def shifted(self, rows: Rows, fixed: Array, effects: Vector) -> Array:
+        eta = fixed.copy()
+        for part in self.chunk(rows).times(effects):
+            self.likelihood.response.add_offset(eta, part)
+        return eta
+
+    def along(self, values: Array) -> Array:
+        """A derivative in the predictors, as that in a random effect."""
+        return values.reshape(-1) if len(self.loadings) == 1 else self.loadings[:, 0] @ values
+
+    def values(self, rows: Rows, eta: Array) -> Array:
+        """Each row's log-likelihood, less the saturated model's."""
+        each = self.likelihood.response.unit_deviance(rows.t, eta, self.likelihood.escaped(rows))
+        return (
+            each / -2
+            if rows.weight is None
+            else np.where(rows.weight > 0, each / -2, 0) * rows.weight
+        )
+
+    @property
+    def sums_deviance(self) -> bool:
+        """Whether each pass must, since the family's constants move the saturated value."""
+        response = self.likelihood.response
+        return response.estimates_dispersion or bool(response.estimated)
+
+    def expand(self, effects: Vector, kind: str = "observed") -> Expansion:
+        likelihood, design, own = self.likelihood, self.likelihood.design, self.pattern.own
+        kind = "expected" if likelihood.is_canonical else kind
+
+        def on_chunk(rows: Rows) -> tuple[object, ...]:
+            chunk, block, eta = self.chunk(rows), design.block(rows), self.eta(rows, effects)
+            value, magnitude, score, information, _ = likelihood.terms(rows, eta, kind)
+            assert information is not None
+            if self.sums_deviance and np.isfinite(value):
+                value = self.values(rows, eta).sum()
+                magnitude = abs(value) + abs(score * eta).sum()
+            fixed = value, magnitude, block.transposed(score), design.gram(block, information)
+            if not own:
+                return *fixed, (), (), ()
+            pulls = self._applied(information, self.loadings)
+            w = self.along(pulls)
+            return (
+                *fixed,
+                chunk.transposed(self.along(score)),
+                tuple(cells.sum(chunk.products[pair] * w) for pair, cells in chunk.cells.items()),
+                tuple(chunk.cross(j, pulls) for j in range(own)),
+            )
+
+        value, magnitude, score, square, scores, cells, crosses = self.total(on_chunk)
+        gram = {pair: sums.whole() for pair, sums in zip(self._pairs, cells, strict=True)}
+        for j, cross in enumerate(crosses):
+            gram[j, own] = np.tensordot(self._coding, cross.whole(), ((1, 2), (1, 2))).swapaxes(
+                0, 1
+            )
+        gram[own, own] = design.information(square).dense.to_dense()[..., None]
+        return Expansion(effects, value - self.level, magnitude, self._vector(scores, score), gram)
+
+    def determinant_slope(self, effects: Vector, covariance: Blocks) -> Vector:
+        """The gradient of -log |H| / 2 in the effects: leverage times the third derivative."""
+        likelihood, design, own = self.likelihood, self.likelihood.design, self.pattern.own
+        has_own, a = covariance[own, own].any(), self.loadings
+        coding = self._coding.swapaxes(0, 1)
+        halves = np.einsum("kpc,pq->kcq", coding, covariance[own, own][..., 0])
+        crosses = [
+            np.einsum("pkc,apl->akcl", self._coding, covariance[j, own])
+            for j in range(own * has_own)
+        ]
+
+        def on_chunk(rows: Rows) -> tuple[tuple[Window, ...], Array]:
+            chunk, leverage = self.chunk(rows), np.zeros((len(a), len(a), rows.count))
+            for (j, k), cells in chunk.cells.items():
+                forms = np.einsum("abn,abn->n", chunk.products[j, k], cells.take(covariance[j, k]))
+                leverage += (1 + (j != k)) * (a * a.T)[..., None] * forms
+            for j, cross in enumerate(crosses):
+                half = a[:, None] * chunk.cross_times(j, cross)
+                leverage += half + half.swapaxes(0, 1)
+            for j, k in np.ndindex(leverage.shape[:2]) if has_own else ():
+                leverage[j, k] += design.single.quadratic(rows, np.zeros(1), halves[j], coding[k].T)
+            eta, escaped = self.eta(rows, effects), likelihood.escaped(rows)
+            slopes = likelihood.response.information_slopes(rows.t, eta, rows.weight, escaped)
+            pull = sum(map(self._applied, slopes, leverage)).reshape(eta.shape) / -2
+            return chunk.transposed(self.along(pull)), design.block(rows).transposed(pull)
+
+        return self._vector(*self.total(on_chunk))
+
+    def total(self, on_chunk: Callable[[Rows], T]) -> T:
+        return self.likelihood.data.total(on_chunk, self.likelihood.design.layout.table)
+
+    def _vector(self, random: Sequence[Window], cells: Array) -> Vector:
+        return [*(sums.whole() for sums in random), self.likelihood.design.collect(cells)[:, None]]
+
+    def _applied(self, information: Array | Curvature, vectors: Array) -> Array:
+        """Each row's matrix over the predictors, times a vector."""
+        if not callable(information):
+            return information * vectors
+        parts: list[Array | float] = [0.0] * len(vectors)
+        for a, b in self.likelihood.response.pairs:
+            entry = information(a, b)
+            for near, far in {(a, b), (b, a)}:
+                parts[near] = parts[near] + entry * vectors[far]
+        return np.array(parts)
+
+    @cached_property
+    def _pairs(self) -> list[Pair]:
+        return [*((j, j) for j in range(self.pattern.own)), *self.pattern.keys]
+
+    @cached_property
+    def _coding(self) -> Array:
+        """Coefficients by predictors by cells."""
+        design = self.likelihood.design
+        parts = map(to_dense, design.by_predictor(np.eye(design.size)))
+        return np.array([design.single.on_cells(part) for part in parts]).transpose(2, 0, 1)
+
+
+def _keys(first: Grouping, second: Grouping, rows: Rows) -> Array:
+    return rows.groupings[first.code].astype(np.int64) * second.levels + rows.groupings[second.code]
