@@ -182,6 +182,10 @@ class ResponseModel(ABC):
         """The dispersion at which the likelihood is reported."""
         return 1.0
 
+    def row_values(self, t: Array, eta: Array) -> Array:
+        """Each row's part of the value in `terms`, before its weight."""
+        return self.unit_deviance(t, eta) / -2
+
     def with_constants(self, constants: Mapping[str, float]) -> ResponseModel:
         """The same model, at other values of those that are `estimated`."""
         raise NotImplementedError

@@ -80,6 +80,14 @@ class LinkedFamily(ResponseModel):
             derivative(self.weight_expr) + derivative(mean) * bend, mean, derivative(bend)
         )
 
+    @cached_property
+    def _exponent(self) -> Program:
+        return Program(self.natural_expr, compose(self.family.partition_expr, self.natural_expr))
+
+    def row_values(self, t: Array, eta: Array) -> Array:
+        theta, partition = self._exponent.run(eta)
+        return np.asarray(t * theta - partition)
+
     def information_slopes(
         self, t: Array, eta: Array, weight: Array | None, escaped: Array | None = None
     ) -> Iterator[Array]:

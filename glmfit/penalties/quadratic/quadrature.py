@@ -20,7 +20,7 @@ from glmfit.penalties.quadratic.sums import Sums, Window
 from glmfit.support.arrays import Array
 
 NODES = (5, 7, 11, 17, 27, 43, 69, 111, 179)
-AGREEMENT = 2e-5  # of two rules' optima, on the scale of η
+AGREEMENT = 2e-4  # of two rules' optima on the scale of η; the finer is many times closer
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,11 @@ class Quadrature:
             given = sums.total(partial(_values, sums, b, effects)).whole() / phi
             peak = (joint := given + prior).max(axis=0)
             total = (joint := np.exp(joint - peak)).sum(axis=0)
-            return (peak + np.log(total)).sum() + parameters.saturated(x)[0], joint / total, given
+            return (
+                (peak + np.log(total)).sum() + parameters.saturated(x)[0] - sums.level,
+                joint / total,
+                given,
+            )
 
         (value, posterior, given), sums = integral(x), parameters.sums_at(x)
         if not np.isfinite(value):
@@ -83,27 +87,21 @@ def integrated_peak(
     laplace: Laplace, search: Search, at: Height, hessian: Array
 ) -> tuple[Height, Array, int]:
     """From Laplace's optimum, with more nodes until that no longer moves it."""
-    parameters, rung = laplace.parameters, 0
-    coarse = Quadrature(laplace, NODES[0])(at.x, at, 0.0)
-    while True:
-        fine = Quadrature(laplace, NODES[rung + 1])(coarse.x, coarse, 0.0)
-        error, move = (
-            abs(fine.value - coarse.value),
-            newton_step(hessian, fine.gradient - coarse.gradient),
+    parameters, at = laplace.parameters, Quadrature(laplace, NODES[0])(at.x, at, 0.0)
+    for nodes in NODES[1:]:
+        coarse, at = at, Quadrature(laplace, nodes)(at.x, at, 0.0)
+        error = abs(at.value - coarse.value)
+        coefficients, *others = parameters.split(
+            newton_step(hessian, at.gradient - coarse.gradient)
         )
-        coefficients, *others = parameters.split(move)
         distance = abs(np.concatenate([parameters.axes @ coefficients, *others])).max()
-        is_last = rung + 2 == len(NODES)
-        if not is_last and (distance > AGREEMENT or error > 1e-6 * abs(fine.value)):
-            coarse, rung = fine, rung + 1
+        if nodes < NODES[-1] and (distance > AGREEMENT or error > 1e-5 * abs(at.value)):
             continue
-        rung += is_last
-        search = replace(search, marginal=Quadrature(laplace, NODES[rung], 2 * error))
-        start = fine if is_last else coarse
-        at, hessian = search.peak(start._replace(noise=start.noise + 2 * error), hessian)
-        if is_last or abs(np.concatenate(parameters.split(at.x - start.x)[1:])).max() < 0.05:
-            return at, hessian, NODES[rung]
-        coarse = at
+        climb = replace(search, marginal=Quadrature(laplace, nodes, error))
+        start, (at, hessian) = at, climb.peak(at._replace(noise=at.noise + error), hessian)
+        if abs(parameters.split(at.x - start.x).weights).max() < 0.1:  # or the rule is in doubt
+            break
+    return at, hessian, nodes
 
 
 def _values(sums: Sums, b: Array, effects: Array, rows: Rows) -> Window:
@@ -111,7 +109,8 @@ def _values(sums: Sums, b: Array, effects: Array, rows: Rows) -> Window:
     chunk, fixed = sums.chunk(rows), sums.likelihood.eta(rows, b)
     (levels,) = chunk.levels
     each = [
-        levels.sum(sums.values(rows, sums.shifted(rows, fixed, [node[None]]))) for node in effects
+        levels.sum(sums.values(rows, sums.shifted(rows, fixed, [node[None]]), is_quick=True))
+        for node in effects
     ]
     return replace(
         each[0], values=np.nan_to_num([node.values for node in each], nan=-np.inf, neginf=-np.inf)

@@ -54,6 +54,7 @@ def first_guess(
 ) -> tuple[Parameters, Array, Array]:
     """The parameters, their first values, and about the information in each."""
     own, totals = sums.pattern.own, sums.likelihood.data.totals
+    has_dispersion = sums.likelihood.response.estimates_dispersion
     units, weights, information, coupling = [], [], [], []
     for j, grouping in enumerate(sums.groupings):
         known = np.einsum("aal->al", at.gram[j, j]).clip(0)
@@ -61,7 +62,7 @@ def first_guess(
         # The squared scores of the levels exceed their information by about sinh² t.
         excess = (at.score[j] ** 2).sum(axis=1) / known.sum(axis=1) / dispersion - 1
         spread = np.sqrt(np.maximum(excess, 0.5))
-        spread *= np.minimum(1, 1 / (spread * units[-1] * np.sqrt(dispersion)) + sums.sums_deviance)
+        spread *= np.minimum(1, 1 / (spread * units[-1] * np.sqrt(dispersion)) + has_dispersion)
         row, column = grouping.entries.nonzero()
         t = np.arcsinh(spread)
         weights.append(t[row] * (row == column))
@@ -86,7 +87,6 @@ def first_guess(
     b[penalty.inner] = 0
     parameters = Parameters(sums, penalty, b, np.zeros((len(b), 0)), units)
     constants = parameters.first_constants()
-    has_dispersion = sums.likelihood.response.estimates_dispersion
     x = np.concatenate([*weights, constants, [np.log(dispersion)] * has_dispersion])
     information += [
         totals.observations * np.tanh(constants) ** 2,

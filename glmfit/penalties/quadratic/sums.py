@@ -51,6 +51,7 @@ class Bins:
         self.length, steps = int(self.local.max()) + 1, np.diff(self.local, prepend=-1)
         is_in_runs = steps.min() >= 0 and steps.max() == 1 and 4 * self.length < len(index)
         self.starts = np.flatnonzero(steps) if is_in_runs else None
+        self.runs = np.bincount(self.local)
 
     def sum(self, values: Array) -> Window:
         if self.starts is None:
@@ -58,7 +59,9 @@ class Bins:
         return Window(self.first, np.add.reduceat(values, self.starts, axis=-1), self.count)
 
     def take(self, values: Array) -> Array:
-        return values.take(self.index, axis=-1)
+        if self.starts is None:
+            return values.take(self.index, axis=-1)
+        return values[..., self.first : self.first + self.length].repeat(self.runs, axis=-1)
 
 
 class Chunk:
@@ -80,7 +83,7 @@ class Chunk:
     def times(self, effects: Vector) -> Iterator[Array]:
         """Each grouping's part of Z b."""
         for z, levels, b in zip(self.z, self.levels, effects, strict=False):
-            yield np.einsum("an,an->n", z, levels.take(b))
+            yield _summed(z, levels.take(b))
 
     def transposed(self, v: Array) -> tuple[Window, ...]:
         return tuple(levels.sum(z * v) for z, levels in zip(self.z, self.levels, strict=True))
@@ -143,9 +146,10 @@ class Sums:
 
     def levelled(self, at: Expansion) -> tuple[Sums, Expansion]:
         """With values measured from the saturated model's."""
+        if self.sums_deviance:
+            return self, at
         value = self.total(lambda rows: self.values(rows, self.eta(rows, at.effects)).sum())
-        level = 0.0 if self.sums_deviance else at.value - value
-        return replace(self, level=level), at._replace(value=value)
+        return replace(self, level=at.value - value), at._replace(value=value)
 
     def under(self, response: ResponseModel) -> Sums:
         if response is self.likelihood.response:
@@ -180,20 +184,20 @@ class Sums:
         """A derivative in the predictors, as that in a random effect."""
         return values.reshape(-1) if len(self.loadings) == 1 else self.loadings[:, 0] @ values
 
-    def values(self, rows: Rows, eta: Array) -> Array:
-        """Each row's log-likelihood, less the saturated model's."""
-        each = self.likelihood.response.unit_deviance(rows.t, eta, self.likelihood.escaped(rows))
-        return (
-            each / -2
-            if rows.weight is None
-            else np.where(rows.weight > 0, each / -2, 0) * rows.weight
-        )
+    def values(self, rows: Rows, eta: Array, is_quick: bool = False) -> Array:
+        """Each row's log-likelihood, less the saturated model's. Quick ones add up to `level` more."""
+        response = self.likelihood.response
+        if is_quick and not self.sums_deviance:
+            each = response.row_values(rows.t, eta)
+        else:
+            each = response.unit_deviance(rows.t, eta, self.likelihood.escaped(rows)) / -2
+        return each if rows.weight is None else np.where(rows.weight > 0, each, 0) * rows.weight
 
     @property
     def sums_deviance(self) -> bool:
         """Whether each pass must, since the family's constants move the saturated value."""
         response = self.likelihood.response
-        return response.estimates_dispersion or bool(response.estimated)
+        return bool(response.estimates_dispersion or response.estimated or self.likelihood.limit)
 
     def expand(self, effects: Vector, kind: str = "observed") -> Expansion:
         likelihood, design, own = self.likelihood, self.likelihood.design, self.pattern.own
@@ -241,7 +245,7 @@ class Sums:
         def on_chunk(rows: Rows) -> tuple[tuple[Window, ...], Array]:
             chunk, leverage = self.chunk(rows), np.zeros((len(a), len(a), rows.count))
             for (j, k), cells in chunk.cells.items():
-                forms = np.einsum("abn,abn->n", chunk.products[j, k], cells.take(covariance[j, k]))
+                forms = _summed(chunk.products[j, k], cells.take(covariance[j, k]))
                 leverage += (1 + (j != k)) * (a * a.T)[..., None] * forms
             for j, cross in enumerate(crosses):
                 half = a[:, None] * chunk.cross_times(j, cross)
@@ -282,6 +286,16 @@ class Sums:
         design = self.likelihood.design
         parts = map(to_dense, design.by_predictor(np.eye(design.size)))
         return np.array([design.single.on_cells(part) for part in parts]).transpose(2, 0, 1)
+
+
+def _summed(left: Array, right: Array) -> Array:
+    """Each row's sum of products. `right` is overwritten."""
+    right *= left
+    return (
+        right.ravel()
+        if right.size == right.shape[-1]
+        else right.reshape(-1, right.shape[-1]).sum(axis=0)
+    )
 
 
 def _keys(first: Grouping, second: Grouping, rows: Rows) -> Array:
