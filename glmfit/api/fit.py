@@ -17,6 +17,7 @@ from glmfit.errors import ModelError, check_choice
 from glmfit.families import ExponentialFamily, Link
 from glmfit.fitting import Estimate
 from glmfit.formula import Table
+from glmfit.inference import random_effects as mixed
 from glmfit.inference.diagnostics import residuals
 from glmfit.inference.diagnostics.checks import overdispersion, variance_inflation
 from glmfit.inference.diagnostics.quantile import quantile_residuals
@@ -417,6 +418,18 @@ class Fit:
         The first term holds the intercept, and in each other the first finite effect is 0.
         """
         return fixed_effects(self._model)
+
+    def variance_components(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Each random term's standard deviations, and then its correlations, with intervals."""
+        return mixed.variance_components(self._model, alpha)
+
+    def random_effects(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The conditional modes, by term and then level. Errors take the parameters as known."""
+        return mixed.random_effects(self._model, alpha)
+
+    def intraclass_correlation(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Each grouping's share of the variance that the fixed terms leave, on the link scale."""
+        return mixed.intraclass_correlation(self._model, self._goodness.mean_response, alpha)
 
     def vif(self) -> pd.DataFrame:
         """Each term's generalized variance inflation, and `se_inflation`, gvif^(1 / 2df)."""

@@ -25,6 +25,7 @@ from glmfit.inference.estimable import CANCELLED
 from glmfit.inference.hypotheses import wald
 from glmfit.inference.latent import Latent
 from glmfit.inference.model import Model
+from glmfit.inference.random_effects import Population, random_part
 from glmfit.response_models import Label, ResponseModel
 from glmfit.support.arrays import Array, Matrix, to_dense
 from glmfit.support.caching import cached_property
@@ -42,7 +43,7 @@ class Predictor:
         self.model, self.design = model, model.design
         self._estimate = estimate if model.fixed_effects else None
         self.predictors = model.predictors
-        self.latent: Latent | None = None
+        self.latent: Latent | None = model.random and Population(model)
         self._slopes = self._on_cells(model.coefficients)
 
     @cached_property
@@ -125,7 +126,7 @@ class Predictor:
         uncertainty = self.model.require_uncertainty("Standard errors")
         if self.model.fixed_effects:
             return self._with_fixed_effects(rows, uncertainty)
-        if not self.model.response.shape and not np.ndim(self.model.df_inference):
+        if not (self.model.response.shape or np.ndim(self.model.df_inference) or self.model.random):
             return self._std_error(rows), uncertainty.df
         errors, df = np.zeros((2, rows.count))
         by_eta = np.nan_to_num(np.broadcast_to(by_eta, (len(by_eta), rows.count)))
@@ -136,7 +137,14 @@ class Predictor:
             x[~np.isfinite(x)] = 0
             forms = self.predictors.from_predictors([x * v[:, None] for v in by_eta[:, part]])
             forms = forms @ self.predictors.to_model.T
-            errors[part], df[part] = uncertainty.std_errors_of(forms), uncertainty.df_of(forms)
+            own = 0.0
+            if self.model.random:
+                own, following = random_part(self.model, rows.select(part), by_eta[:, part])
+                forms = forms + following
+            errors[part], df[part] = (
+                np.hypot(uncertainty.std_errors_of(forms), own),
+                uncertainty.df_of(forms),
+            )
         return errors, df
 
     def _with_fixed_effects(self, rows: Rows, own: Uncertainty) -> tuple[Array, Array | float]:

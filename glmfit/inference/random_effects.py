@@ -125,8 +125,8 @@ def _residual_variance(model: Model, mean: float) -> float:
     return variance / float(glm.mean_gradient(glm.link(mean))) ** 2
 
 
-def random_part(model: Model, rows: Rows) -> tuple[Array, Array]:
-    """Of each row's z'b: its variance given the coefficients, and its gradient in them.
+def random_part(model: Model, rows: Rows, by_eta: Array) -> tuple[Array, Array]:
+    """What z'b adds to a function of η: an error given the coefficients, and a gradient in them.
 
     A new group has the variance of all groups. Different groupings are taken as independent.
     """
@@ -142,24 +142,31 @@ def random_part(model: Model, rows: Rows) -> tuple[Array, Array]:
             is_new, z @ component.root, seen
         )
         gradient += np.einsum("na,nap->np", z * ~is_new, component.sensitivities[codes])
-    return (np.hstack(list(roots.values())) ** 2).sum(axis=1), gradient
+    slope = model.response.offset_loadings @ by_eta
+    return np.linalg.norm(np.hstack(list(roots.values())), axis=1) * slope, gradient * slope[
+        :, None
+    ]
 
 
 @dataclass(frozen=True, eq=False)
 class Population:
     """The distribution of the random effects, as what an estimand averages over."""
 
-    coefficients: Uncertainty
-    random: RandomEffects
+    model: Model
+
+    @property
+    def random(self) -> RandomEffects:
+        return _required(self.model, "")
 
     @cached_property
     def uncertainty(self) -> Uncertainty:
         """Of the coefficients, and then of the variance parameters' independent errors."""
         shared, own = self.random.coefficient_errors, self.random.covariance_errors
-        count = len(shared)
-        joint = np.block(
-            [[self.coefficients.covariance.to_dense(), shared.T], [shared, np.eye(count)]]
+        count, own_covariance = (
+            len(shared),
+            self.model.require_uncertainty("").covariance.to_dense(),
         )
+        joint = np.block([[own_covariance, shared.T], [shared, np.eye(count)]])
         padded = None if own is None else np.pad(own, [(0, 0), (0, count), (0, count)])
         covariance = Covariance(np.zeros(len(joint)), joint, np.eye(len(joint)))
         return uncertainty_given(covariance, replace(self.random, covariance_errors=padded))

@@ -154,6 +154,13 @@ class ResponseModel(ABC):
     def add_offset(self, eta: Array, offset: Array) -> None:
         eta += offset
 
+    @property
+    def offset_loadings(self) -> Array:
+        """How much of an offset, or of a random effect, each predictor gets."""
+        eta = np.zeros((*self.shape, 1))
+        self.add_offset(eta, np.ones(1))
+        return eta.ravel()
+
     @abstractmethod
     def terms(
         self,
@@ -184,7 +191,7 @@ class ResponseModel(ABC):
 
     def row_values(self, t: Array, eta: Array) -> Array:
         """Each row's part of the value in `terms`, before its weight."""
-        return self.unit_deviance(t, eta) / -2
+        raise NotImplementedError
 
     def with_constants(self, constants: Mapping[str, float]) -> ResponseModel:
         """The same model, at other values of those that are `estimated`."""

@@ -165,11 +165,7 @@ class Sums:
 
     @cached_property
     def loadings(self) -> Array:
-        """How a random effect enters each predictor: as an offset does."""
-        response = self.likelihood.response
-        eta = np.zeros((*response.shape, 1))
-        response.add_offset(eta, np.ones(1))
-        return eta.reshape(-1, 1)
+        return self.likelihood.response.offset_loadings[:, None]
 
     def eta(self, rows: Rows, effects: Vector) -> Array:
         return self.shifted(rows, self.likelihood.eta(rows, effects[-1][:, 0]), effects)
@@ -185,7 +181,7 @@ class Sums:
         return values.reshape(-1) if len(self.loadings) == 1 else self.loadings[:, 0] @ values
 
     def values(self, rows: Rows, eta: Array, is_quick: bool = False) -> Array:
-        """Each row's log-likelihood, less the saturated model's. Quick ones add up to `level` more."""
+        """Each row's log-likelihood less the saturated one. Quick ones add up to `level` more."""
         response = self.likelihood.response
         if is_quick and not self.sums_deviance:
             each = response.row_values(rows.t, eta)
