@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from numbers import Integral
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,7 @@ from glmfit.report.paper import (
     side_by_side,
 )
 
-Source = Fit | pd.DataFrame
+Source: TypeAlias = Fit | pd.DataFrame
 
 
 def anova(*fits: Fit) -> pd.DataFrame:

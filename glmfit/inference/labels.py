@@ -37,20 +37,20 @@ def captions(model: Model, renames: Renames = NO_RENAMES) -> list[Caption]:
     columns = column_captions(model.spec, renames)
     headed = model.response.headed([column.text for column in columns])
     return [
-        columns[j]._replace(text=text, block=block or columns[j].block)
-        for j, (block, text) in zip(model.column.tolist(), headed, strict=True)
+        own._replace(text=text, block=block) if block or text != own.text else own
+        for own, (block, text) in zip(map(columns.__getitem__, model.column), headed, strict=True)
     ]
 
 
 def column_captions(spec: Spec, renames: Renames = NO_RENAMES) -> list[Caption]:
     names = variable_names(spec, renames)
-    found = [Caption("Intercept", "Intercept")] * len(spec.names)
+    own = {j: Caption("Intercept", "Intercept") for j in spec.layout.intercepts.tolist()}
     for term, at in spec.columns.terms.items():
         if len(term) == 1 and spec.encodings[term[0]] == ():
-            found[at.start] = Caption(names[term[0]], names[term[0]], term)
+            own[at.start] = Caption(names[term[0]], names[term[0]], term)
     for start, term, is_reduced in spec.columns.subterms:
-        own = list(_subterm(spec, names, term, is_reduced))
-        found[start : start + len(own)] = own
+        own.update(enumerate(_subterm(spec, names, term, is_reduced), start))
+    found = [own.get(j) or Caption(name, name) for j, name in enumerate(spec.names)]
     for submodel, section in zip(spec.formula.submodels, spec.layout.sections[1:], strict=True):
         for j in section:
             found[j] = found[j]._replace(block=submodel.parameter)

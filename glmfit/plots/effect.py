@@ -38,9 +38,15 @@ def curves(ax: Axes | None, effect: Effect, x: str, y: str, legend: str | None) 
     text = "Observed, adjusted" if is_continuous else "Observed, crude"
     key = ax.scatter([], [], 16, "none", edgecolors="0.3", lw=0.8, label=text)
     ax.vlines(effect.rug, 0, 0.02, "0.3", lw=0.5, alpha=0.5, transform=ax.get_xaxis_transform())
-    place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": min(count + 1, 4)}
-    title = plain(legend) if legend else None
-    ax.legend(handles=[*handles, key], title=title, frameon=False, alignment="left", **place)
+    ax.legend(
+        handles=[*handles, key],
+        title=plain(legend) if legend else None,
+        frameon=False,
+        alignment="left",
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=min(count + 1, 4),
+    )
     if not is_continuous:
         _level_ticks(ax, list(map(plain, index)))
     return ax

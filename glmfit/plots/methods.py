@@ -177,8 +177,10 @@ def _quantity(spec: Spec, is_rate: bool) -> str:
     per = f" per unit of {unit}" * is_rate
     if response.kind == "number":
         return f"{'Rate of' if is_rate else 'Mean'} {response.name}{per}"
-    event = f" = {response.labels[1]}" if response.kind == "binary" and response.labels else ""
-    return f"Probability of {response.name}{event}{per}"
+    event = response.name
+    if response.kind == "binary":
+        event = f"{event} = {response.labels[1]}" if response.labels else f"a success in {event}"
+    return f"Probability of {event}{per}"
 
 
 def _shown(extremeness: Any) -> Any:

@@ -103,7 +103,7 @@ class Document:
             return ""
         rows = [list(map(_plain, row)) for row in (self.headers, *self.rows)]
         widths = [max(map(wcswidth, cells)) for cells in zip_longest(*rows, fillvalue="")]
-        lines = []
+        lines: list[str] = []
         for row in rows:
             gaps = [
                 " " * (width - wcswidth(cell)) for width, cell in zip(widths, row, strict=False)

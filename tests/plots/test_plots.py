@@ -115,3 +115,15 @@ def test_each_class_has_a_band(data, family):
         edge, name = band.get_paths()[0].vertices[:, 1], line.get_label()
         ends = expected[f"{name}:conf_low"].min(), expected[f"{name}:conf_high"].max()
         assert_allclose([edge.min(), edge.max()], ends)
+
+
+def test_a_curve_that_is_not_identified_is_refused(data):
+    with pytest.warns(glmfit.AliasingWarning):
+        fit = glmfit.logit("y ~ x + twice", data.assign(twice=2 * data.x))
+    with pytest.raises(glmfit.ModelError, match="aliased"):
+        fit.plot.effect("x")
+
+
+def test_every_float32_level_shows_its_data(data):
+    fit = glmfit.logit("y ~ factor(dose)", data.assign(dose=np.float32(data.k % 3 / 10)))
+    assert len(fit.plot.effect("dose").collections[1].get_offsets()) == 3

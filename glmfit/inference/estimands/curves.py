@@ -59,6 +59,7 @@ class _Axis:
         if self.edges is not None:
             return self.edges.searchsorted(series.to_numpy(float))
         codes, found = pd.factorize(series)
+        found = found.to_numpy() if found.dtype.kind == "f" else found  # a float32 stays one
         places = {value: k for k, value in enumerate(self.values)}
         return np.array([*(places.get(label(value), -1) for value in found), -1])[codes]
 
@@ -94,6 +95,11 @@ def effect_curves(
         ]
         own = map(Curve, frames, _observed(predictor, along, frames, sums))
         curves.update(zip(outcomes if len(outcomes) > 1 else [group], own, strict=True))
+    if all(curve.predicted["estimate"].isna().all() for curve in curves.values()):
+        raise ModelError(
+            f"The fit does not determine predictions along {variable} with the other variables "
+            "held still. Remove an aliased or separating term: summary() names them."
+        )
     rug = np.zeros(0) if along.edges is None else np.sort(data[variable].to_numpy(float))
     return Effect(curves, np.r_[rug[:1], rug[spread(len(rug), RUG)], rug[-1:]], volume is not None)
 
