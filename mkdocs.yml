@@ -42,6 +42,7 @@ nav:
       - families.md
       - fitting.md
       - inference.md
+      - estimands.md
       - tables.md
       - penalties.md
       - large-data.md

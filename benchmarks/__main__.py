@@ -3,13 +3,14 @@
 import argparse
 import json
 
-from benchmarks import after_fit, fits, large, learning, publish
+from benchmarks import after_fit, estimands, fits, large, learning, publish
 from benchmarks.harness import measure, run
 
 SUITES = {
     "fits": fits.MAIN,
     "variations": fits.VARIATIONS,
     "after": after_fit.RACES,
+    "estimands": estimands.RACES,
     "learning": learning.RACES,
     "large": large.RACES,
 }

@@ -316,3 +316,20 @@ def test_intervals_for_several_classes_are_made_on_the_logit_scale():
     two, one = (glmfit.glm("smoke ~ lwt", BIRTHS, family) for family in ("multinomial", "binomial"))
     for kind in "response", "link":
         assert_close(two.predictions(kind=kind).filter(like="yes:"), one.predictions(kind=kind))
+
+
+@pytest.mark.parametrize("at", [100, 103])
+def test_a_step_has_no_slope_at_any_one_value(at):
+    with pytest.raises(ModelError, match="changes in steps"):
+        glmfit.logit("low ~ floor(lwt / 10)", BIRTHS).marginal_effects(at={"lwt": at})
+    smooth = glmfit.glm("bwt ~ log(lwt / 100)", BIRTHS)
+    assert_close(smooth.marginal_effects(at={"lwt": at})["estimate"], smooth.params.iloc[1] / at)
+
+
+def test_means_of_one_sign_have_a_ratio():
+    below, above, across = (
+        glmfit.glm(f"I({y}) ~ smoke", BIRTHS).marginal_effects(comparison="ratio")
+        for y in ("-bwt", "bwt", "bwt - 3000")
+    )
+    assert_close(below, above)
+    assert across.isna().all(axis=None)

@@ -166,7 +166,7 @@ def _grouping(scenario: Scenario, name: str) -> Factor:
     if name not in columns:
         raise ModelError(
             f"The fit keeps only the model's columns, and {name!r} is not one. To group by it, "
-            f"pass data= too. {suggestion(name, columns)}"
+            f"pass data= too. {suggestion(name, [*columns, *settable(spec)])}"
         )
     column = columns[name]
     assert not isinstance(column, Basis)

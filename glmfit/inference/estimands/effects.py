@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from itertools import combinations
+from math import comb
 from typing import NamedTuple
 
 import numpy as np
@@ -46,9 +47,8 @@ def marginal_means(
     table = wald.table(estimates, errors, range(len(means)), df, alpha)
     if averages.balanced:
         eta, spread = on_link_scale(model.response, estimates, errors)
-        table[["statistic", "p_value"]] = wald.table(eta, spread, table.index, df, alpha).iloc[
-            :, 2:4
-        ]
+        z = wald.statistics(eta, spread)
+        table["statistic"], table["p_value"] = z, wald.p_values(z, df)
         margin = wald.critical_value(alpha, df) * spread
         table["conf_low"], table["conf_high"] = mean_range(model.response, eta, margin)
     table.attrs.update(holds="Marginal mean", alpha=alpha)
@@ -63,6 +63,7 @@ class Contrast(NamedTuple):
     plain_name: str
     new: int
     old: int | None
+    means: int = 2  # among which it is one pair
 
 
 def marginal_effects(
@@ -96,16 +97,15 @@ def marginal_effects(
         return found or [scenario.mean()]
 
     if pairs == "all":
-        check_size(
-            sum(len(x.levels or ()) ** 2 // 2 for x in xs) * gradient_size(averages.predictor)
-        )
+        count = sum(comb(len(x.levels), 2) for x in xs if x.levels)
+        check_size(count * gradient_size(averages.predictor))
     contrasts = _contrasts(xs, comparison, pairs)
     keys, means = averages.of(sums, len(contrasts), choices)
     differences, sizes = _compared(model, means, contrasts, comparison)
     estimates, errors, df = _delta_method(averages.predictor, differences, sizes)
     table = wald.table(estimates, errors, range(len(estimates)), df, alpha)
     if adjust:
-        levels = [len(c.x.levels or "ab") for c in contrasts for _ in model.response.outcomes]
+        levels = [c.means for c in contrasts for _ in model.response.outcomes]
         table = multiplicity.adjusted(table, adjust, np.tile(levels, len(keys)), df, alpha)
     table = table if has_slopes else wald.exponentiated(table)
     table.attrs.update(holds=HOLDS[comparison], alpha=alpha)
@@ -144,16 +144,14 @@ def _contrasts(xs: list[Input], comparison: str, pairs: str) -> list[Contrast]:
             contrasts.append(Contrast(x, "slope", x.name, first, None))
             first += 1
             continue
-        levels = x.levels or [
-            x.name,
-            f"{x.name} + 1" if "odds" in comparison else f"({x.name} + 1)",
-        ]
+        more = f"({x.name} + 1)" if comparison == "ratio" else f"{x.name} + 1"
+        levels = x.levels or [x.name, more]
         others = [k for k in range(len(levels)) if k != x.reference]
         everything = combinations([x.reference, *others], 2)
         for old, new in everything if pairs == "all" else ((x.reference, k) for k in others):
             label = LABELS[comparison].format(levels[new], levels[old])
             name = x.name if x.is_flag else f"{x.name}[T.{levels[new]}]"
-            contrasts.append(Contrast(x, label, name, first + new, first + old))
+            contrasts.append(Contrast(x, label, name, first + new, first + old, len(levels)))
         first += len(levels)
     return contrasts
 
@@ -163,22 +161,26 @@ def _compared(
 ) -> tuple[Array, Array]:
     """The differences, of logs or log odds for a ratio, and the size of the terms in them."""
     means = _with_limits(model, means)
-    value, gradient = means[..., :1], means[..., 1:]
+    new, old = means[:, [c.new for c in contrasts]], means[:, [c.old or 0 for c in contrasts]]
+    is_slope = np.array([c.old is None for c in contrasts], dtype=bool)
+    old[:, is_slope] = 0
+    # Where every row is at its limit, the mean is a step, which has no slope.
+    new[is_slope[:, None] & np.isnan(new).any(axis=-1)] = np.nan
     with np.errstate(all="ignore"):
-        if comparison == "ratio":
-            gradient /= value
-            value[:] = np.log(value)
-        elif comparison == "odds_ratio":
-            gradient /= value * (1 - value)
-            value[:] = np.log(value) - np.log1p(-value)
-        new = means[:, [c.new for c in contrasts]]
-        old = means[:, [c.old or 0 for c in contrasts]]
-        slopes = [k for k, c in enumerate(contrasts) if c.old is None]
-        old[:, slopes] = 0
-        # Where every row is at its limit, the mean is a step, which has no slope.
-        new[..., 0][:, slopes] += 0 * new[:, slopes].sum(axis=-1)
+        if comparison != "difference":
+            sign = np.sign(old[..., 0])
+            new, old = (_logarithm(x, sign, comparison == "odds_ratio") for x in (new, old))
         shape = -1, means.shape[-1]
         return (new - old).reshape(shape), (abs(new) + abs(old)).reshape(shape)
+
+
+def _logarithm(means: Array, sign: Array, of_odds: bool) -> Array:
+    """With its gradient. Two negative means have a ratio too."""
+    mean = means[..., 0]
+    rest = 1 - mean if of_odds else 1
+    logs = means / (mean * rest)[..., None]
+    logs[..., 0] = np.log(np.where(sign < 0, -mean, mean) / rest)
+    return logs
 
 
 def _with_limits(model: Model, means: Array) -> Array:
@@ -210,10 +212,8 @@ def _labelled(
         names, keys = [*names, "class"], [(*key, label) for key in keys for label in outcomes]
     if not names:
         names, keys = ["term"], [("mean",)]
-    levels = [[key[k] for key in keys] for k in range(len(names))]
-    codes, labels = zip(
-        *(pd.Index(level, tupleize_cols=False).factorize() for level in levels), strict=True
-    )
+    levels = (pd.Index([key[k] for key in keys]).factorize() for k in range(len(names)))
+    codes, labels = zip(*levels, strict=True)  # in order of appearance, so that it counts as sorted
     index = pd.MultiIndex(labels, codes, names=names)
     table.index = index if len(names) > 1 else index.get_level_values(0)
     return table if model.uncertainty else table[["estimate"]]

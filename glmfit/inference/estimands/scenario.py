@@ -115,9 +115,9 @@ class Scenario:
 
         def gradient_of(v: Array) -> Array:
             v = v if grid is None else v * grid
-            return (
-                np.append(fixed.gradient_of(v[:-1]), sd[1] @ v[-1]) if sd else fixed.gradient_of(v)
-            )
+            if sd is None:
+                return fixed.gradient_of(v)
+            return np.append(fixed.gradient_of(v[:-1]), sd[1] @ v[-1])
 
         values = np.vstack([values, sd[0]]) if sd else values
         return Linear(values if grid is None else values @ grid[:, None], gradient_of)
@@ -176,8 +176,7 @@ class Scenario:
         above, below = (self.setting({x: column + sign * step}) for sign in (1, -1))
         width = (column + step) - (column - step)
         for v in x.variables:
-            name = model.spec.recipe.variables[v].name
-            _check_smooth(name, x.name, above.values[v], below.values[v])
+            self._check_smooth(v, x, step, above.values[v], below.values[v])
 
         pairs = zip(above.rows.numbers.arrays, below.rows.numbers.arrays, strict=True)
         numbers = [high if high is low else (high - low) / width for high, low in pairs]
@@ -192,6 +191,25 @@ class Scenario:
         high, low = predictor.latent.sd(above.rows), predictor.latent.sd(below.rows)
         return self._completed(fixed, ((high[0] - low[0]) / width, (high[1] - low[1]) / width))
 
+    def _check_smooth(self, v: int, x: Input, step: Array, above: Column, below: Column) -> None:
+        """A jump, unlike a slope, is no smaller over a shorter step."""
+        variable, high = self.predictor.model.spec.recipe.variables[v], _stacked(above)
+        change = abs(high - _stacked(below)).max()
+        has_steps = change == 0 and (variable.has_steps or np.ptp(high, axis=1).any())
+        if change > JUMP * abs(high).max():
+            column = numbers_of(self.table, x)
+            ends = (self.setting({x: column + way * step / 8}).values[v] for way in (1, -1))
+            has_steps = abs(np.subtract(*map(_stacked, ends))).max() > change / 2
+        if has_steps:
+            raise ModelError(
+                f"{variable.name} changes in steps, so it has no slope in {x.name}. Make a factor "
+                f"of it, as with I({x.name} > 5), cut() or factor(), to compare its levels."
+            )
+
+
+def _stacked(value: Column) -> Array:
+    return np.array(list(numeric_columns(value)), float)
+
 
 def numbers_of(table: Table, x: Input) -> Array:
     column = table.columns[x.name]
@@ -201,13 +219,3 @@ def numbers_of(table: Table, x: Input) -> Array:
             "effect. Compute the term that uses it as a column."
         )
     return column.astype(float)
-
-
-def _check_smooth(term: str, column: str, above: Column, below: Column) -> None:
-    high, low = (np.array(list(numeric_columns(value))) for value in (above, below))
-    change, varies = abs(high - low).max(), np.ptp(high, axis=1).any()
-    if varies and (change == 0 or change > JUMP * abs(high).max()):
-        raise ModelError(
-            f"{term} changes in steps, so it has no slope in {column}. Make a factor of it, as "
-            f"with I({column} > 5), cut() or factor(), and its levels will be compared."
-        )
