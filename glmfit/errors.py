@@ -1,14 +1,16 @@
 """Errors and warnings. Every message gives the cause and the remedy."""
 
 import difflib
+import re
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from glmfit.spellings import PEER_SPELLINGS
 
 
 class GlmfitError(Exception):
@@ -27,6 +29,14 @@ class ModelError(GlmfitError, ValueError):
     """A family, link or setting is invalid, or the model does not offer what was asked of it."""
 
 
+class UnknownArgumentError(ModelError, TypeError):
+    """A keyword argument does not exist."""
+
+
+class UnknownAttributeError(GlmfitError, AttributeError):
+    """An attribute does not exist."""
+
+
 class LoadError(GlmfitError, ValueError):
     """A saved model is damaged, is too new, or needs a function that was not handed over."""
 
@@ -38,7 +48,7 @@ class ConvergenceError(GlmfitError):
         super().__init__(message)
         self.history = pd.DataFrame() if history is None else history
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), (*self.args, self.history)
 
 
@@ -67,20 +77,58 @@ def warn(message: str, category: type[Warning]) -> None:
     warnings.warn(message, category, stacklevel=level)
 
 
-def listing(items: Iterable[Any], most: int = 6) -> str:
+def listing(items: Iterable[object], most: int = 6) -> str:
     """The first few items, for a message."""
     items = list(items)
     shown = (repr(item.item() if isinstance(item, np.generic) else item) for item in items[:most])
     return ", ".join(shown) + f" and {len(items) - most:,} more" * (len(items) > most)
 
 
-def suggestion(name: object, known: Iterable[Any]) -> str:
-    """A sentence that offers the known names nearest to a wrong one."""
+def suggestion(name: object, known: Iterable[object]) -> str:
+    """A sentence that offers the nearest of the user's own names, such as columns or levels."""
     names = {str(item).casefold(): item for item in known}
     nearest = difflib.get_close_matches(str(name).casefold(), names, n=3, cutoff=0.5)
     if nearest:
         return f"Did you mean {' or '.join(repr(names[key]) for key in nearest)}?"
     return f"Choose from {listing(names.values(), 12)}."
+
+
+def advice(kind: str, name: object, known: Iterable[str]) -> str:
+    """For a wrong name of a method, where the nearest right one may be another method entirely.
+
+    So only a peer's spelling is translated, and only a slip of the fingers is corrected.
+    """
+    known, spelled = list(known), _bare(name if isinstance(name, str) else type(name).__name__)
+    for theirs, ours in PEER_SPELLINGS.get(kind, {}).items():
+        if spelled in map(_bare, theirs.split()):
+            return f"In glmfit, {ours}."
+    same = [item for item in known if _bare(item) == spelled]
+    for item in same or (item for item in known if _is_slip(spelled, _bare(item))):
+        return f"Did you mean {item!r}?"
+    return f"Choose from {listing(known, 24)}." if known else ""
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).casefold()
+
+
+def _is_slip(typed: str, meant: str) -> bool:
+    """Two letters swapped; or in a long word, one letter off past the first."""
+    pairs = range(len(typed) - 1)
+    if any(typed[:k] + typed[k + 1] + typed[k] + typed[k + 2 :] == meant for k in pairs):
+        return True
+    near = difflib.SequenceMatcher(None, typed, meant).get_matching_blocks()
+    longest = max(len(typed), len(meant))
+    return longest >= 6 and typed[:1] == meant[0] and sum(b.size for b in near) >= longest - 1
+
+
+def check_keywords(given: Iterable[str], known: Collection[str]) -> None:
+    for name in (name for name in given if name not in known):
+        raise UnknownArgumentError(f"{name}= is not known. {advice('argument', name, known)}")
+
+
+def unknown_attribute(owner: str, name: str) -> AttributeError:
+    return UnknownAttributeError(f"{owner} has no {name!r}. {advice(owner, name, ())}".strip())
 
 
 def check_alpha(alpha: object) -> None:
@@ -94,4 +142,4 @@ def check_alpha(alpha: object) -> None:
 
 def check_choice(argument: str, value: object, choices: Iterable[str]) -> None:
     if not isinstance(value, str) or value not in choices:
-        raise ModelError(f"{argument}={value!r} is not known. {suggestion(value, choices)}")
+        raise ModelError(f"{argument}={value!r} is not known. {advice(argument, value, choices)}")

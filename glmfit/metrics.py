@@ -124,12 +124,16 @@ def binned_means(predicted: Array, totals: Array, weights: Array, bins: int) -> 
 
 def bin_codes(values: Array, weights: Array, bins: int) -> Array:
     """Of bins of about equal weight. Equal values share a bin, so some may be empty."""
-    if not isinstance(bins, int) or bins < 1:
-        raise ModelError(f"bins must be a whole number from 1 up, not {bins!r}.")
+    check_bins(bins)
     codes: Array = np.zeros(len(values), np.uint8 if bins < 256 else np.intp)
     for edge in quantiles(values, weights, np.arange(1, bins) / bins):
         codes += values > edge
     return codes.astype(np.intp)
+
+
+def check_bins(bins: object) -> None:
+    if not isinstance(bins, int) or bins < 1:
+        raise ModelError(f"bins must be a whole number from 1 up, not {bins!r}.")
 
 
 def quantiles(values: Array, weights: Array, shares: Array) -> Array:

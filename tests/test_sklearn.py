@@ -3,6 +3,7 @@ import tracemalloc
 import weakref
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.base import clone
@@ -233,3 +234,11 @@ def test_unstandardized_equals_the_elastic_net_of_scikit_learn(data, method):
     model = GLMRegressor(alpha=0.05, l1_ratio=0.6, standardize=False)
     other = ElasticNet(0.05, l1_ratio=0.6, tol=1e-12).fit(data[NUMBERS], data.value)
     assert_close(getattr(model, method)(data[NUMBERS], data.value).coef_, other.coef_, atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [object, "category"])
+def test_a_level_that_a_fold_lacks_has_the_average_effect(dtype):
+    X = pd.DataFrame({"g": pd.Series(list("bbcccda"), dtype=dtype)})
+    y, weights = np.array([1.0, 2, 4, 5, 6, 9]), np.array([1, 2, 1, 1, 3, 1])
+    model = GLMRegressor().fit(X[:6], y, weights)
+    np.testing.assert_allclose(model.predict(X[5:]), [9, np.average(y, weights=weights)])

@@ -30,11 +30,12 @@ def anova(*fits: Fit) -> pd.DataFrame:
     """Likelihood-ratio tests between nested fits to the same rows, given in any order.
 
     There is one row for each fit but the smallest, which tests it against the next smaller: by
-    chi-square, or by F if the dispersion is estimated.
+    chi-square, or by F if the dispersion is estimated. A Poisson fit is nested in a negative
+    binomial one, on the boundary θ = ∞, which halves the p-value.
     """
     if len(fits) < 2 or not all(isinstance(fit, Fit) for fit in fits):
         raise ModelError("anova() compares two or more fits. For one fit's terms, use fit.anova().")
-    ordered = sorted(fits, key=lambda fit: fit._model.rank)
+    ordered = sorted(fits, key=lambda fit: fit._model.parameters)
     for fit in ordered:
         require_maximum_likelihood(fit._model)
     for small, large in pairwise((fit._model, *fit._needs_data("anova()")) for fit in ordered):

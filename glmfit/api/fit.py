@@ -3,24 +3,30 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import cloudpickle
 import numpy as np
 import pandas as pd
 
+from glmfit.api.call import Call
 from glmfit.data import Training, map_new, total_new
-from glmfit.data.training import InMemory
-from glmfit.errors import ModelError, check_choice
+from glmfit.data.dispatch import total_beside
+from glmfit.data.training import InMemory, PerRow
+from glmfit.design import Rows
+from glmfit.errors import ModelError, check_choice, unknown_attribute
 from glmfit.families import ExponentialFamily, Link
 from glmfit.fitting import Estimate
 from glmfit.formula import Table
 from glmfit.inference import random_effects as mixed
+from glmfit.inference.averages import averaging_predictor, term_shares, with_averages
 from glmfit.inference.diagnostics import residuals
 from glmfit.inference.diagnostics.checks import overdispersion, variance_inflation
+from glmfit.inference.diagnostics.columns import check_table_size, deletion_changes, model_columns
 from glmfit.inference.diagnostics.quantile import quantile_residuals
+from glmfit.inference.diagnostics.simulation import simulated
 from glmfit.inference.estimands.averages import Averages
 from glmfit.inference.estimands.effects import marginal_effects, marginal_means
 from glmfit.inference.estimands.inputs import Names, as_names
@@ -32,10 +38,12 @@ from glmfit.inference.hypotheses.profile import profile_intervals
 from glmfit.inference.hypotheses.proportional import proportional_odds
 from glmfit.inference.model import Model
 from glmfit.inference.prediction import Predictor
+from glmfit.inference.ratios import ratio_name
 from glmfit.penalties import CrossValidation
 from glmfit.plots.methods import Plots
+from glmfit.report import grouping, rating
 from glmfit.report.document import Document
-from glmfit.report.evaluation import Evaluation, collector
+from glmfit.report.evaluation import Evaluation, Scored, collector, require_one_mean
 from glmfit.report.summary import summarize
 from glmfit.response_models import ResponseModel
 from glmfit.support.arrays import Array
@@ -54,6 +62,7 @@ class Fit:
     _goodness: Goodness | Measures
     _fitted: tuple[Training, Estimate] | None  # None once loaded from a file
     _validation: pd.DataFrame | None
+    _call: Call | None = None
 
     def __init__(
         self,
@@ -63,7 +72,7 @@ class Fit:
         validation: pd.DataFrame | None = None,
     ) -> None:
         if fitted and fitted[0].source.may_vanish:
-            goodness = Measures.of(goodness)
+            model, goodness = with_averages(model, fitted[1]), Measures.of(goodness)
         vars(self).update(_model=model, _goodness=goodness, _fitted=fitted, _validation=validation)
 
     # Estimates
@@ -113,6 +122,14 @@ class Fit:
     def theta(self) -> float | None:
         """The negative binomial's θ, in the variance μ + μ²/θ. None for other families."""
         return self._model.response.constants.get("theta")
+
+    @property
+    def theta_std_error(self) -> float | None:
+        """Of an estimated θ, at the fitted means, as in MASS. None if θ was not estimated."""
+        _, estimate = self._needs_data("theta_std_error")
+        if (error := self._model.response.std_errors(estimate).get("theta")) is not None:
+            self._model.require_trusted_likelihood("The error of theta", "a bootstrap")
+        return error
 
     @property
     def alpha(self) -> float | None:
@@ -237,6 +254,29 @@ class Fit:
         names = ("fitted", *residuals.RESIDUALS, *influence)
         return training.per_row(residuals.row_values(estimate, self._predictor, names), True)
 
+    def model_matrix(self) -> object:
+        """The formula's columns for the rows used, as R's `model.matrix`."""
+        return self._wide("model_matrix()", len(self._model.spec.names), model_columns(self._model))
+
+    def dfbeta(self) -> object:
+        """About how much each row adds to each estimate, by one step from the fit, as in R."""
+        changes = deletion_changes(self._needs_data("dfbeta()")[1], self._predictor)
+        return self._wide("dfbeta()", len(self._model.names), changes)
+
+    def simulate(self, n: int = 1, seed: int = 0) -> object:
+        """`n` sets of responses for the rows used, drawn at the estimates. `cbind` gives shares."""
+        draws = simulated(self._model, self._needs_data("simulate()")[1], n, seed)
+        return self._wide("simulate()", n, draws)
+
+    def update(self, formula: str | None = None, **changes: object) -> Fit:
+        """Fit again, with a formula such as `". ~ . + x"`, other `data`, or other arguments.
+
+        A dot stands for what was there. A new `family` takes its own default link.
+        """
+        if self._call is None:
+            raise ModelError("A saved model does not hold the call that made it. Call glm() again.")
+        return self._call.again(self._model.spec.recipe, formula, changes)
+
     # Tables
 
     def summary(self, alpha: float = 0.05) -> Document:
@@ -262,6 +302,19 @@ class Fit:
         """One row of measures of the whole fit."""
         return pd.DataFrame([self._glance()])
 
+    def ratios(self, alpha: float = 0.05, method: str = "wald") -> pd.DataFrame:
+        """exp(coefficient), with intervals, under any link where that has a name.
+
+        They are ratios of odds (logit), hazards (cloglog), or risks, rates or means (log).
+        `columns.name` says which.
+        """
+        if (name := ratio_name(self._model.response)) is None:
+            raise ModelError(
+                f"exp(coefficient) is no ratio of anything under this family's {self.link.name} "
+                "link. Use params, or marginal_effects(comparison='ratio')."
+            )
+        return self._ratios(name, self.link.known_as or "", alpha, method).rename_axis(columns=name)
+
     def odds_ratios(self, alpha: float = 0.05, method: str = "wald") -> pd.DataFrame:
         """exp(coefficient), with intervals. The intercept's row is the baseline odds."""
         return self._ratios("Odds ratios", "logit", alpha, method)
@@ -285,14 +338,21 @@ class Fit:
 
         Args:
             data: New rows. By default, the rows used in the fit.
-            kind: "response" for the mean, "link" for the linear predictor, or "class" for the most
-                likely label.
+            kind: "response" for the mean, "link" for the linear predictor, "class" for the most
+                likely label, or "terms" for each term's part of the linear predictor, centred as in
+                R. Those add up to it, less any offset, with their last column, `(constant)`.
             offset: Needed if the fit was given values and not a column's name; `exposure` likewise.
             exposure: See `offset`.
-            unseen: "raise" an error for a level that the fit never saw, or predict "nan".
+            unseen: "raise" an error for a level that the fit never saw, predict "nan", or give it
+                the "average" effect of its factor's levels, by their weight or exposure in the fit.
         """
+        check_choice("kind", kind, ("response", "link", "class", "terms"))
+        predictor, unseen = self._facing(unseen)
+        if kind == "terms":
+            function = partial(term_shares, self._averaged, predictor, unseen=unseen)
+            return self._on_new(data, offset, exposure, function)
         return self._on_new(
-            data, offset, exposure, lambda predictor, table: predictor.predict(table, kind, unseen)
+            data, offset, exposure, partial(predictor.predict, kind=kind, unseen=unseen)
         )
 
     def predictions(
@@ -309,27 +369,29 @@ class Fit:
 
         For several classes, each has those four columns, named as in `"low:estimate"`.
         """
-        return self._on_new(
-            data,
-            offset,
-            exposure,
-            lambda predictor, table: predictor.predictions(table, kind, alpha, unseen),
-        )
+        predictor, unseen = self._facing(unseen)
+        function = partial(predictor.predictions, kind=kind, alpha=alpha, unseen=unseen)
+        return self._on_new(data, offset, exposure, function)
+
+    def _facing(self, unseen: str) -> tuple[Predictor, str]:
+        """A predictor, and what it is to do with any level that is new even to it."""
+        check_choice("unseen", unseen, ("raise", "nan", "average"))
+        return (self._averaging, "raise") if unseen == "average" else (self._predictor, unseen)
 
     def _on_new(
         self,
         data: Any,
         offset: Any,
         exposure: Any,
-        function: Callable[[Predictor, Table], dict[Any, Array]],
+        function: Callable[[Table], dict[Any, Array]],
     ) -> Any:
-        predictor, given = self._predictor, {"offset": offset, "exposure": exposure}
+        given = {"offset": offset, "exposure": exposure}
         if data is None:
             if offset is not None or exposure is not None:
                 raise ModelError("offset= and exposure= are for new rows. Pass the data too.")
             training, _ = self._needs_data("Predicting with no data")
-            return training.per_table(partial(function, predictor))
-        return map_new(data, self._model.spec, given, partial(function, predictor))
+            return training.per_table(function)
+        return map_new(data, self._model.spec, given, function)
 
     # Tests
 
@@ -440,26 +502,84 @@ class Fit:
         training, estimate = self._needs_data("resid_quantile()")
         return training.per_row(quantile_residuals(self._model, estimate, seed))
 
-    def evaluate(self, data: Any = None, *, threshold: float = 0.5, **roles: Any) -> Evaluation:
+    def evaluate(
+        self, data: object = None, *, threshold: float = 0.5, unseen: str = "raise", **roles: object
+    ) -> Evaluation:
         """How well the model predicts the rows of the fit, or new ones that have the response.
 
         Args:
             data: New rows. Columns that the fit had as weights, offset or exposure are used again.
             threshold: The probability above which a binomial response is predicted to be the event.
+            unseen: "raise" or "average", as for `predict`.
             **roles: `weights`, `freq_weights`, `offset` or `exposure` for the new rows.
         """
+        collected, dropped = self._scoring("evaluate()", data, unseen, roles, ())
+        return Evaluation.of(self._model, collected[0] if collected else None, dropped, threshold)
+
+    def actual_vs_expected(
+        self,
+        by: str | Sequence[str],
+        data: object = None,
+        *,
+        bins: int = 10,
+        unseen: str = "raise",
+        **roles: object,
+    ) -> pd.DataFrame:
+        """Totals, rates and their `ratio`, by any columns of the data, used by the model or not.
+
+        A number with more values than `bins` is cut into bands of about equal exposure or weight.
+        The other arguments are those of `evaluate`.
+        """
+        require_one_mean(self._model, "actual_vs_expected()")
+        names = grouping.column_names(by)
+        collected, _ = self._scoring("actual_vs_expected()", data, unseen, roles, names)
+        return grouping.actual_vs_expected(collected, names, bins)
+
+    def rating_table(
+        self,
+        alpha: float = 0.05,
+        *,
+        bins: int = 10,
+        points: float = 600,
+        odds: float = 50,
+        double: float = 20,
+    ) -> pd.DataFrame:
+        """A tariff or scorecard: the base, and then a row for every level of every term.
+
+        Args:
+            alpha: Intervals are of level 1 - alpha.
+            bins: A number with more values than this is rated in bands, each at its median `value`.
+            points: Under the logit link, the score at `odds` to 1 against the event.
+            odds: See `points`.
+            double: The further points that double those odds.
+        """
+        training, _ = self._needs_data("rating_table()")
+        table = rating.rating_table(self._model, training, self._own_collector(), alpha, bins)
+        is_logit = self.link.known_as == "logit"
+        return rating.with_points(table, points, odds, double) if is_logit else table
+
+    def _scoring(
+        self, what: str, data: object, unseen: str, roles: dict[str, object], by: Sequence[str]
+    ) -> tuple[grouping.Collected | None, int]:
+        """The rows beside their predictions, and how many were dropped."""
+        check_choice("unseen", unseen, ("raise", "average"))
         if data is not None:
-            collect = collector(self._predictor)
-            collected, dropped = total_new(
-                data, self._model.spec, self._model.response, roles, collect
-            )
-            return Evaluation.of(self._model, collected, dropped, threshold)
+            predictor, _ = self._facing(unseen)
+            model, collect = predictor.model, grouping.collector_by(collector(predictor), by)
+            return total_new(data, model.spec, model.response, roles, collect, by)
         if roles:
             raise ModelError(f"{next(iter(roles))}= is for new rows. Pass the data too.")
-        training, estimate = self._needs_data("evaluate() with no data")
+        training, _ = self._needs_data(f"{what} with no data")
+        if not by:
+            return (training.source.total(self._own_collector()), ()), training.dropped
+        data = self._call and self._call.arguments.get("data")
+        collect = grouping.collector_by(self._own_collector(), by)
+        return total_beside(training, data, by, collect), training.dropped
+
+    def _own_collector(self) -> Callable[[Rows], list[Scored]]:
+        _, estimate = self._needs_data("Scoring the rows of the fit")
         eta = partial(estimate.likelihood.fitted_eta, coefficients=estimate.coefficients)
-        collected = training.source.total(collector(self._predictor, eta))
-        return Evaluation.of(self._model, collected, training.dropped, threshold)
+        return collector(self._predictor, eta)
 
     @property
     def plot(self) -> Plots:
@@ -474,20 +594,36 @@ class Fit:
             from glmfit.storage import file, writing  # they import msgspec
         source = self._fitted[0].source if self._fitted else None
         measures = Measures.of(self._goodness)
-        file.write(path, writing.described(self._model, measures, self._validation, source))
+        file.write(path, writing.described(self._averaged, measures, self._validation, source))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Rows in memory come along. A fit to lazy data is pickled as it would be saved."""
-        goodness, fitted = self._goodness, self._fitted
+        model, goodness, fitted = self._model, self._goodness, self._fitted
         if fitted and not isinstance(fitted[0], InMemory):
-            goodness, fitted = Measures.of(goodness), None
-        return _unpickled, (cloudpickle.dumps((self._model, goodness, fitted, self._validation)),)
+            model, goodness, fitted = self._averaged, Measures.of(goodness), None
+        call = self._call and self._call.without_data()
+        return _unpickled, (cloudpickle.dumps((model, goodness, fitted, self._validation, call)),)
 
     # Inner parts
 
     @cached_property
     def _predictor(self) -> Predictor:
         return Predictor(self._model, self._fitted[1] if self._fitted else None)
+
+    @cached_property
+    def _averaged(self) -> Model:
+        if self._model.averages or not self._fitted:
+            return self._model
+        return with_averages(self._model, self._needs_data("An average")[1])
+
+    @cached_property
+    def _averaging(self) -> Predictor:
+        return averaging_predictor(self._averaged)
+
+    def _wide(self, what: str, width: int, function: PerRow) -> object:
+        training, _ = self._needs_data(what)
+        check_table_size(training.source, width, what)
+        return training.per_row(function)
 
     @cached_property
     def _history(self) -> pd.DataFrame:
@@ -515,7 +651,7 @@ class Fit:
 
     def _ratios(self, what: str, link: str, alpha: float, method: str) -> pd.DataFrame:
         if self.link.known_as != link:
-            other = {"log": "rate_ratios()", "logit": "odds_ratios()"}
+            other = {"log": "rate_ratios()", "logit": "odds_ratios()", "cloglog": "ratios()"}
             raise ModelError(
                 f"{what} need a {link} link, and this fit has the {self.link.name} link. "
                 f"Use {other.get(self.link.known_as or '', 'params or marginal_effects()')}."
@@ -533,6 +669,13 @@ class Fit:
         self._fitted[0].source.check_unchanged()
         return self._fitted
 
+    if not TYPE_CHECKING:  # to a type checker, it would make every name valid
+
+        def __getattr__(self, name):
+            if hasattr(Fit, name):  # a property, whose own error this is
+                return object.__getattribute__(self, name)
+            raise unknown_attribute("A fit", name)
+
     def __setattr__(self, name: str, value: Any) -> NoReturn:
         raise AttributeError("A fit cannot be changed. Fit a new model instead.")
 
@@ -543,4 +686,7 @@ class Fit:
 
 
 def _unpickled(state: bytes) -> Fit:
-    return Fit(*cloudpickle.loads(state))
+    *parts, call = cloudpickle.loads(state)
+    fit = Fit(*parts)
+    vars(fit)["_call"] = call
+    return fit

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import sys
-from collections import ChainMap
-from collections.abc import Mapping
 from typing import Any
 
+from glmfit.api.call import caller_names, remembered
 from glmfit.api.fit import Fit
 from glmfit.api.procedure import (
     Penalty,
@@ -32,6 +30,7 @@ from glmfit.response_models import Family, Label, response_model
 from glmfit.solvers import Solver
 
 
+@remembered
 def glm(
     formula: str,
     data: object,
@@ -139,11 +138,3 @@ def logit(formula: str, data: object, **options: Any) -> Fit:
     0.5437
     """
     return glm(formula, data, "binomial", **options)
-
-
-def caller_names() -> Mapping[str, object]:
-    """The variables of the nearest caller outside this package, for a formula to use."""
-    frame = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("glmfit."):
-        frame = frame.f_back
-    return ChainMap(frame.f_locals, frame.f_globals)

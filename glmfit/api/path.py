@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from glmfit.api.glm import caller_names
+from glmfit.api.call import caller_names
 from glmfit.api.procedure import explaining_failure, fitting, given_roles, likelihood_of
 from glmfit.data import Request, read
 from glmfit.design import columns_of

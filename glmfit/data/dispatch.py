@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from importlib import import_module
 from typing import TypeVar
@@ -11,14 +11,15 @@ from typing import TypeVar
 from glmfit.chunks import Memory
 from glmfit.data.batches import Batches
 from glmfit.data.lazy import Lazy, require_names
-from glmfit.data.training import InMemory, Request, Training, as_pandas, encode
+from glmfit.data.training import InMemory, Request, Training, as_pandas, encode, with_tables
 from glmfit.design import Rows
-from glmfit.errors import ModelError, suggestion
+from glmfit.errors import DataError, ModelError, check_keywords, suggestion
 from glmfit.formula import Frame, Spec, Table
 from glmfit.formula.encoding.frame import loose_name
 from glmfit.response_models import ResponseModel
 from glmfit.support.arrays import Array
 from glmfit.support.forks import no_fork
+from glmfit.tables.values import to_pandas
 
 T = TypeVar("T")
 WEIGHTS = ("weights", "freq_weights")
@@ -66,13 +67,17 @@ def total_new(
     spec: Spec,
     family: ResponseModel,
     given: dict[str, object],
-    function: Callable[[Rows], T],
+    function: Callable[[Table, Rows], T],
+    further: Sequence[str] = (),
 ) -> tuple[T | None, int]:
-    """A function's sum over the complete rows of new data with a response, and the rows dropped."""
-    for role in given.keys() - {*WEIGHTS, "offset", "exposure"}:
-        raise ModelError(f"{role}= is not known. {suggestion(role, (*WEIGHTS, 'threshold'))}")
+    """A function's sum over the complete rows of new data with a response, and the rows dropped.
+
+    Its table has the `further` columns.
+    """
+    check_keywords(given, (*WEIGHTS, "offset", "exposure"))
     batches = batches_of(data)
     source = Table.of(data) if batches is None else batches
+    _require_columns(further, source.names)
     # Weights are optional here: the fit's are used if the new data have their column.
     roles = {
         role: name
@@ -86,9 +91,46 @@ def total_new(
     def on_table(table: Table) -> tuple[T | None, int]:
         frame = Frame(spec.recipe, spec.new_table(table, given, with_response=True))
         rows = encode(spec, frame, family)
-        return Memory(rows).total(function) if rows.count else None, frame.dropped
+        table = table.read(further, keep=False)
+        return with_tables(table, Memory(rows), function) if rows.count else None, frame.dropped
 
     if isinstance(source, Table):
         return on_table(source)
     require_names(given)
-    return source.total(spec.needed(source.names, given, True), on_table) or (None, 0)
+    columns = dict.fromkeys([*spec.needed(source.names, given, True), *further])
+    return source.total(list(columns), on_table) or (None, 0)
+
+
+def total_beside(
+    training: Training, data: object, further: Sequence[str], function: Callable[[Table, Rows], T]
+) -> T | None:
+    """`training.total`, with further columns of the data that it was read from."""
+    used = training.spec.recipe.columns()
+    unread = [name for name in further if name not in used]
+    if not unread:
+        return training.total(function)
+    if data is None:
+        raise ModelError(f"A pickled fit does not keep the column {unread[0]!r}. Pass the data.")
+    if isinstance(training, Lazy) and (batches := batches_of(data)):
+        _require_columns(unread, batches.names)
+        training.pinned.verify()
+        encode = training.encode
+
+        def on_batch(table: Table) -> T | None:
+            rows = encode(table)
+            return with_tables(table, Memory(rows), function) if rows.count else None
+
+        return batches.total([*used, *unread], on_batch)
+    assert isinstance(training, InMemory)
+    then, now = training.table, Table.of(data)
+    _require_columns(unread, now.names)
+    now = now.read([name for name in used if name in now.names] + unread, keep=False)
+    kept = then.columns.keys() & now.columns.keys()
+    if not all(to_pandas(now.columns[k]).equals(to_pandas(then.columns[k])) for k in kept):
+        raise DataError("The data were edited after the fit. Pass them as data=, or fit again.")
+    return with_tables(Table(then.columns | now.columns, then.count), training.source, function)
+
+
+def _require_columns(wanted: Sequence[str], names: tuple[str, ...]) -> None:
+    for name in (name for name in wanted if name not in names):
+        raise DataError(f"The data have no column {name!r}. {suggestion(name, names)}")

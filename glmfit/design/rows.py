@@ -18,6 +18,7 @@ PER_ROW = (
     "t",
     "weight",
     "offset",
+    "exposure",
     "further_offsets",
     "frequency",
     "trials",
@@ -104,6 +105,7 @@ class Rows:
     t: Any = None  # T(y)
     weight: Array | None = None  # prior weight x frequency x trials
     offset: Array | None = None
+    exposure: Array | None = None  # its logarithm is already in the offset
     frequency: Array | None = None
     trials: Array | None = None  # of a cbind() response
     group: Array | None = None  # the keys of the row's clusters, with a column for each way

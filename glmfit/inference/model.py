@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -35,6 +36,13 @@ ON_BOUNDARY = (
 )
 
 
+class TrainingAverages(NamedTuple):
+    """Over the training rows."""
+
+    shares: dict[int, Array]  # of each factor's levels in the weight, or in the exposure
+    centres: Array  # of each term's part of η
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     spec: Spec
@@ -58,6 +66,7 @@ class Model:
     effects: tuple[GroupEffects, ...] = ()  # by group, and not among the coefficients
     limits: tuple[Direction, ...] = ()  # for new rows, in place of the dependencies and the cone
     random: RandomEffects | None = None
+    averages: TrainingAverages | None = None  # once they have been asked for
 
     @classmethod
     def of(
@@ -188,6 +197,13 @@ class Model:
                 "selected. Fit without the penalty, preferably on other data."
             )
         return self.uncertainty
+
+    def require_no_groups(self, purpose: str) -> None:
+        if self.spec.groups:
+            raise ModelError(
+                f"{purpose} covers only a formula's ordinary terms, and this one also groups by "
+                f"{self.spec.formula.grouped.name(0)}. Fit that as a factor."
+            )
 
     def require_trusted_likelihood(self, purpose: str, instead: str) -> None:
         uncertainty = self.require_uncertainty(purpose)

@@ -75,6 +75,7 @@ class ResponseModel(ABC):
     shape: tuple[int, ...] = ()  # of one row's η
     constants: Mapping[str, float] = MappingProxyType({})  # such as θ
     estimated: tuple[str, ...] = ()  # those of the constants that `fit` estimates
+    limit: str | None = None  # the family that it is, with that constant at the end of its range
     boundary: str | None = None  # says so, if one of them is at the end of its range
 
     @property
@@ -214,6 +215,10 @@ class ResponseModel(ABC):
     def fit(self, refit: Callable[[ResponseModel, F | None], F]) -> F:
         """Search over any `estimated` constants. `refit` fits the coefficients, from a last fit."""
         return refit(self, None)
+
+    def std_errors(self, fitted: Fitted) -> dict[str, float]:
+        """Of the `estimated` constants, with the coefficients held."""
+        return {}
 
     # The mean
 

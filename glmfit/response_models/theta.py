@@ -28,7 +28,7 @@ Tally = tuple[Array, Array]
 class EstimatedTheta(LinkedFamily):
     """At an infinite θ, where every search starts, it is the Poisson."""
 
-    estimated = ("theta",)
+    estimated, limit = ("theta",), "poisson"
 
     def __init__(self, link: str | Link | None = None, theta: float = np.inf) -> None:
         family = poisson if theta == np.inf else NegativeBinomial(theta)
@@ -44,6 +44,13 @@ class EstimatedTheta(LinkedFamily):
 
     def saved(self) -> SavedForm:
         return super().saved()._replace(own=False, estimated=self.estimated)
+
+    def std_errors(self, fitted: Fitted) -> dict[str, float]:
+        if np.isinf(theta := self.constants["theta"]):
+            return {"theta": np.nan}
+        return {
+            "theta": float((-_derivatives(fitted, self.link, _tally(fitted), theta)[1]) ** -0.5)
+        }
 
     def fit(self, refit: Callable[[ResponseModel, F | None], F]) -> F:
         """Groups that differ in their dispersion give the likelihood several peaks, of which the
@@ -129,25 +136,29 @@ def _height(fitted: Fitted, theta: float, link: Link, counts: Tally) -> float:
     return float(fitted.total(sums) + weights @ rising)
 
 
+def _derivatives(fitted: Fitted, link: Link, counts: Tally, theta: float) -> tuple[float, float]:
+    """The first two of the log-likelihood in θ, at fixed means."""
+    values, weights = counts
+
+    def sums(y: Array, eta: Array, weight: Array) -> tuple[float, float]:
+        mean = link.inverse(eta)
+        total = theta + mean
+        share = (mean - y) / total
+        return weight @ (share - np.log1p(mean / theta)), weight @ ((mean / theta - share) / total)
+
+    slope, curvature = fitted.total(sums)
+    slope += weights @ (special.digamma(values + theta) - special.digamma(theta))
+    curvature += weights @ (special.zeta(2, values + theta) - special.zeta(2, theta))
+    return slope, curvature
+
+
 def _best_log_theta(
     fitted: Fitted, link: Link, counts: Tally, log_theta: float, log_most: float
 ) -> float:
     """Newton's method at fixed means, with steps of at most 1."""
-    values, weights = counts
     for _ in range(50):
         theta = np.exp(log_theta)
-
-        def sums(y: Array, eta: Array, weight: Array, theta: float = theta) -> tuple[float, float]:
-            mean = link.inverse(eta)
-            total = theta + mean
-            share = (mean - y) / total
-            return weight @ (share - np.log1p(mean / theta)), weight @ (
-                (mean / theta - share) / total
-            )
-
-        slope, curvature = fitted.total(sums)
-        slope += weights @ (special.digamma(values + theta) - special.digamma(theta))
-        curvature += weights @ (special.zeta(2, values + theta) - special.zeta(2, theta))
+        slope, curvature = _derivatives(fitted, link, counts, theta)
         curvature = slope + theta * curvature
         step = np.clip(-slope / curvature, -1, 1) if curvature < 0 else np.sign(slope)
         log_theta += step

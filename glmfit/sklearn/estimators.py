@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
 from sklearn.utils.class_weight import compute_class_weight
@@ -21,10 +22,10 @@ from glmfit.fitting import Estimate, History, Likelihood, likelihood_for
 from glmfit.penalties import ElasticNet, PenaltyShape
 from glmfit.penalties.elastic_net.online import Online
 from glmfit.penalties.elastic_net.scaling import penalized_likelihood
-from glmfit.response_models import Family, LinkedFamily, ResponseModel, response_model
+from glmfit.response_models import Family, Label, LinkedFamily, ResponseModel, response_model
 from glmfit.sklearn.environment import Environment
-from glmfit.sklearn.matrices import Matrices, needs_formula
-from glmfit.support.arrays import Array
+from glmfit.sklearn.matrices import Features, Matrices, needs_formula
+from glmfit.support.arrays import Array, Matrix
 
 SEPARABLE_ALPHA = 1e-6
 
@@ -35,6 +36,7 @@ class _GLM(BaseEstimator):  # type: ignore[misc]
     fit_intercept: bool
     standardize: bool
     formula: str | None
+    unseen: str
     _environment = Environment()
 
     def set_params(self, **params: object) -> Self:
@@ -54,13 +56,14 @@ class _GLM(BaseEstimator):  # type: ignore[misc]
 
     def _learn(
         self,
-        X: Any,
+        X: Features,
         y: Array,
         weights: Array | None,
         response: ResponseModel,
         is_first: bool,
         is_partial: bool,
     ) -> Self:
+        check_choice("unseen", self.unseen, ("average", "raise"))
         penalty = ElasticNet(self.alpha, self.l1_ratio, standardize=self.standardize)
         X = self._validated(X, reset=is_first)
         check_consistent_length(X, y)
@@ -97,7 +100,7 @@ class _GLM(BaseEstimator):  # type: ignore[misc]
         self.coef_names_ = self._matrices.slope_names(getattr(self, "feature_names_in_", None))
         return self
 
-    def _validated(self, X: Any, reset: bool) -> Any:
+    def _validated(self, X: Features, reset: bool) -> Matrix:
         by_formula = needs_formula(X, self.formula) if reset else self._matrices.spec
         if by_formula:
             if not isinstance(X, Mapping) and reset:
@@ -107,12 +110,12 @@ class _GLM(BaseEstimator):  # type: ignore[misc]
             self, X, reset=reset, accept_sparse="csr", dtype=[np.float64, np.float32]
         )
 
-    def _eta(self, X: Any) -> Array:
+    def _eta(self, X: Features) -> Array:
         check_is_fitted(self, "coef_")
-        eta = self._matrices.eta(self._validated(X, reset=False), self._table)
+        eta = self._matrices.eta(self._validated(X, reset=False), self._table, self.unseen)
         return eta if self._response.shape else eta[0]
 
-    def _target(self, y: Any, dtype: Any) -> Array:
+    def _target(self, y: ArrayLike | None, dtype: type | None) -> Array:
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
@@ -138,7 +141,7 @@ def _finite_estimate(likelihood: Likelihood, penalty: ElasticNet, history: Histo
     return estimator_for(ElasticNet(SEPARABLE_ALPHA, 0)).fit(likelihood, history)
 
 
-def _weights(sample_weight: Any, y: Array) -> Array | None:
+def _weights(sample_weight: ArrayLike | None, y: Array) -> Array | None:
     if sample_weight is None:
         return None
     weights = check_array(
@@ -161,6 +164,8 @@ class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
         fit_intercept: Whether to add one.
         formula: The right-hand side of a formula, for a data frame. Without one, each column is a
             term, and text or category columns are factors.
+        unseen: Predict a level that training never saw at the weighted "average" effect of its
+            factor's levels, or "raise" an error.
 
     Attributes:
         coef_: The slopes, with 0 for an aliased one.
@@ -178,15 +183,19 @@ class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
         fit_intercept: bool = True,
         formula: str | None = None,
         standardize: bool = True,
+        unseen: str = "average",
     ) -> None:
         self.family, self.link, self.alpha, self.l1_ratio = family, link, alpha, l1_ratio
         self.fit_intercept, self.formula = fit_intercept, formula
-        self.standardize, self._environment = standardize, Environment().writing(formula)
+        self.standardize, self.unseen = standardize, unseen
+        self._environment = Environment().writing(formula)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Features, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         return self._fit(X, y, sample_weight, is_partial=False)
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self, X: Features, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """Learn from one more batch. The first fixes the levels of factors."""
         return self._fit(X, y, sample_weight, is_partial=True)
 
@@ -199,12 +208,14 @@ class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
             )
         return response
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, is_partial: bool) -> Self:
+    def _fit(
+        self, X: Features, y: ArrayLike, sample_weight: ArrayLike | None, is_partial: bool
+    ) -> Self:
         family = self._linked_family()
         y, is_first = self._target(y, np.float64), not (is_partial and hasattr(self, "coef_"))
         return self._learn(X, y, _weights(sample_weight, y), family, is_first, is_partial)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Features) -> Array:
         """The mean response."""
         eta = self._eta(X)
         return self._response.mean(eta)
@@ -231,6 +242,7 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
         fit_intercept: Whether to add one.
         class_weight: "balanced", or a dict from class to weight.
         formula: As for `GLMRegressor`.
+        unseen: As for `GLMRegressor`.
 
     Attributes:
         classes_: The labels, sorted.
@@ -248,19 +260,27 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
         alpha: float = 0.0,
         l1_ratio: float = 1.0,
         fit_intercept: bool = True,
-        class_weight: Any = None,
+        class_weight: str | Mapping[Label, float] | None = None,
         formula: str | None = None,
         standardize: bool = True,
+        unseen: str = "average",
     ) -> None:
         self.link, self.alpha, self.l1_ratio = link, alpha, l1_ratio
         self.fit_intercept, self.class_weight, self.formula = fit_intercept, class_weight, formula
-        self.standardize, self._environment = standardize, Environment().writing(formula)
+        self.standardize, self.unseen = standardize, unseen
+        self._environment = Environment().writing(formula)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Features, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         y = self._target(y, None)
         return self._fit(X, y, sample_weight, y, is_partial=False)
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self,
+        X: Features,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """Learn from one more batch. The first call needs all the `classes`."""
         if self.class_weight == "balanced":
             raise ModelError(
@@ -276,7 +296,14 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
             classes = None
         return self._fit(X, self._target(y, None), sample_weight, classes, is_partial=True)
 
-    def _fit(self, X: Any, y: Array, sample_weight: Any, classes: Any, is_partial: bool) -> Self:
+    def _fit(
+        self,
+        X: Features,
+        y: Array,
+        sample_weight: ArrayLike | None,
+        classes: ArrayLike | None,
+        is_partial: bool,
+    ) -> Self:
         """`classes` is None to go on learning."""
         if classes is not None:  # later batches need only keep to the classes
             check_classification_targets(y)
@@ -314,19 +341,19 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
         self.classes_ = labels
         return self
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Features) -> Array:
         """The linear predictor; for more than two classes, a column for each."""
         return self._eta(X).T
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Features) -> Array:
         eta = self._eta(X)
         return self._response.class_probabilities(eta).T
 
-    def predict_log_proba(self, X: Any) -> Array:
+    def predict_log_proba(self, X: Features) -> Array:
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Features) -> Array:
         most_likely = self.predict_proba(X).argmax(axis=1)
         return self.classes_[most_likely]
 

@@ -3,25 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from glmfit.chunks import Memory
+from glmfit.chunks.source import add
 from glmfit.design import Columns, Design, Layout, Rows
 from glmfit.design.blocks import SMALL_CELLS
 from glmfit.errors import DataError, listing
 from glmfit.formula import Frame, Recipe, Spec, Table
+from glmfit.formula.encoding.average import averaging, level_weights, open_factors
+from glmfit.inference.exposure import volume_of
 from glmfit.response_models import ResponseModel
-from glmfit.support.arrays import Array
+from glmfit.support.arrays import Array, Matrix
+
+if TYPE_CHECKING:
+    from narwhals.stable.v2.typing import IntoDataFrame
+
+Features: TypeAlias = "ArrayLike | sparse.sparray | IntoDataFrame | Mapping[str, ArrayLike]"
 
 STAND_IN = "(target)"
 MOST_TRANSPOSED = 50_000_000
 
 
-def needs_formula(X: Any, formula: str | None) -> bool:
+def needs_formula(X: Features, formula: str | None) -> bool:
     if formula is not None or isinstance(X, np.ndarray):
         return formula is not None
     frame = nw.from_native(X, eager_only=True, pass_through=True)
@@ -33,9 +42,10 @@ class Matrices:
     """Turns X into rows: by a formula, frozen on the first X, or else column by column."""
 
     def __init__(
-        self, X: Any, formula: str | None, intercept: bool, caller: Mapping[str, Any]
+        self, X: Matrix, formula: str | None, intercept: bool, caller: Mapping[str, object]
     ) -> None:
         self.spec: Spec | None = None
+        self._level_weights: tuple[Array, ...] | None = None  # in all that it has learned from
         if needs_formula(X, formula):
             if not (isinstance(X, Mapping) or hasattr(X, "columns")):
                 raise DataError("A formula needs named columns. Pass X as a data frame.")
@@ -51,9 +61,9 @@ class Matrices:
             self.spec = Spec.freeze(recipe, survey, "number", None, frame)
         self.layout = self.spec.layout if self.spec else Layout.of_numbers(X.shape[1], intercept)
 
-    def rows(self, X: Any) -> Rows:
-        if self.spec:
-            rows, unknown = self.spec.encode_new(self.spec.new_table(X, {}))
+    def rows(self, X: Matrix, spec: Spec | None) -> Rows:
+        if spec:
+            rows, unknown = spec.encode_new(spec.new_table(X, {}))
             arrays = [*rows.numbers.arrays, *filter(np.ndim, [rows.offsets])]
             if unknown is not None or not all(np.isfinite(x).all() for x in arrays):
                 raise DataError(
@@ -69,29 +79,36 @@ class Matrices:
         rows.is_large = (X.nnz if is_sparse else X.size) > SMALL_CELLS
         return rows
 
-    def source(self, X: Any, y: Array, weights: Array | None, response: ResponseModel) -> Memory:
-        rows = self.rows(X)
+    def source(self, X: Matrix, y: Array, weights: Array | None, response: ResponseModel) -> Memory:
+        rows = self.rows(X, self.spec)
         rows.y, rows.t, rows.weight = y, response.statistic(y), weights
         if not (allowed := response.allows(y, rows.t)).all():
             raise DataError(
                 f"y has values that the {response.name} family cannot have: "
                 f"{listing(np.unique(y[~allowed]))}. {response.describe_support()}"
             )
+        if self.spec:
+            volume = volume_of(rows, response)
+            self._level_weights = add(self._level_weights, level_weights(self.spec, rows, volume))
         return Memory(rows)
 
-    def eta(self, X: Any, coefficients: Array) -> Array:
+    def eta(self, X: Matrix, coefficients: Array, unseen: str) -> Array:
         """A row for each row of coefficients."""
         if self.spec is None:
             first = int(self.layout.intercept is not None)
             return (X @ coefficients[:, first:].T + first * coefficients[:, 0]).T
-        design = Design(self.layout)
+        spec = self.spec
+        if unseen == "average" and self._level_weights:
+            weights = dict(zip(open_factors(spec), self._level_weights, strict=True))
+            spec = averaging(spec, weights, weightless_too=True)
+        design = Design(spec.layout)
         z = np.array([design.spread(b[design.columns]) for b in coefficients])
-        parts = Memory(self.rows(X)).total(
+        parts = Memory(self.rows(X, spec)).total(
             lambda rows: [design.block(rows).times(z) + rows.offsets]
         )
         return np.hstack(parts)
 
-    def slope_names(self, features: Any) -> list[str]:
+    def slope_names(self, features: Array | None) -> list[str]:
         if self.spec:
             return self.spec.names[self.layout.intercept is not None :]
         return (

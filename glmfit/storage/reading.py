@@ -17,6 +17,7 @@ from glmfit.design import Direction, GroupEffects
 from glmfit.errors import LoadError
 from glmfit.fitting.separation.cone import Cone
 from glmfit.formula import Recipe, Response, Spec
+from glmfit.formula.encoding.average import open_factors
 from glmfit.formula.encoding.columns import Encoding
 from glmfit.formula.encoding.groups import Groups
 from glmfit.formula.encoding.levels import Contrast, Levels
@@ -27,7 +28,7 @@ from glmfit.formula.transforms.library import KNOWN
 from glmfit.formula.transforms.variable import Variable, free_names
 from glmfit.inference.covariance import Covariance, Uncertainty
 from glmfit.inference.goodness import Measures
-from glmfit.inference.model import Model
+from glmfit.inference.model import Model, TrainingAverages
 from glmfit.response_models import Label, ResponseModel, SavedForm
 from glmfit.storage import schema
 from glmfit.storage.schema import require
@@ -61,6 +62,7 @@ def restored(saved: schema.SavedModel, own: Own) -> tuple[Model, Measures, pd.Da
             )
             for x in groups.limits
         ),
+        averages=_averages(saved.averages, spec) if saved.averages else None,
         **asdict(saved.statistics),
     )
     table = saved.cross_validation
@@ -69,6 +71,15 @@ def restored(saved: schema.SavedModel, own: Own) -> tuple[Model, Measures, pd.Da
         Measures(**asdict(saved.measures)),
         table and pd.DataFrame(asdict(table)).set_index("alpha"),
     )
+
+
+def _averages(saved: schema.Averages, spec: Spec) -> TrainingAverages:
+    factors = open_factors(spec)
+    sizes = [len(spec.levels(v).labels) for v in factors]
+    require(list(map(len, saved.shares)) == sizes, "its shares do not match its levels")
+    require(len(saved.centres) == len(spec.columns.terms), "its centres do not match its terms")
+    shares = dict(zip(factors, map(np.array, saved.shares), strict=True))
+    return TrainingAverages(shares, np.array(saved.centres))
 
 
 def _spec(saved: schema.SavedModel, own: Own) -> Spec:

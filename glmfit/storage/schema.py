@@ -244,6 +244,14 @@ class Groups(Record):
         require(varying <= {None, *range(len(self.random))}, "a random term does not exist")
 
 
+class Averages(Record):
+    shares: list[list[Annotated[float, Meta(ge=0, le=1)]]]  # for each factor that is not logical
+    centres: list[Finite]
+
+    def __post_init__(self) -> None:
+        require(all(abs(sum(each) - 1) < 1e-9 for each in self.shares), "shares do not add up")
+
+
 class SavedModel(Record):
     formula: str
     family: Family
@@ -263,6 +271,7 @@ class SavedModel(Record):
     separation: Separation | None = None
     notes: tuple[str, ...] = ()
     cross_validation: Validation | None = None
+    averages: Averages | None = None
     groups: Groups | None = None
 
     def __post_init__(self) -> None:

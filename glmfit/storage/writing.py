@@ -13,7 +13,7 @@ from glmfit.formula.encoding.levels import Levels
 from glmfit.formula.transforms.variable import Variable
 from glmfit.inference.covariance import Covariance, Uncertainty
 from glmfit.inference.goodness import Measures
-from glmfit.inference.model import Model
+from glmfit.inference.model import Model, TrainingAverages
 from glmfit.response_models import ResponseModel
 from glmfit.storage import schema
 from glmfit.storage.disclosure import without_rows
@@ -55,6 +55,7 @@ def described(
         statistics=schema.Statistics(**statistics),
         measures=schema.Measures(**vars(measures)),
         notes=model.notes,
+        averages=_averages(model.averages) if model.averages else None,
         groups=_groups(model, most) if spec.groups else None,
         cross_validation=None
         if validation is None
@@ -84,6 +85,12 @@ def _groups(model: Model, most: int) -> schema.Groups:
 def _effects(part: GroupEffects) -> schema.GroupEffects:
     unseen = None if np.isnan(part.unseen) else part.unseen
     return schema.GroupEffects(part.grouping, part.values.ravel().tolist(), part.varying, unseen)
+
+
+def _averages(averages: TrainingAverages) -> schema.Averages:
+    return schema.Averages(
+        [x.tolist() for x in averages.shares.values()], averages.centres.tolist()
+    )
 
 
 def _family(response: ResponseModel) -> schema.Family:

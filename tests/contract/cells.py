@@ -6,6 +6,7 @@ An expected table may have fewer columns than the answer. An expected function j
 
 import re
 import tempfile
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -18,8 +19,8 @@ from matplotlib.figure import Figure
 from scipy import special, stats
 
 import glmfit
-from tests.contract.kinds import DECLARED, NEW, USED, arrays
-from tests.contract.oracle import HUGE, slope
+from tests.contract.kinds import DATA, DECLARED, NEW, USED, arrays
+from tests.contract.oracle import HUGE, EstimatedTheta, hessian, slope
 
 ALPHA = 0.1
 FRESH, COMPLETE = arrays(NEW), arrays(NEW.dropna())
@@ -112,6 +113,7 @@ def profile(o):
 
 
 @cell("odds_ratios", lambda fit: fit.odds_ratios(ALPHA))
+@cell("ratios", lambda fit: fit.ratios(ALPHA))
 @cell("rate_ratios", lambda fit: fit.rate_ratios(ALPHA))
 def ratios(o):
     table = tidy(o)
@@ -482,6 +484,87 @@ def vif(o):
         rows[term] = {"gvif": gvif, "df": own.sum()}
     table = pd.DataFrame(rows).T
     return table.assign(se_inflation=table["gvif"] ** (0.5 / table["df"]))
+
+
+# Pricing, and R's habits
+
+
+def volume(o):
+    exposure = np.exp(getattr(o, "offset", lambda d: 0)(o.data))
+    return o.weights(o.data) * o.repeats(o.data) * exposure * np.ones(len(USED))
+
+
+def totals_by_g(o):
+    d = o.data
+    w = o.weights(d) * o.repeats(d)
+    rows = {"actual": w * o.observed(d), "expected": w * o.mean(o.b, d), "volume": volume(o)}
+    sums = pd.DataFrame(rows).groupby(d["g"]).sum()
+    return sums.assign(observed=sums["actual"] / sums.pop("volume"))
+
+
+cell("actual_vs_expected", lambda fit: fit.actual_vs_expected("g"), needs_rows=True)(totals_by_g)
+
+
+@cell("rating_table", lambda fit: fit.rating_table().loc["g"], needs_rows=True)
+def rating_table(o):
+    effect = [0, *o.params[["g[T.v]", "g[T.w]"]]]
+    return totals_by_g(o)[["observed"]].assign(effect=effect)
+
+
+@cell("predict terms", lambda fit, new: fit.predict(new, "terms"), takes_data=True)
+def predict_terms(o):
+    b = o.params[["g[T.v]", "g[T.w]"]].set_axis(["v", "w"]).reindex(["u", "v", "w"], fill_value=0)
+    centre = np.average(b[o.data["g"]], weights=o.repeats(o.data) * np.ones(len(USED)))
+    return {"g": (NEW.g.map(b) - centre).where(NEW.x.notna()).to_numpy()}
+
+
+@cell("model_matrix", lambda fit: fit.model_matrix(), needs_rows=True)
+def model_matrix(o):
+    return {"x:b": o.data["x"] * o.data["b"], "g[T.w]": 1.0 * (o.data["g"] == "w")}
+
+
+@cell("dfbeta", lambda fit: fit.dfbeta(), needs_rows=True)
+def dfbeta(o):
+    x, weight = o.matrix(o.data)[:, o.finite], o.working_weights(o.b)
+    inverse = np.linalg.inv(x.T * weight * o.repeats(o.data) @ x)
+    pull = np.sqrt(weight) * resid_deviance(o).to_numpy() / (1 - o.hat(o.b, o.finite))
+    return by_row(x @ inverse * pull[:, None], list(o.terms.index[o.finite]))
+
+
+@cell("simulate", lambda fit: fit.simulate(60), needs_rows=True)
+def simulate(o):
+    """The draws average to the fitted means."""
+
+    def judge(table):
+        draws = table.filter(like="sim_").to_numpy()
+        draws, mean = (
+            (draws == o.classes[0], fitted(o).iloc[:, 0]) if o.classes else (draws, fitted(o))
+        )
+        errors = draws.astype(float) - mean.to_numpy()[:, None]
+        assert abs(errors.mean()) < 4 * errors.std() / np.sqrt(errors.size)
+
+    return judge
+
+
+@cell("theta_std_error", needs_rows=True)
+def theta_std_error(o):
+    if not isinstance(o, EstimatedTheta):
+        return None
+    y, mu = o.observed(o.data), o.mean(o.b, o.data)
+    curvature = hessian(
+        lambda t: stats.nbinom.logpmf(y, t, t / (t + mu)).sum(), np.array([o.theta]), 1e-3
+    )
+    return (-curvature.item()) ** -0.5
+
+
+@cell("update", lambda fit: refitted(fit).params.filter(like="g["), needs_rows=True)
+def update(o):
+    return o.params.filter(like="g[")
+
+
+def refitted(fit):
+    with warnings.catch_warnings(action="ignore"):
+        return fit.update(". ~ . + time - time", data=DATA)
 
 
 # Plots

@@ -73,6 +73,14 @@ def with_column(name):
     return dict([*main, (name, (name, column(name))), interaction])
 
 
+# A kind that refuses all of the first cells also refuses the second.
+IMPLIED = {
+    ("odds_ratios", "rate_ratios"): {"ratios"},
+    ("resid_working",): {"dfbeta", "rating_table", "predict terms"},
+    ("cov_params",): {"dfbeta"},
+}
+
+
 @dataclass(eq=False)
 class Kind:
     formula: str
@@ -87,6 +95,11 @@ class Kind:
     def __post_init__(self):
         if " | times" not in self.formula:
             self.refuses = self.refuses | {"fixed_effects"}
+        if "|" in self.formula or "strata(" in self.formula:
+            self.refuses = self.refuses | {"rating_table", "dfbeta"}
+        for causes, cells in IMPLIED.items():
+            if self.refuses >= set(causes):
+                self.refuses = self.refuses | cells
 
     @cached_property
     def oracle(self):
@@ -147,11 +160,12 @@ def shares(law):
 NUMBERS = {"predict class", "plot roc", "odds_ratios"}
 AMOUNTS = NUMBERS | {"overdispersion_test"}
 SINGLE_TRIALS = {"rate_ratios", "overdispersion_test"}
-NO_CDF = {"resid_quantile"}
+NO_CDF = {"resid_quantile", "simulate"}
 ROBUST = {"conf_int profile"}
 PENALIZED = {"anova", "drop1"}
 NO_ERRORS = PENALIZED | {"cov_params", "conf_int", "predictions", "t_test", "wald_test", "vif"}
 SEVERAL = {
+    "actual_vs_expected",
     *("resid_pearson resid_deviance resid_working resid_quantile augment".split()),
     *("overdispersion_test", "rate_ratios", "plot roc", "plot residuals"),
 }

@@ -49,7 +49,7 @@ def test_counts_with_exposure_read_as_rates_with_weights():
 
 def test_gini_ks_and_lift_follow_the_lorenz_curve():
     data = policies(500, 0.5)
-    fit = glmfit.glm("claims ~ x", data, "poisson", exposure="years")
+    fit = glmfit.glm("claims ~ offset(0.3 * x)", data, "poisson", exposure="years")
     ranked = data.sort_values("x")
     x, y = (np.append(0, ranked[c].cumsum() / ranked[c].sum()) for c in ("years", "claims"))
     evaluation = fit.evaluate()

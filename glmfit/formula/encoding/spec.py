@@ -106,6 +106,7 @@ class Spec:
         rows, _ = self.predictors(frame.table, frame.values, frame.kept, labelled=frame.labelled)
         roles = frame.roles
         self.set_offsets(rows, frame.offsets, roles)
+        rows.exposure = roles.get("exposure")
         rows.y, rows.trials = self.response.encode(frame.response)
         rows.frequency = roles.get("freq_weights")
         if keys := [x for role, x in roles.items() if is_grouping(role)]:

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from formulaic.transforms.contrasts import Contrasts
 
-from glmfit.errors import DataError, FormulaError, GlmfitError, suggestion
+from glmfit.errors import DataError, FormulaError, GlmfitError, advice
 from glmfit.formula.parsing.syntax import Expression, dotted_name
 from glmfit.formula.parsing.terms import unknown_column
 from glmfit.formula.transforms.arguments import NotNumericError
@@ -232,7 +232,9 @@ def _resolve(name: str, caller: Mapping[str, Any], is_called: bool, names: tuple
         ):
             raise unknown_column(root if is_called else name, names) from None
         known = [other for other in KNOWN if "np." not in other or "np." in name]
-        raise FormulaError(f"There is no function {name!r}. {suggestion(name, known)}") from None
+        raise FormulaError(
+            f"There is no function {name!r}. {advice('function', name, known)}"
+        ) from None
     if callable(value) and (is_called or root in caller or attributes):
         return value
     return _constant(name, value, names)

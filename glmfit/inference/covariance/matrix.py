@@ -68,9 +68,8 @@ class Covariance:
     def of_rows(self, design: Design) -> Callable[[Rows], Array]:
         """The variance of each row's linear predictor."""
         cells = self.mapped(design.on_cells)
-        return lambda rows: np.maximum(
-            design.quadratic(rows, cells.diagonal, cells.left, cells.right), 0
-        )
+        diagonal = design.coding**2 @ self.diagonal  # a cell may be a mixture of levels
+        return lambda rows: np.maximum(design.quadratic(rows, diagonal, cells.left, cells.right), 0)
 
     def to_dense(self) -> Array:
         check_size(len(self.diagonal), len(self.diagonal), "The full covariance matrix")

@@ -1,6 +1,5 @@
 """Dunn and Smyth's randomized quantile residuals, which are standard normal under the model."""
 
-import zlib
 from collections.abc import Callable
 
 import numpy as np
@@ -9,6 +8,7 @@ from scipy import special
 from glmfit.design import Rows
 from glmfit.errors import ModelError
 from glmfit.fitting import Estimate
+from glmfit.inference.diagnostics.simulation import generator
 from glmfit.inference.model import Model
 from glmfit.support.arrays import Array
 
@@ -28,12 +28,7 @@ def quantile_residuals(
                 "Quantile residuals have no meaning under weights that are not counts of trials. "
                 "If rows stand for repeats, pass freq_weights=. Otherwise use resid_deviance."
             )
-        first = (
-            rows.numbers.rows.start
-            if isinstance(rows.numbers.rows, slice)
-            else rows.numbers.rows[:1].sum()
-        )
-        share = np.random.default_rng([seed, first, zlib.crc32(y.tobytes())]).random(rows.count)
+        share = generator(seed, rows, y).random(rows.count)
         values = np.full(rows.count, np.nan)
         # Work from the nearer tail, whose probability keeps its digits. The mean only suggests
         # which that is, so what comes out far in the other tail is done again.

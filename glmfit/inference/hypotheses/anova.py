@@ -110,11 +110,16 @@ def between(models: Sequence[Model], deviances: Array, llfs: Array) -> pd.DataFr
             "A likelihood-ratio test", "wald_test() or drop1() on the larger fit"
         )
     # Deviances at different values of theta cannot be compared, but likelihoods can.
-    changes = 2 * np.diff(llfs) if models[0].response.estimated else -np.diff(deviances)
-    df = np.array([large.rank - small.rank for small, large in pairwise(models)])
+    changes = 2 * np.diff(llfs) if models[-1].response.estimated else -np.diff(deviances)
+    df = np.array([large.parameters - small.parameters for small, large in pairwise(models)])
     names = [model.spec.formula.text for model in models[1:]]
     ranks = np.array([model.rank for model in models[1:]])
-    return table(models[-1], names, changes, df, deviances[1:], ranks).rename_axis("model")
+    results = table(models[-1], names, changes, df, deviances[1:], ranks).rename_axis("model")
+    # On the boundary, the statistic is an even mixture of two chi-squares (Self and Liang, 1987).
+    on_boundary = [small.response.name == large.response.limit for small, large in pairwise(models)]
+    fewer = np.where(df > 1, wald.chi_square_or_f(changes, df - 1, np.inf), 0)
+    results["p_value"] = results["p_value"].mask(on_boundary, (results["p_value"] + fewer) / 2)
+    return results
 
 
 def table(

@@ -18,7 +18,8 @@ Fitted = tuple[Model, Training, Estimate]
 
 def check_nested(small: Fitted, large: Fitted) -> None:
     (a, a_data, _), (b, b_data, _) = small, large
-    if _family(a) != _family(b) or not a.response.link.agrees_with(b.response.link):
+    is_within = a.response.name == b.response.limit or _family(a) == _family(b)
+    if not is_within or not a.response.link.agrees_with(b.response.link):
         raise ModelError(
             "The fits differ in family or link, so they are not nested. Compare their AIC."
         )
@@ -27,7 +28,7 @@ def check_nested(small: Fitted, large: Fitted) -> None:
             f"The fits do not use the same rows, responses and weights ({a.nobs:,} and {b.nobs:,} "
             "rows). Drop the rows with missing values first, and fit both to what is left."
         )
-    if a.rank == b.rank or not _spans(large, small):
+    if a.parameters == b.parameters or not _spans(large, small):
         raise ModelError(
             f"{a.spec.formula.text!r} is not nested in {b.spec.formula.text!r} as a smaller model, "
             "so a likelihood-ratio test does not apply. Compare their AIC."

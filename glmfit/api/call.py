@@ -1,0 +1,68 @@
+"""A fit remembers the call that made it, as in R, so that it can be made again with changes."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections import ChainMap
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from functools import wraps
+from typing import TYPE_CHECKING, ParamSpec
+
+from glmfit.errors import ModelError, check_keywords
+from glmfit.formula import Recipe
+from glmfit.formula.parsing.update import updated
+
+if TYPE_CHECKING:
+    from glmfit.api.fit import Fit
+
+P = ParamSpec("P")
+_inherited: ContextVar[dict[str, object]] = ContextVar("inherited")
+
+
+@dataclass(frozen=True)
+class Call:
+    function: Callable[..., Fit]
+    arguments: dict[str, object]
+
+    def again(self, recipe: Recipe, formula: str | None, changes: dict[str, object]) -> Fit:
+        """The old formula's functions and constants keep their meanings, wherever this is run."""
+        arguments = self.arguments | changes
+        if "data" not in arguments:
+            raise ModelError("A pickled fit does not keep the whole table. Pass data= to update().")
+        if formula is not None:
+            arguments["formula"] = updated(recipe.formula, formula)
+            arguments["start"] = changes.get("start")
+        if "family" in changes:
+            arguments["link"] = changes.get("link")
+        token = _inherited.set({k: x for v in recipe.everything for k, x in v.borrowed.items()})
+        try:
+            return self.function(**arguments)
+        finally:
+            _inherited.reset(token)
+
+    def without_data(self) -> Call:
+        return replace(self, arguments={k: x for k, x in self.arguments.items() if k != "data"})
+
+
+def remembered(function: Callable[P, Fit]) -> Callable[P, Fit]:
+    names = list(inspect.signature(function).parameters)
+
+    @wraps(function)
+    def remembering(*args: P.args, **kwargs: P.kwargs) -> Fit:
+        check_keywords(kwargs, names)
+        fit = function(*args, **kwargs)
+        vars(fit)["_call"] = Call(remembering, dict(zip(names, args, strict=False)) | kwargs)
+        return fit
+
+    return remembering
+
+
+def caller_names() -> Mapping[str, object]:
+    """The variables of the nearest caller outside this package, for a formula to use."""
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("glmfit."):
+        frame = frame.f_back
+    return ChainMap(_inherited.get({}), frame.f_locals, frame.f_globals)

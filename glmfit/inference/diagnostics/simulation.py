@@ -1,0 +1,57 @@
+"""New responses for the rows of a fit, drawn from the fitted model."""
+
+import zlib
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from glmfit.design import Rows
+from glmfit.errors import ModelError
+from glmfit.fitting import Estimate
+from glmfit.inference.model import Model
+from glmfit.support.arrays import Array
+
+
+def simulated(
+    model: Model, estimate: Estimate, n: int, seed: int
+) -> Callable[[Rows], dict[str, Array]]:
+    if not isinstance(n, int | np.integer) or n < 1:
+        raise ModelError(f"n is the number of sets to draw, a whole number from 1 up, not {n!r}.")
+    likelihood, b, scale = estimate.likelihood, estimate.coefficients, model.scale
+    response, totals, none = likelihood.response, likelihood.data.totals, np.zeros(0)
+    response.sample(np.zeros((*response.shape, 0)), none, np.random.default_rng())  # refuses early
+    whole_weights = not totals.fractional_weights if totals.weighted else None
+    if reason := response.doubt(not totals.fractional_responses, whole_weights):
+        raise ModelError(
+            f"There is no distribution to draw from, since {reason}. Resample the rows instead."
+        )
+    if not scale > 0:
+        raise ModelError("The fit is exact, so it has no dispersion to draw with. Add rows.")
+    are_shares = response.kind == "binary" and totals.weighted
+    labels = None if are_shares else model.spec.response.labels
+
+    def draws(rows: Rows) -> dict[str, Array]:
+        used, eta = rows.priors > 0, likelihood.fitted_eta(rows, b)
+        random, values = (
+            generator(seed, rows, rows.y + eta.round(6)),
+            np.full((n, rows.count), np.nan),
+        )
+        for each in values:
+            each[used] = response.sample(eta[..., used], rows.priors[used] / scale, random)
+        if labels is not None:
+            codes = np.nan_to_num(values).astype(np.intp)
+            values = pd.Index(labels).to_numpy().take(codes)
+            values = values if used.all() else np.where(used, values, None)
+        return {f"sim_{k}": each for k, each in enumerate(values, 1)}
+
+    return draws
+
+
+def generator(seed: int, rows: Rows, values: Array) -> np.random.Generator:
+    """A stream of the chunk's own, whichever thread or worker has it."""
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise ModelError(f"seed must be a whole number from 0 up, not {seed!r}.")
+    window = rows.numbers.rows
+    first = window.start if isinstance(window, slice) else window[:1].sum()
+    return np.random.default_rng([seed, first, zlib.crc32(values.tobytes())])

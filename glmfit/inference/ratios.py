@@ -1,0 +1,18 @@
+"""What exp(coefficient) is called."""
+
+from glmfit.response_models import ResponseModel
+
+# By link, and then by kind of response.
+NAMES = {
+    "logit": {"classes": "Relative risk ratio", None: "Odds ratio"},
+    "log": {"binary": "Risk ratio", None: "Rate ratio"},
+    "cloglog": {"binary": "Hazard ratio"},
+}
+
+
+def ratio_name(response: ResponseModel) -> str | None:
+    """None under a link where it means nothing."""
+    names = NAMES.get(response.link.known_as or "", {})
+    name = names.get(response.kind, names.get(None))
+    is_of_counts = getattr(response, "is_of_counts", response.is_discrete)  # quasi ones too
+    return "Mean ratio" if name == "Rate ratio" and not is_of_counts else name

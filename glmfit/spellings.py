@@ -1,0 +1,74 @@
+"""What R, statsmodels and scikit-learn call things, and what to write here instead.
+
+They are listed by where they are typed. Case and punctuation do not count.
+"""
+
+PEER_SPELLINGS = {
+    "A fit": {
+        "fit": "glm() returns the fit itself, so leave out .fit()",
+        "fit_regularized": "pass penalty=glmfit.ElasticNet(alpha, l1_ratio) to glm()",
+        "coef coefs coefficients intercept": "use params",
+        "se std_errors": "use bse",
+        "vcov": "use cov_params()",
+        "confint": "use conf_int()",
+        "logLik": "use llf",
+        "AIC BIC": "use aic and bic",
+        "fitted fitted_values mu": "use fittedvalues",
+        "resid residuals": "use resid_deviance, resid_pearson or resid_response",
+        "predict_proba": "use predict()",
+        "get_prediction": "use predictions()",
+        "get_margeff avg_slopes margins": "use marginal_effects()",
+        "emmeans avg_predictions": "use marginal_means()",
+        "get_influence hatvalues cooks_distance": "use augment() and dfbeta()",
+        "get_robustcov_results": "use update(cov_type=...)",
+        "exog design_matrix": "use model_matrix()",
+        "f_test linearHypothesis": "use wald_test()",
+        "wald_test_terms": "use drop1() or anova(type=2)",
+        "prsquared rsquared": "use pseudo_rsquared()",
+        "summary2": "use summary() or tidy()",
+        "dispersion": "use scale",
+        "SE.theta": "use theta_std_error",
+        "hazard_ratios risk_ratios": "use ratios()",
+        "score": "use evaluate()",
+    },
+    "argument": {
+        "var_weights sample_weight": "use weights=",
+        "cov_kwds cluster clusters": "use cov_type='cluster' and groups=",
+        "vcov robust": "use cov_type=",
+        "na_action": "use missing=",
+        "start_params": "use start=",
+        "maxiter max_iter tol control": "set it on the solver, as in solver=glmfit.IRLS(...)",
+        "alpha l1_ratio L1_wt C": "use penalty=glmfit.ElasticNet(alpha, l1_ratio)",
+        "fit_intercept": "write - 1 in the formula for no intercept",
+        "contrasts": "write C(x, Sum) or the like in the formula",
+    },
+    "family": {
+        "Gamma": "write family='gamma', and any link as link='log'",
+        "Binomial Bernoulli logistic logit": "write family='binomial'",
+        "probit": "write family='binomial', link='probit'",
+        "Poisson": "write family='poisson'",
+        "Gaussian normal": "write family='gaussian'",
+        "InverseGaussian": "write family='inverse_gaussian'",
+        "NegativeBinomial negbin nb nbinom2": "write family='negative_binomial' to estimate theta, "
+        "or glmfit.NegativeBinomial(theta), where theta is 1 over statsmodels' alpha",
+        "Tweedie": "write family=glmfit.Tweedie(power)",
+        "mnlogit multinom": "write family='multinomial'",
+        "polr cumulative": "write family='ordinal'",
+    },
+    "link": {
+        "1/mu^2": "write link='inverse_squared'",
+        "InversePower": "write link='inverse'",
+        "Cauchy": "write link='cauchit'",
+    },
+    "cov_type": {
+        "nonrobust const iid": "write cov_type='classical'",
+        "robust sandwich HC hetero": "choose from 'HC0', 'HC1', 'HC2' and 'HC3'",
+    },
+    "kind": {"linear lp": "write kind='link'", "mean probs": "write kind='response'"},
+    "missing": {"na.omit": "write missing='drop'", "na.fail": "write missing='raise'"},
+    "function": {
+        "rcs cr": "a restricted cubic spline is ns(x, df), with df one less than its knots",
+        "pol": "write poly(x, degree)",
+        "ln": "write log(x)",
+    },
+}

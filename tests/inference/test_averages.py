@@ -1,0 +1,63 @@
+"""Levels never seen, and each term's part of a prediction."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import glmfit
+
+CARS, BIRTHS = map(glmfit.datasets.load, ("insurance", "birthwt"))
+
+
+@pytest.mark.parametrize(
+    "terms", ["group + age", "C(group, Sum) * age", "0 + group + group:district"]
+)
+def test_a_new_level_has_the_exposure_weighted_average_effect(terms, tmp_path):
+    fit = glmfit.glm(f"claims ~ {terms}", CARS, "poisson", exposure="holders")
+    shares = CARS.groupby("group").holders.sum() / CARS.holders.sum()
+    average = sum(s * fit.predict(CARS.assign(group=g), "link") for g, s in shares.items())
+    new = CARS.assign(group=CARS.group.where(CARS.index % 2 == 0, "electric"))
+    want = np.exp(average).where(new.group == "electric", fit.fittedvalues)
+    fit.save(tmp_path / "fit.json")
+    for each in (fit, glmfit.load(tmp_path / "fit.json")):
+        assert_allclose(each.predict(new, unseen="average"), want)
+        assert_allclose(each.evaluate(new, unseen="average").mean_predicted, want.mean())
+        assert each.predict(new.assign(group=None), unseen="average").isna().all()
+
+
+@pytest.mark.parametrize("levels", [5, 80])
+def test_the_error_of_a_new_level_is_that_of_the_average(levels):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"g": rng.integers(levels, size=900), "y": rng.normal(size=900)})
+    fit = glmfit.glm("y ~ factor(g)", data)
+    found = fit.predictions({"g": [-1]}, unseen="average").iloc[0]
+    assert_allclose(found[:2], [data.y.mean(), np.sqrt(fit.scale / 900)])
+
+
+def test_several_classes_average_their_linear_predictors():
+    fit = glmfit.glm("race ~ smoke + lwt", BIRTHS, "multinomial")
+    shares = BIRTHS.smoke.value_counts(normalize=True)
+    want = sum(s * fit.predict(BIRTHS.assign(smoke=g), "link") for g, s in shares.items())
+    assert_allclose(fit.predict(BIRTHS.assign(smoke="vapes"), "link", unseen="average"), want)
+
+
+def test_a_level_with_no_events_is_left_out_of_the_average():
+    data = {"g": list("aabbbc"), "y": [1, 3, 4, 4, 4, 0]}
+    with pytest.warns(glmfit.SeparationWarning):
+        fit = glmfit.glm("y ~ g", data, "poisson")
+    assert_allclose(fit.predict({"g": ["z", "c"]}, unseen="average"), [2**0.4 * 4**0.6, 0])
+
+
+def test_terms_are_rs():
+    fit = glmfit.logit("low ~ lwt * smoke + race", BIRTHS, link="probit", weights=BIRTHS.ftv + 1)
+    terms = fit.predict(kind="terms")
+    assert list(terms) == ["lwt", "smoke", "race", "lwt:smoke", "(constant)"]
+    in_r = [-0.75076588426, 0.029947855, 0.6140310235, -0.2639383187, -0.5752700023]
+    assert_allclose(terms.iloc[0], in_r, 1e-6)
+    assert_allclose(terms.sum(axis=1), fit.predict(kind="link"))
+
+
+def test_terms_are_not_centred_without_an_intercept():
+    fit = glmfit.glm("bwt ~ 0 + lwt", BIRTHS)
+    assert_allclose(fit.predict(BIRTHS, "terms").lwt, fit.fittedvalues)
