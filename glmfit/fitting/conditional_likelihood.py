@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -49,7 +49,7 @@ class Sets(Memory):
         return self.cases + self.controls > 0
 
     def leaders(self, among: Array) -> Array:
-        """For each row, one masked row of its set that all those share. The rest lead themselves."""
+        """One masked row of each set leads the others. A row outside the mask leads itself."""
         leader = np.zeros(len(self.is_present), np.intp)
         leader[self.of[among]] = np.flatnonzero(among)
         return np.where(among, leader[self.of], np.arange(self.count))
@@ -91,6 +91,7 @@ class ConditionalLikelihood(Likelihood):
 
     data: Sets
     design: Design
+    _fitted: dict[bytes, Array] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(cls, sets: Sets, layout: Layout, response: ResponseModel) -> ConditionalLikelihood:
@@ -150,11 +151,22 @@ class ConditionalLikelihood(Likelihood):
         return -2 * self._by_row(self.eta(rows, coefficients))[1]
 
     def fitted_eta(self, rows: Rows, coefficients: Array) -> Array:
-        return self.eta(rows, coefficients)
+        """The log odds of being a case, given how many the set has, for any chunk of the rows."""
+        whole, key = self.data.rows, coefficients.tobytes()
+        if key not in self._fitted:
+            residual = self._by_row(self.eta(whole, coefficients))[0]
+            with np.errstate(divide="ignore"):
+                self._fitted[key] = np.log((whole.y - residual) / (1 - whole.y + residual))
+        if whole.position is None or rows.position is None:
+            return self._fitted[key][rows.numbers.rows].copy()
+        return self._fitted[key][whole.position.searchsorted(rows.position)]
 
     def fitted_mean(self, rows: Rows, eta: Array) -> Array:
-        """The probability of being a case, given how many the set has."""
-        return np.where(rows.weights > 0, rows.y - self._by_row(eta)[0], np.nan)
+        return np.where(rows.weights > 0, self.response.link.inverse(eta), np.nan)
+
+    @property
+    def units(self) -> int:
+        return self.data.grouping
 
     @cached_property
     def _batches(self) -> list[Batch]:

@@ -5,10 +5,12 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from math import prod
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
 from glmfit.chunks import Source
 from glmfit.design import (
@@ -117,12 +119,47 @@ class Likelihood(Objective):
         if self.limit is None:
             return None
         design, direction, threshold = self.limit
-        return self.response.margins(rows.t, design.block(rows).times(direction)) > threshold
+        return self.margins(rows, design.block(rows).times(direction)) > threshold
+
+    def margins(self, rows: Rows, eta: Array) -> Array:
+        return self.response.margins(rows.t, eta)
+
+    def shortfall(self, rows: Rows, eta: Array) -> Array:
+        return self.response.shortfall(rows.t, eta)
+
+    def can_escape(self, rows: Rows) -> Array:
+        generic = np.sqrt(np.arange(2, 2 + prod(self.response.shape)))
+        return (self._margins_at(rows, generic) != 0) & (rows.weights > 0)
+
+    def margin_forms(self, rows: Rows) -> Callable[[int], Array]:
+        """For a predictor, its multiple in each of the rows' margins."""
+        units = np.eye(prod(self.response.shape))
+        return lru_cache(2)(lambda k: self._margins_at(rows, units[k]))
+
+    def constraints(self, rows: Rows, escaping: Array, direction: Array) -> Matrix:
+        """The escaping margins, as linear forms in the coefficients, near this direction."""
+        x = self.design.single.sparse(rows.select(escaping.nonzero()[-1]))
+        forms = map(self.margin_forms(rows), range(prod(self.response.shape)))
+        return self.design.from_predictors([sparse.diags_array(f[escaping]) @ x for f in forms])
+
+    def _margins_at(self, rows: Rows, eta: Array) -> Array:
+        """Where every row has this η."""
+        every = np.multiply.outer(eta.reshape(self.response.shape), np.ones(rows.count))
+        return self.margins(rows, every)
 
     def fitted_eta(self, rows: Rows, coefficients: Array) -> Array:
         """η, which is infinite for the rows that have escaped."""
         eta, escaped = self.eta(rows, coefficients), self.escaped(rows)
         return eta if escaped is None else self.response.at_limit(rows.t, eta, escaped)
+
+    def fitted_mean(self, rows: Rows, eta: Array) -> Array:
+        """At `fitted_eta`."""
+        return self.response.mean(eta)
+
+    @property
+    def units(self) -> int | None:
+        """The grouping whose levels are the independent terms of the sum, if rows are not."""
+        return None
 
     def weights(self, rows: Rows) -> Array:
         """The prior weights, with zeros where the limit has removed a whole row."""

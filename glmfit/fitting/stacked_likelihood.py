@@ -12,7 +12,6 @@ from glmfit.design.predictors import Weights
 from glmfit.fitting.glm_likelihood import GlmLikelihood
 from glmfit.fitting.likelihood import Likelihood
 from glmfit.fitting.rank import SOUND_PIVOT, gram, regress_suspects
-from glmfit.fitting.separation.detection import margin_forms
 from glmfit.response_models import ResponseModel, SeveralPredictors
 from glmfit.support.arrays import Array, Matrix
 
@@ -57,7 +56,7 @@ class StackedLikelihood(Likelihood):
 
     def null_space(self, escaping: Callable[[Rows], Array]) -> Matrix:
         def weights(rows: Rows) -> Weights:
-            form, anchored = margin_forms(self.response, rows), rows.repeats * ~escaping(rows)
+            form, anchored = self.margin_forms(rows), rows.repeats * ~escaping(rows)
             return lambda a, b: (anchored * form(a) * form(b)).sum(axis=0)
 
         information = gram(self.design, self.data, weights)

@@ -11,7 +11,7 @@ from glmfit.support.arrays import Array
 
 
 class Conditional(ResponseModel):
-    """A row has no likelihood or mean apart from its set, so those are `ConditionalLikelihood`'s."""
+    """A row has no likelihood or mean apart from its set, so ask the likelihood for those."""
 
     kind, is_canonical, can_separate = "binary", True, True
     separation_remedy = "Merge rare levels, or bound it with conf_int(method='profile')."

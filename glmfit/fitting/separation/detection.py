@@ -7,8 +7,6 @@ Newton step vanishes only at a finite optimum.
 """
 
 from collections.abc import Callable
-from functools import lru_cache
-from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +16,6 @@ from glmfit.design import Rows
 from glmfit.fitting.likelihood import Likelihood, Limit
 from glmfit.fitting.rank import echelon, model_directions
 from glmfit.fitting.separation.cone import TOLERANCE, Cone, cleaned, distinct
-from glmfit.response_models import ResponseModel
 from glmfit.solvers import Iterate
 from glmfit.support.arrays import Array, Matrix
 from glmfit.support.forks import no_fork
@@ -64,9 +61,9 @@ def find_separation(likelihood: Likelihood, b: Array, step: Array) -> Separation
     step = design.spread(step)
 
     def drifting(rows: Rows) -> Array:
-        moving = likelihood.response.margins(rows.t, design.block(rows).times(step)) > 0.1
-        fitted = likelihood.response.shortfall(rows.t, likelihood.eta(rows, b)) < 1e-4
-        nominated = _can_escape(likelihood.response, rows) & (moving | fitted)
+        moving = likelihood.margins(rows, design.block(rows).times(step)) > 0.1
+        fitted = likelihood.shortfall(rows, likelihood.eta(rows, b)) < 1e-4
+        nominated = likelihood.can_escape(rows) & (moving | fitted)
         escaped = likelihood.escaped(rows)
         return nominated if escaped is None else nominated | escaped
 
@@ -91,41 +88,10 @@ def find_separation(likelihood: Likelihood, b: Array, step: Array) -> Separation
     return None
 
 
-def _margins_at(response: ResponseModel, rows: Rows, eta: Array) -> Array:
-    """Where every row has this η."""
-    return response.margins(
-        rows.t, np.multiply.outer(eta.reshape(response.shape), np.ones(rows.count))
-    )
-
-
-def _can_escape(response: ResponseModel, rows: Rows) -> Array:
-    generic = np.sqrt(np.arange(2, 2 + prod(response.shape)))
-    return (_margins_at(response, rows, generic) != 0) & (rows.weights > 0)
-
-
-def margin_forms(response: ResponseModel, rows: Rows) -> Callable[[int], Array]:
-    """For a predictor, its multiple in each of the rows' margins."""
-    units = np.eye(prod(response.shape))
-    return lru_cache(2)(lambda k: _margins_at(response, rows, units[k]))
-
-
-def _constraints(likelihood: Likelihood, rows: Rows, escaping: Array) -> Matrix:
-    """The escaping margins, as linear forms in the coefficients."""
-    design, response = likelihood.design, likelihood.response
-    x, form = (
-        design.single.sparse(rows.select(escaping.nonzero()[-1])),
-        margin_forms(response, rows),
-    )
-    return design.from_predictors(
-        [sparse.diags_array(form(k)[escaping]) @ x for k in range(prod(response.shape))]
-    )
-
-
 def _moved_by(likelihood: Likelihood, nominated: Nomination, direction: Array) -> Nomination:
     z = likelihood.design.spread(direction)
     return lambda rows: (
-        nominated(rows)
-        & (likelihood.response.margins(rows.t, likelihood.design.block(rows).times(z)) > 1e-6)
+        nominated(rows) & (likelihood.margins(rows, likelihood.design.block(rows).times(z)) > 1e-6)
     )
 
 
@@ -135,7 +101,7 @@ def _tightest(
     """The constraints on c that this one comes closest to breaking, and its least margin."""
 
     def collect(rows: Rows) -> list[tuple[Matrix, float]]:
-        forms = sparse.csr_array(_constraints(likelihood, rows, nominated(rows)) @ basis)
+        forms = sparse.csr_array(likelihood.constraints(rows, nominated(rows), basis @ c) @ basis)
         forms.data[abs(forms.data) <= TOLERANCE] = 0
         forms.eliminate_zeros()
         least = (forms @ c)[np.diff(forms.indptr) > 0].min(initial=np.inf)

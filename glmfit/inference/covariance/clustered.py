@@ -35,7 +35,7 @@ class Clustered(CovarianceEstimator):
             count = clusters.require_several()
             meat = Scores(clusters.scores() * np.sqrt(count / (count - 1))).smallest()
             part = sandwich(estimate, meat)
-            parts.append(part if len(crossed) % 2 else -part)
+            parts.append(part if len(crossed) % 2 else part.scaled(-1))
             if len(crossed) == 1:
                 counts.append(count)
                 blind += filter(None, [clusters.blind_spots(meat)])

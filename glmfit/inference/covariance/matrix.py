@@ -36,8 +36,8 @@ class Covariance:
         left, right = np.hstack([p.left for p in parts]), np.hstack([p.right for p in parts])
         return cls(np.sum([p.diagonal for p in parts], axis=0), left, right)
 
-    def __neg__(self) -> Covariance:
-        return Covariance(-self.diagonal, -self.left, self.right)
+    def scaled(self, factor: float) -> Covariance:
+        return Covariance(factor * self.diagonal, factor * self.left, self.right)
 
     def mapped(self, linear: Callable[[Array], Array]) -> Covariance:
         """In other coordinates. The map may move the diagonal's entries, but not mix them."""

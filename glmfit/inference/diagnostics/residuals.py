@@ -63,7 +63,7 @@ class Chunk:
 
     @cached_property
     def fitted(self) -> Array:
-        return self.estimate.likelihood.response.mean(self.eta)
+        return self.estimate.likelihood.fitted_mean(self.rows, self.eta)
 
     @cached_property
     def resid_response(self) -> Array:
