@@ -11,7 +11,7 @@ from glmfit.data.batches import Batches, Encode, Result
 from glmfit.data.learning import check_rowwise, learn
 from glmfit.data.training import PerRow, Request, Training, encode, joined, with_tables
 from glmfit.design import Rows
-from glmfit.errors import DataError
+from glmfit.errors import DataError, ModelError
 from glmfit.formula import Frame, Recipe, Spec, Table
 from glmfit.formula.encoding.frame import Survey
 from glmfit.formula.encoding.response import Kind
@@ -27,6 +27,11 @@ class Lazy(Training):
         request = request.on(batches.names)
         require_names(request.roles)
         recipe, family = request.recipe(batches.names), request.family
+        if recipe.formula.grouped.strata is not None:
+            raise ModelError(
+                "strata() needs each set whole, so it cannot fit data that are read in batches. "
+                "Collect the model's columns in memory first."
+            )
         self.pinned = batches.pinned(recipe.columns())
         learn(recipe, self.pinned)
         survey = self.pinned.survey(partial(_survey, recipe, family.kind))

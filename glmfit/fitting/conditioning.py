@@ -26,11 +26,7 @@ class ConditionalMaximum(Estimator):
 
     def fit(self, likelihood: Likelihood, history: History, spec: Spec | None = None) -> Estimate:
         response, data = Conditional(likelihood.response), likelihood.data
-        if not isinstance(data, Memory):
-            raise ModelError(
-                "strata() needs each set whole, so it cannot fit data that are read in batches. "
-                "Collect the model's columns in memory first."
-            )
+        assert isinstance(data, Memory)
         sets = Sets(data.rows, self.grouping)
         _check(sets)
         conditional = ConditionalLikelihood.of(sets, likelihood.design.layout, response)

@@ -128,7 +128,7 @@ def test_separation_is_found_just_where_a_linear_program_finds_it(seed):
         ({"cov_type": "cluster", "groups": "z"}, "several clusters"),
         ({"cov_type": "HC3"}, "intercept"),
         ({"survey": glmfit.Survey("w")}, "survey"),
-        ({"subset": "y == 1"}, "both a case and a control"),
+        ({"subset": "y == set % 2"}, "both a case and a control"),
         ({"data": pl.from_pandas(simulate(0)).lazy()}, "strata.. needs each set whole"),
     ],
 )

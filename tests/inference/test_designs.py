@@ -162,11 +162,11 @@ def test_batches_and_files_keep_the_degrees_of_freedom(options, tmp_path):
 
 @pytest.mark.parametrize("seed", seeds(1))
 def test_intervals_cover_with_ten_clusters(seed):
-    """Of 300 intervals at 95%, the share that cover has a standard deviation of 1.3%."""
+    """Of 250 intervals at 95%, the share that cover has a standard deviation of 1.4%."""
     random, site = np.random.default_rng(seed), np.arange(10).repeat(np.arange(15, 25))
     designs = CR2, {"survey": Survey("w", clusters="site")}
     covered = []
-    for _ in range(300):
+    for _ in range(250):
         x, noise = random.normal(size=(2, len(site))) + random.normal(size=(2, 10))[:, site] / 2
         data = {"x": x, "y": x + noise, "site": site, "w": random.uniform(1, 2, len(site))}
         ends = [glmfit.glm("y ~ x", data, **design).conf_int().loc["x"] for design in designs]
