@@ -81,6 +81,8 @@ class Linearized(CovarianceEstimator):
 
     def __call__(self, estimate: Estimate) -> Uncertainty:
         likelihood, survey = estimate.likelihood, self.survey
+        if likelihood.units is not None and not survey.clusters:
+            raise ModelError("With strata(), a survey needs clusters=: the sets, or groups of them.")
         design, strata = likelihood.design, Clusters(estimate, self._stratum)
         check_size(design.size, design.size, "A survey's covariance")
         used = self.strata.loc[strata.keys]
@@ -96,8 +98,8 @@ class Linearized(CovarianceEstimator):
         if survey.clusters:
             clusters = Clusters(estimate, partial(crossing, range(1 + bool(survey.strata))))
             scores = clusters.scores(lambda rows: root[strata.of(rows)])
-            squares, count = to_dense(scores.T @ scores), clusters.count
-            blind = clusters.blind_spots(Scores(clusters.scores()).smallest())
+            meat, count = DenseInformation.of_square(to_dense(scores.T @ scores)), clusters.count
+            blind = clusters.blind_spots(meat)
         else:
 
             def sums(rows: Rows) -> Array:
@@ -105,10 +107,9 @@ class Linearized(CovarianceEstimator):
                 return design.gram(design.block(rows), design.outer(score, 1.0))
 
             meat = design.information(likelihood.data.total(sums, design.layout.table))
-            squares, count = meat.to_dense(), estimate.nobs
-            blind = blind_spots(estimate, meat, draw_by_row) if factor.any() else None
+            count, blind = estimate.nobs, blind_spots(estimate, meat, draw_by_row)
         means = to_dense(strata.scores()) * np.sqrt(factor / drawn)[:, None]
-        meat = DenseInformation.of_square(squares - means.T @ means)
+        meat = DenseInformation.of_square(meat.to_dense() - means.T @ means)
         df = max(count - strata.count + 1 - estimate.rank, 0)
         sample = f"{count:,} {'clusters' if survey.clusters else 'rows'}"
         sample += f" in {strata.count:,} strata" * (strata.count > 1)
@@ -118,7 +119,7 @@ class Linearized(CovarianceEstimator):
             df,
             "survey",
             f"from a survey of {sample}; {tests}",
-            blind,
+            blind if factor.any() else None,  # a census has no error to miss
         )
 
     def _stratum(self, rows: Rows) -> Array:
