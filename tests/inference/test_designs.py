@@ -64,6 +64,12 @@ def test_a_list_is_of_columns_or_of_labels():
         errors(["site", "yaer"])
 
 
+def test_an_effect_of_the_clusters_themselves_has_no_error():
+    births = glmfit.datasets.load("birthwt")
+    fit = glmfit.logit("low ~ race + lwt", births, cov_type="cluster", groups="race")
+    assert fit.marginal_effects(variables="race").std_error.isna().all()
+
+
 def test_few_clusters_point_to_cr2():
     fit = glmfit.glm("value ~ z", DATA, cov_type="cluster", groups="site")
     assert "CR2" in str(fit.summary())

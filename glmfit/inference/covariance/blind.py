@@ -60,6 +60,7 @@ def blind_spots(estimate: Estimate, meat: Meat, draw: Draw) -> Covariance | None
     found = basis @ linalg.eigh(outside, metric, subset_by_value=(-np.inf, NOISE))[1]
     if not found.size and not alone.any():
         return None
+    scale = max(scale, estimate.point.unit)  # where most is blind, the meat is no measure
     root = linalg.cholesky(found.T @ (information @ found), lower=True)
     root = np.sqrt(scale) * linalg.solve_triangular(root, found.T, lower=True).T
     return Covariance(scale * alone / information.diag(), root, root).in_model(estimate)
