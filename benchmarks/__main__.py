@@ -3,7 +3,7 @@
 import argparse
 import json
 
-from benchmarks import after_fit, estimands, fits, large, learning, publish
+from benchmarks import after_fit, designs, estimands, fits, large, learning, publish
 from benchmarks.harness import measure, run
 
 SUITES = {
@@ -12,6 +12,7 @@ SUITES = {
     "after": after_fit.RACES,
     "estimands": estimands.RACES,
     "learning": learning.RACES,
+    "designs": designs.RACES,
     "large": large.RACES,
 }
 

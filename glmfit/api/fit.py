@@ -176,12 +176,12 @@ class Fit:
 
     @property
     def llf(self) -> float:
-        """The log-likelihood, as R's `logLik`. NaN for quasi and Tweedie families."""
-        return self._goodness.llf
+        """The log-likelihood, as R's `logLik`. NaN for a quasi or Tweedie family, or a survey."""
+        return np.nan if self._model.has_sampling_weights else self._goodness.llf
 
     @property
     def llnull(self) -> float:
-        return self._goodness.llnull
+        return np.nan if self._model.has_sampling_weights else self._goodness.llnull
 
     @property
     def aic(self) -> float:
@@ -250,6 +250,7 @@ class Fit:
         """The model's data columns, with fitted values, residuals, `hat` and `cooks_distance`."""
         self._model.response.as_glm("augment()")
         influence = residuals.INFLUENCE if self._model.uncertainty else ()
+        influence = influence[:1] if self._model.has_sampling_weights else influence
         training, estimate = self._needs_data("augment()")
         names = ("fitted", *residuals.RESIDUALS, *influence)
         return training.per_row(residuals.row_values(estimate, self._predictor, names), True)

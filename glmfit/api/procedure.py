@@ -20,6 +20,7 @@ from glmfit.fitting import (
     NotConvergedError,
     likelihood_for,
 )
+from glmfit.fitting.conditioning import ConditionalMaximum
 from glmfit.fitting.estimator import Start
 from glmfit.fitting.textbook import TextbookAscent
 from glmfit.formula import Spec
@@ -90,12 +91,14 @@ def structured(
             raise ModelError("method= is for random and smooth terms, and the formula has none.")
         if grouped.absorbed and grouped.strata is None:
             return Absorbing.of(estimator, spec), errors
+        if grouped.strata is not None and not grouped.absorbed:
+            return ConditionalMaximum(estimator, grouped.strata), errors
         grouped.refuse("glmfit")
         return estimator, errors
     if grouped.spans_intercept:
         raise ModelError(
-            "Random and smooth terms do not go with absorbed effects or strata(). Write the "
-            "groups as an ordinary factor, or as (1 | g)."
+            "Random and smooth terms do not go with absorbed effects or strata(). Write "
+            "absorbed groups as (1 | g). With strata(), use a fixed spline such as ns(x, 4)."
         )
     if estimator != MaximumLikelihood():
         raise ModelError(

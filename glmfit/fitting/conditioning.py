@@ -34,8 +34,6 @@ class ConditionalMaximum(Estimator):
         count, idle = sets.is_present.sum(), (sets.is_present & ~sets.is_informative).sum()
         notes = [f"Matched sets: {count:,}."]
         notes += [f"Of those, {idle:,} lack a case or a control, and so add nothing."] * bool(idle)
-        if estimate.is_aliased.any():
-            notes.append("A column that is constant within sets has no effect to estimate.")
         return estimate.replace(notes=(" ".join(notes), *estimate.notes))
 
 

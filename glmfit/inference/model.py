@@ -72,15 +72,15 @@ class Model:
     def of(
         cls, training: Training, estimate: Estimate, errors: CovarianceEstimator | None
     ) -> Model:
-        likelihood = estimate.likelihood
+        likelihood, uncertainty = estimate.likelihood, errors(estimate) if errors else None
         return cls(
             spec=training.spec,
             response=likelihood.response,
             coefficients=estimate.model_coefficients + 0.0,
             is_aliased=estimate.is_aliased,
             rank=estimate.rank,
-            uncertainty=errors(estimate) if errors else None,
-            scale=estimate.scale,
+            uncertainty=uncertainty,
+            scale=_scale(estimate, uncertainty),
             nobs=estimate.nobs,
             dropped=training.dropped,
             n_iter=len(estimate.history.steps),
@@ -190,6 +190,18 @@ class Model:
     def df_resid(self) -> int:
         return self.nobs - self.rank
 
+    @property
+    def has_sampling_weights(self) -> bool:
+        """Then the weighted likelihood only estimates the population's, and is not the data's."""
+        return self.uncertainty is not None and self.uncertainty.cov_type == "survey"
+
+    def require_no_sampling_weights(self, purpose: str) -> None:
+        if self.has_sampling_weights:
+            raise ModelError(
+                f"{purpose} would take a survey's weights for the precision of its rows. To check "
+                "the model, fit it without survey=."
+            )
+
     def require_uncertainty(self, purpose: str) -> Uncertainty:
         if self.uncertainty is None:
             raise ModelError(
@@ -210,5 +222,17 @@ class Model:
         if not uncertainty.trusts_likelihood:
             raise ModelError(
                 f"{purpose} trusts the likelihood, and errors of cov_type={uncertainty.cov_type!r} "
-                f"do not. Use {instead}, or fit with cov_type='classical'."
+                f"do not. Use {instead}"
+                + ("." if self.has_sampling_weights else ", or fit with cov_type='classical'.")
             )
+
+
+def _scale(estimate: Estimate, uncertainty: Uncertainty | None) -> float:
+    """A survey's weights say nothing of precision, so for this they are scaled to a mean of 1."""
+    is_sampled = uncertainty is not None and uncertainty.cov_type == "survey"
+    if not (is_sampled and estimate.likelihood.response.estimates_dispersion):
+        return estimate.scale
+    total = estimate.likelihood.data.total(
+        lambda rows: (rows.weights / (1 if rows.trials is None else rows.trials.clip(1))).sum()
+    )
+    return float(estimate.scale * estimate.nobs / total)

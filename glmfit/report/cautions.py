@@ -34,12 +34,15 @@ def aliasing_message(model: Model) -> str:
     columns = column_captions(model.spec)
     unidentified = np.unique(model.column[is_unidentified(model)])
     absorbed = ["the absorbed effects"] * bool(model.fixed_effects)
+    empty = (
+        "0 in every row" if model.spec.formula.grouped.strata is None else "constant within sets"
+    )
     sentences = [
         f"{listing(aliased)} {'is' if len(aliased) == 1 else 'are'} "
         + (
             "determined by " + " and ".join([listing(terms, MOST_NAMED)] * bool(terms) + absorbed)
             if terms or absorbed
-            else "0 in every row"
+            else empty
         )
         for terms, aliased in _dependencies(model, columns, unidentified).items()
     ]

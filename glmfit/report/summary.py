@@ -153,22 +153,20 @@ def _measures(model: Model, glance: dict[str, float]) -> Facts:
     if model.uncertainty is None:
         deviance, null = spelled("deviance"), spelled("null_deviance")
     facts = [("Deviance", f"{deviance} (null: {null})")]
+    if model.has_sampling_weights:  # its size is that of the weights
+        facts = []
     if math.isfinite(glance["aic"]):
         facts.append(("Log-lik.", f"{spelled('llf')} (AIC {spelled('aic')}, BIC {spelled('bic')})"))
     estimates_dispersion = model.response.estimates_dispersion
+    has_mcfadden = not estimates_dispersion and math.isfinite(glance["mcfadden_rsquared"])
     explained = f"{glance['deviance_explained']:.4f} of deviance"
-    if (
-        not estimates_dispersion
-        and abs(glance["mcfadden_rsquared"] - glance["deviance_explained"]) > 1e-9
-    ):
+    if has_mcfadden and abs(glance["mcfadden_rsquared"] - glance["deviance_explained"]) > 1e-9:
         facts.append(("Pseudo R2", f"{glance['mcfadden_rsquared']:.4f} (McFadden), {explained}"))
     else:
         facts.append(
             (
                 "Pseudo R2",
-                explained
-                if estimates_dispersion
-                else f"{glance['mcfadden_rsquared']:.4f} (McFadden)",
+                explained if not has_mcfadden else f"{glance['mcfadden_rsquared']:.4f} (McFadden)",
             )
         )
     if estimates_dispersion:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from msgspec.structs import asdict
+from msgspec.structs import asdict, astuple
 from scipy import sparse
 
 from glmfit import response_models
@@ -27,9 +27,11 @@ from glmfit.formula.parsing.terms import Formula
 from glmfit.formula.transforms.library import KNOWN
 from glmfit.formula.transforms.variable import Variable, free_names
 from glmfit.inference.covariance import Covariance, Uncertainty
+from glmfit.inference.covariance.satterthwaite import Satterthwaite
 from glmfit.inference.goodness import Measures
 from glmfit.inference.model import Model, TrainingAverages
 from glmfit.response_models import Label, ResponseModel, SavedForm
+from glmfit.response_models.conditional import Conditional
 from glmfit.storage import schema
 from glmfit.storage.schema import require
 from glmfit.support.arrays import Matrix
@@ -41,6 +43,7 @@ def restored(saved: schema.SavedModel, own: Own) -> tuple[Model, Measures, pd.Da
     """The model, its measures of fit, and its cross-validation table."""
     spec = _spec(saved, own)
     response = _response_model(saved.family, saved.response.labels, own)
+    response = response if spec.formula.grouped.strata is None else Conditional(response)
     require(response.kind == spec.response.kind, "its family has another response")
     require(response.coefficient_names(spec.names) == saved.names, "its formula gives other names")
     if saved.dependencies:
@@ -169,7 +172,8 @@ def _response_model(saved: schema.Family, labels: list[Label] | None, own: Own) 
 def _uncertainty(saved: schema.Uncertainty) -> Uncertainty:
     blind = _covariance(saved.blind) if saved.blind else None
     covariance = _covariance(saved.covariance)
-    return Uncertainty(covariance, saved.df, saved.cov_type, saved.description, blind)
+    own_df = saved.satterthwaite and Satterthwaite(*map(np.array, astuple(saved.satterthwaite)))
+    return Uncertainty(covariance, saved.df, saved.cov_type, saved.description, blind, own_df)
 
 
 def _handed(name: str, why: str, own: Own) -> Any:

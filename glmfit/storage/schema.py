@@ -146,12 +146,34 @@ class Covariance(Record):
             require(_has_shape(factor, *shape), "the covariance has the wrong shape")
 
 
+class Satterthwaite(Record):
+    """Each is the field of the `Satterthwaite` in memory that has its name."""
+
+    root: list[list[Finite]]
+    mean: list[list[Finite]]
+    own: list[list[list[Finite]]]
+    shared: list[list[list[Finite]]]
+    squared: list[list[list[Finite]]]
+
+    def __post_init__(self) -> None:
+        size, squares = len(self.mean), [self.mean, *self.own, *self.shared, *self.squared]
+        fits = all(_has_shape(square, size, size) for square in squares)
+        require(fits and _has_shape(self.root, len(self.root), size), "a matrix is misshapen")
+        require(size and self.own and self.shared and self.squared, "a matrix is missing")
+
+
 class Uncertainty(Record):
     covariance: Covariance
     df: Annotated[float, Meta(ge=0)]
     cov_type: str
     description: str = ""
     blind: Covariance | None = None
+    satterthwaite: Satterthwaite | None = None
+
+    def __post_init__(self) -> None:
+        if self.satterthwaite:
+            fits = len(self.satterthwaite.root) == len(self.covariance.diagonal)
+            require(fits, "the degrees of freedom are for other coefficients")
 
 
 class Separation(Record):

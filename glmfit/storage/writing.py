@@ -105,6 +105,8 @@ def _uncertainty(uncertainty: Uncertainty) -> schema.Uncertainty:
         uncertainty.cov_type,
         uncertainty.description,
         _covariance(uncertainty.blind) if uncertainty.blind else None,
+        uncertainty.satterthwaite
+        and schema.Satterthwaite(*(x.tolist() for x in vars(uncertainty.satterthwaite).values())),
     )
 
 

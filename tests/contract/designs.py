@@ -38,8 +38,8 @@ class CR2(oracle.OnePredictor):
         residual, maps = self._corrected(b, free)
         p = forms @ maps @ residual
         p = np.linalg.inv(linalg.sqrtm((p @ p.mT).sum(axis=0))) @ p
-        P, q = np.einsum("gsi,hti->stgh", p, p), len(forms)
-        variance = np.einsum("stgh,tsgh", P, P) + np.einsum("ssgh,ttgh", P, P)
+        pairs, q = np.einsum("gsi,hti->stgh", p, p), len(forms)
+        variance = np.einsum("stgh,tsgh", pairs, pairs) + np.einsum("ssgh,ttgh", pairs, pairs)
         wishart = q * (q + 1) / variance
         return wishart - q + 1, (wishart - q + 1) / wishart
 

@@ -36,9 +36,13 @@ class Grouped:
 
     def refuse(self, subject: str) -> None:
         """Raise if there are any groups, on behalf of what cannot fit them."""
-        if self.groupings:
-            what = "absorbed effects" if self.absorbed else "strata()"
+        if self.strata is not None:  # whose sets, as a factor, would bias the estimates
             raise ModelError(
-                f"{subject} cannot fit {'random effects' if self.random else what}. Add "
+                f"{subject} cannot fit strata() here. Use glmfit.logit, with no penalty and no "
+                "other grouped terms."
+            )
+        if self.groupings:
+            raise ModelError(
+                f"{subject} cannot fit {'random' if self.random else 'absorbed'} effects. Add "
                 f"{self.name(0)} as an ordinary factor."
             )

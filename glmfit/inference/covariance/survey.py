@@ -21,7 +21,7 @@ from glmfit.formula import Table
 from glmfit.formula.encoding.frame import role_values
 from glmfit.inference.covariance.blind import blind_spots, draw_by_row
 from glmfit.inference.covariance.clusters import Clusters, crossing
-from glmfit.inference.covariance.sandwich import Scores, sandwich
+from glmfit.inference.covariance.sandwich import sandwich
 from glmfit.inference.covariance.uncertainty import CovarianceEstimator, Uncertainty
 from glmfit.support.arrays import Array, to_dense
 from glmfit.tables.values import label, to_pandas
@@ -82,7 +82,7 @@ class Linearized(CovarianceEstimator):
     def __call__(self, estimate: Estimate) -> Uncertainty:
         likelihood, survey = estimate.likelihood, self.survey
         if likelihood.units is not None and not survey.clusters:
-            raise ModelError("With strata(), a survey needs clusters=: the sets, or groups of them.")
+            raise ModelError("With strata(), a survey needs clusters= that hold whole sets.")
         design, strata = likelihood.design, Clusters(estimate, self._stratum)
         check_size(design.size, design.size, "A survey's covariance")
         used = self.strata.loc[strata.keys]

@@ -32,11 +32,6 @@ class Uncertainty:
     def trusts_likelihood(self) -> bool:
         return self.cov_type == "classical"
 
-    @property
-    def has_sampling_weights(self) -> bool:
-        """Then the weighted likelihood only estimates the population's, and is not the data's."""
-        return self.cov_type == "survey"
-
     def std_errors(self) -> Array:
         blind = self.blind.variances() if self.blind else 0.0
         return known_root(self.covariance.variances(), blind, BLIND_COEFFICIENT)

@@ -36,6 +36,7 @@ def overdispersion(model: Model, estimate: Estimate) -> pd.DataFrame:
 
     A row adds (y - μ)²/V - (y - μ) V'/V - 1, which has mean 0 and variance 2 + V''.
     """
+    model.require_no_sampling_weights("overdispersion_test()")
     likelihood, glm = estimate.likelihood, model.response.as_glm("overdispersion_test()")
     family = glm.family
     if not glm.is_of_counts:

@@ -16,6 +16,7 @@ from glmfit.support.arrays import Array
 def quantile_residuals(
     model: Model, estimate: Estimate, seed: int
 ) -> Callable[[Rows], dict[str, Array]]:
+    model.require_no_sampling_weights("A quantile residual")
     likelihood, b, scale = estimate.likelihood, estimate.coefficients, model.scale
     response, none = likelihood.response, np.zeros(0)
     response.tail(none, np.zeros((*response.shape, 0)), none, False, False)  # refuses early

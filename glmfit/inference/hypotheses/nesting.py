@@ -23,6 +23,8 @@ def check_nested(small: Fitted, large: Fitted) -> None:
         raise ModelError(
             "The fits differ in family or link, so they are not nested. Compare their AIC."
         )
+    if _strata(a) != _strata(b):
+        raise ModelError("The fits condition on different sets. Give both the same strata().")
     if not _same_rows(a_data, b_data):
         raise DataError(
             f"The fits do not use the same rows, responses and weights ({a.nobs:,} and {b.nobs:,} "
@@ -58,6 +60,7 @@ def _spans(large: Fitted, small: Fitted) -> bool:
     if (
         a_fit.refit
         or b_fit.refit
+        or _strata(a)
         or not (isinstance(a_data, InMemory) and isinstance(b_data, InMemory))
     ):
         terms = _terms(a) - _terms(b) | _absorbed(a)
@@ -86,6 +89,11 @@ def _terms(model: Model) -> set[frozenset[object]]:
 def _absorbed(model: Model) -> set[frozenset[object]]:
     grouped = model.spec.formula.grouped
     return {frozenset(grouped.labels[k] for k in grouped.groupings[g]) for g in grouped.absorbed}
+
+
+def _strata(model: Model) -> str | None:
+    grouped = model.spec.formula.grouped
+    return None if grouped.strata is None else grouped.name(grouped.strata)
 
 
 def _offsets(model: Model) -> tuple[object, ...]:
