@@ -39,6 +39,7 @@ from glmfit.inference.hypotheses.proportional import proportional_odds
 from glmfit.inference.model import Model
 from glmfit.inference.prediction import Predictor
 from glmfit.inference.ratios import ratio_name
+from glmfit.inference.smooths import smooth_table
 from glmfit.penalties import CrossValidation
 from glmfit.plots.methods import Plots
 from glmfit.report import grouping, rating
@@ -105,13 +106,15 @@ class Fit:
         matrix = model.require_uncertainty("A covariance matrix").covariance.to_dense()
         unknown = np.isnan(model.std_errors)
         matrix[unknown] = matrix[:, unknown] = np.nan
-        return pd.DataFrame(matrix, model.names.view(), model.names.view(), copy=False)
+        if not (shown := model.is_listed).all():
+            matrix = matrix[np.ix_(shown, shown)]
+        return pd.DataFrame(matrix, model.listed.view(), model.listed.view(), copy=False)
 
     def conf_int(self, alpha: float = 0.05, method: str = "wald") -> pd.DataFrame:
         """Intervals of level 1 - alpha, by "wald" or "profile" likelihood, as columns 0 and 1."""
         self._model.require_uncertainty("Confidence intervals")
         ends = self.tidy(alpha, method)[["conf_low", "conf_high"]]
-        return pd.DataFrame(ends.to_numpy(), self._model.names.view())
+        return pd.DataFrame(ends.to_numpy(), self._model.listed.view())
 
     @property
     def scale(self) -> float:
@@ -144,7 +147,7 @@ class Fit:
     @property
     def aliased(self) -> list[str]:
         """The coefficients of columns that are combinations of earlier ones."""
-        return self._model.names[self._model.is_aliased].tolist()
+        return self._model.names[self._model.is_aliased & self._model.is_listed].tolist()
 
     @property
     def separated(self) -> list[str]:
@@ -207,11 +210,11 @@ class Fit:
         return self._model.nobs
 
     @property
-    def df_resid(self) -> int:
+    def df_resid(self) -> float:
         return self._model.df_resid
 
     @property
-    def df_model(self) -> int:
+    def df_model(self) -> float:
         return self._model.df_model
 
     @property
@@ -297,7 +300,12 @@ class Fit:
             model.require_trusted_likelihood("A profile interval", "method='wald'")
             _, estimate = self._needs_data("A profile interval")
             table[["conf_low", "conf_high"]] = profile_intervals(model, estimate, alpha)
+        table = table if model.is_listed.all() else table[model.is_listed]
         return table if model.uncertainty else table[["estimate"]]
+
+    def smooths(self) -> pd.DataFrame:
+        """Each smooth's effective degrees of freedom, `edf`, and a test that it is 0."""
+        return smooth_table(self._model)
 
     def glance(self) -> pd.DataFrame:
         """One row of measures of the whole fit."""
@@ -637,7 +645,7 @@ class Fit:
         return Averages(self._predictor.averaged, training, data, as_names("by", by), balanced)
 
     def _per_coefficient(self, values: Array) -> pd.Series[float]:
-        return pd.Series(values.copy(), self._model.names.view(), copy=False)
+        return pd.Series(values[self._model.is_listed], self._model.listed.view(), copy=False)
 
     def _per_row(self, name: str) -> Any:
         training, estimate = self._needs_data(name)
@@ -659,7 +667,7 @@ class Fit:
             )
         table = wald.exponentiated(self.tidy(alpha, method))
         is_ordinal = self._model.spec.response.kind == "ordered"
-        return table[~self._model.is_intercept] if is_ordinal else table
+        return table[~self._model.is_intercept[self._model.is_listed]] if is_ordinal else table
 
     def _needs_data(self, what: str) -> tuple[Training, Estimate]:
         if self._fitted is None:

@@ -25,7 +25,7 @@ from glmfit.inference.covariance import default_for
 from glmfit.inference.covariance.survey import Linearized, Survey
 from glmfit.inference.goodness import Goodness
 from glmfit.inference.model import Model
-from glmfit.report.summary import aliasing_message, separation_message
+from glmfit.report.cautions import aliasing_message, is_aliasing_felt, separation_message
 from glmfit.response_models import Family, Label, response_model
 from glmfit.solvers import Solver
 
@@ -120,7 +120,7 @@ def glm(
             estimate = estimator.fit(likelihood, history, training.spec)
         errors = (errors or default_for(likelihood)) if estimator.has_errors else None
         model = Model.of(training, estimate, errors)
-    if model.dependencies is not None:
+    if model.dependencies is not None and is_aliasing_felt(model):
         warn(aliasing_message(model), AliasingWarning)
     if model.cone:
         warn(separation_message(model), SeparationWarning)

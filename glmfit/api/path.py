@@ -106,6 +106,7 @@ def path(
     with fitting(progress) as history:
         training = read(data, Request(formula, caller_names(), roles, missing, event, response))
         training.spec.formula.grouped.refuse("path()")
+        training.spec.refuse_smooths("path()")
         likelihood, spec = likelihood_of(training, response), training.spec
         with explaining_failure(likelihood.response, spec.names):
             solver = PathSolver(likelihood, PenaltyShape.of(penalty, spec.layout.size, spec))

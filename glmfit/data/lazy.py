@@ -7,7 +7,7 @@ from functools import partial
 from typing import TypeVar, cast
 
 from glmfit.chunks import Memory
-from glmfit.data.batches import Batches, Encode, Result
+from glmfit.data.batches import Batches, Encode, Pinned, Result
 from glmfit.data.learning import check_rowwise, learn
 from glmfit.data.training import PerRow, Request, Training, encode, joined, with_tables
 from glmfit.design import Rows
@@ -36,7 +36,9 @@ class Lazy(Training):
         learn(recipe, self.pinned)
         survey = self.pinned.survey(partial(_survey, recipe, family.kind))
         survey = survey or Survey([], None, 0, 0)
-        self.spec = spec = Spec.freeze(recipe, survey, family.kind, request.event)
+        self.spec = spec = Spec.freeze(
+            recipe, survey, family.kind, request.event, total=partial(_total, self.pinned, recipe)
+        )
         self.encode: Encode = lambda table: encode(spec, Frame(spec.recipe, table), family)
         self.source, self.dropped = self.pinned.encoded(self.encode, survey.count), survey.dropped
 
@@ -74,6 +76,10 @@ class Lazy(Training):
 def require_names(roles: Mapping[str, object]) -> None:
     for role in (role for role, value in roles.items() if not isinstance(value, str | None)):
         raise DataError(f"For data that are read in batches, {role}= must be the name of a column.")
+
+
+def _total(pinned: Pinned, recipe: Recipe, function: Callable[[Frame], Array]) -> Array:
+    return cast(Array, pinned.total(lambda table: function(Frame(recipe, table))))
 
 
 def _survey(recipe: Recipe, kind: Kind, table: Table) -> tuple[Survey, Array | None]:

@@ -95,7 +95,7 @@ class InMemory(Training):
         self.dropped = frame.dropped
         if self.table.shared:
             self.source.check_shared = Checksums(frame).check
-        if frame.kept is None and not self.spec.columns.products:
+        if frame.kept is None and not (self.spec.columns.products or self.spec.smooths):
             own, extents = slice(self.spec.columns.own_numbers), frame.extents
             self.source.rows.numbers = frame.numbers.leading(own.stop)  # the same, but located
             self.source.extents = Extents(

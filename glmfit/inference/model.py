@@ -25,6 +25,7 @@ from glmfit.fitting.marginal import RandomEffects
 from glmfit.fitting.separation.cone import Cone
 from glmfit.formula import Spec
 from glmfit.inference.covariance import CovarianceEstimator, Uncertainty
+from glmfit.inference.hypotheses.smooths import SmoothTest, smooth_tests
 from glmfit.response_models import ResponseModel
 from glmfit.support.arrays import Array, Matrix
 from glmfit.support.caching import cached_property
@@ -49,7 +50,7 @@ class Model:
     response: ResponseModel
     coefficients: Array  # finite, with 0 for an aliased one
     is_aliased: Array
-    rank: int  # the degrees of freedom that the coefficients take
+    rank: float  # the degrees of freedom that the coefficients take
     uncertainty: Uncertainty | None  # if the estimator has any that is honest
     scale: float
     nobs: int
@@ -64,6 +65,7 @@ class Model:
     notes: tuple[str, ...] = ()
     errors: CovarianceEstimator | None = None  # what gave the uncertainty, for any refit
     effects: tuple[GroupEffects, ...] = ()  # by group, and not among the coefficients
+    smooths: tuple[SmoothTest, ...] = ()  # one for each of the spec's
     limits: tuple[Direction, ...] = ()  # for new rows, in place of the dependencies and the cone
     random: RandomEffects | None = None
     averages: TrainingAverages | None = None  # once they have been asked for
@@ -93,6 +95,7 @@ class Model:
             notes=estimate.notes,
             errors=errors,
             effects=estimate.effects,
+            smooths=smooth_tests(training.spec, estimate, uncertainty) if uncertainty else (),
             limits=estimate.limits,
             random=estimate.random,
         )
@@ -109,6 +112,18 @@ class Model:
     def column(self) -> Array:
         """The model column that each coefficient multiplies."""
         return columns_of(self.runs)
+
+    @cached_property
+    def is_listed(self) -> Array:
+        """A smooth's coefficients mean nothing one by one, so no table of estimates has them."""
+        hidden = np.zeros(self.spec.layout.size, dtype=bool)
+        for smooth in self.spec.smooths:
+            hidden[smooth.columns] = True
+        return ~hidden[self.column]
+
+    @cached_property
+    def listed(self) -> pd.Index[str]:
+        return self.names[self.is_listed] if self.spec.smooths else self.names
 
     def in_term(self, term: tuple[int, ...]) -> Array:
         at = self.spec.columns.terms[term]
@@ -173,7 +188,7 @@ class Model:
         return self.uncertainty.df_of(None) if self.uncertainty else np.inf
 
     @property
-    def parameters(self) -> int:
+    def parameters(self) -> float:
         own = self.random.parameters if self.random else self.rank
         return own + self.response.estimates_dispersion + len(self.response.estimated)
 
@@ -183,11 +198,11 @@ class Model:
         return self.column == self.spec.layout.intercept
 
     @property
-    def df_model(self) -> int:
+    def df_model(self) -> float:
         return self.rank - int(self.is_intercept.sum()) - bool(self.fixed_effects)
 
     @property
-    def df_resid(self) -> int:
+    def df_resid(self) -> float:
         return self.nobs - self.rank
 
     @property

@@ -15,8 +15,9 @@ from glmfit.formula.encoding.frame import loose_name
 from glmfit.inference.diagnostics import residuals
 from glmfit.inference.diagnostics.quantile import quantile_residuals
 from glmfit.inference.estimands.curves import effect_curves
+from glmfit.inference.smooths import chosen, smooth_values
 from glmfit.metrics import binned_means
-from glmfit.plots import drawing
+from glmfit.plots import drawing, smooths
 from glmfit.plots.effect import curves
 from glmfit.plots.forest import forest
 from glmfit.report.paper import coefficient_entries, first, interval_name, matched
@@ -95,6 +96,13 @@ class Plots:
         spec = self._fit._model.spec
         legend = by or (None if None in effect.curves else spec.response.name)
         return curves(ax, effect, variable, _quantity(spec, effect.is_rate), legend)
+
+    def smooth(self, name: str | None = None, ax: Axes | None = None, alpha: float = 0.05) -> Axes:
+        """A smooth such as "s(age)" on the link's scale: curves with bands, or a surface."""
+        model = self._fit._model
+        return smooths.draw(
+            ax, {each.name: smooth_values(model, each, alpha) for each in chosen(model, name)}
+        )
 
     def roc(self, data: Any = None, ax: Axes | None = None, label: str = "") -> Axes:
         """The ROC curve, on the rows of the fit or on new ones."""

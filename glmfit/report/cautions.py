@@ -10,6 +10,7 @@ from glmfit.errors import listing
 from glmfit.formula.encoding.levels import Levels
 from glmfit.inference.labels import Caption, captions, column_captions, variable_names
 from glmfit.inference.model import Model
+from glmfit.inference.smooths import cramped
 from glmfit.support.arrays import Array
 
 MOST_NAMED = 40  # terms in a dependency, and dependencies in a message
@@ -17,10 +18,23 @@ MOST_BASES_TRIED = 20
 
 
 def cautions(model: Model) -> list[str]:
-    aliasing = [aliasing_message(model)] if model.is_aliased.any() else []
+    aliasing = [aliasing_message(model)] if is_aliasing_felt(model) else []
     separation = [separation_message(model)] if model.cone else []
     boundary = [model.boundary] if model.boundary else []
-    return [*aliasing, *separation, *_blind_message(model), *boundary, *model.notes]
+    return [
+        *aliasing,
+        *separation,
+        *_blind_message(model),
+        *boundary,
+        *cramped(model),
+        *model.notes,
+    ]
+
+
+def is_aliasing_felt(model: Model) -> bool:
+    """Smooths that share a straight line lose nothing when one of them gives it up."""
+    felt = model.is_aliased.any() and (model.is_aliased | is_unidentified(model))[model.is_listed]
+    return bool(np.any(felt))
 
 
 def is_unidentified(model: Model) -> Array:

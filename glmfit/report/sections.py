@@ -6,6 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from glmfit.inference.model import Model
+from glmfit.inference.smooths import smooth_table
 from glmfit.report.document import Facts
 
 
@@ -23,5 +24,11 @@ def absorbed(model: Model, alpha: float) -> list[Section]:
     return [Section("Absorbed effects", facts=facts)] if facts else []
 
 
+def smooths(model: Model, alpha: float) -> list[Section]:
+    if not model.smooths:
+        return []
+    return [Section("Smooths", smooth_table(model).drop(columns="df"))]
+
+
 # Each is given the model and alpha, and gives nothing if the model has no such part.
-SECTIONS: list[Callable[[Model, float], list[Section]]] = [absorbed]
+SECTIONS: list[Callable[[Model, float], list[Section]]] = [smooths, absorbed]

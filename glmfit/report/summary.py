@@ -93,8 +93,9 @@ def _coefficients(
     hidden = hidden[model.column]
     if model.uncertainty is None:
         hidden = hidden | ((model.coefficients == 0) & (len(hidden) > LONG_TERM))
-    shown, unidentified = np.flatnonzero(~hidden), is_unidentified(model)
-    values = table.to_numpy()[shown]
+    shown, unidentified = np.flatnonzero(~hidden & model.is_listed), is_unidentified(model)
+    hidden = hidden[model.is_listed]
+    values = table.to_numpy()[~hidden]
     is_tested = np.isfinite(model.std_errors[shown]) & ~unidentified[shown]
     values[~is_tested, 1:] = np.nan
     z = "z" if np.isinf(model.df_inference).all() else "t"
@@ -148,8 +149,8 @@ def _measures(model: Model, glance: dict[str, float]) -> Facts:
         return f"{glance[name]:,.2f}" if 1 <= abs(glance[name]) < 1e12 else number(glance[name])
 
     df_null = model.df_resid + glance["df_model"]
-    deviance = f"{spelled('deviance')} on {model.df_resid:,} df"
-    null = f"{spelled('null_deviance')} on {df_null:,} df"
+    deviance = f"{spelled('deviance')} on {round(model.df_resid, 2):,} df"
+    null = f"{spelled('null_deviance')} on {round(df_null):,} df"
     if model.uncertainty is None:
         deviance, null = spelled("deviance"), spelled("null_deviance")
     facts = [("Deviance", f"{deviance} (null: {null})")]

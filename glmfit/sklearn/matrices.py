@@ -59,6 +59,7 @@ class Matrices:
             # A later batch or fold may hold the categories that this one lacks.
             survey = frame.survey("number", keeps_declared=True)
             self.spec = Spec.freeze(recipe, survey, "number", None, frame)
+            self.spec.refuse_smooths("A scikit-learn estimator")
         self.layout = self.spec.layout if self.spec else Layout.of_numbers(X.shape[1], intercept)
 
     def rows(self, X: Matrix, spec: Spec | None) -> Rows:

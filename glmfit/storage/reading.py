@@ -21,6 +21,8 @@ from glmfit.formula.encoding.average import open_factors
 from glmfit.formula.encoding.columns import Encoding
 from glmfit.formula.encoding.groups import Groups
 from glmfit.formula.encoding.levels import Contrast, Levels
+from glmfit.formula.encoding.smooths import Smooth
+from glmfit.formula.encoding.splines import Spline
 from glmfit.formula.parsing.groupings import Grouped, RandomTerm
 from glmfit.formula.parsing.syntax import Expression
 from glmfit.formula.parsing.terms import Formula
@@ -30,6 +32,7 @@ from glmfit.inference.covariance import Covariance, Uncertainty
 from glmfit.inference.covariance.satterthwaite import Satterthwaite
 from glmfit.inference.goodness import Measures
 from glmfit.inference.model import Model, TrainingAverages
+from glmfit.inference.hypotheses.smooths import SmoothTest
 from glmfit.response_models import Label, ResponseModel, SavedForm
 from glmfit.response_models.conditional import Conditional
 from glmfit.storage import schema
@@ -46,6 +49,7 @@ def restored(saved: schema.SavedModel, own: Own) -> tuple[Model, Measures, pd.Da
     response = response if spec.formula.grouped.strata is None else Conditional(response)
     require(response.kind == spec.response.kind, "its family has another response")
     require(response.coefficient_names(spec.names) == saved.names, "its formula gives other names")
+    require(len(saved.smooths) == len(spec.smooths), "its formula gives other smooths")
     if saved.dependencies:
         require(saved.dependencies.holds_directions(len(spec.names)), "a dependency is amiss")
     groups = saved.groups or schema.Groups()
@@ -58,6 +62,7 @@ def restored(saved: schema.SavedModel, own: Own) -> tuple[Model, Measures, pd.Da
         dependencies=_sparse(saved.dependencies) if saved.dependencies else None,
         cone=_cone(saved.separation) if saved.separation else None,
         notes=saved.notes,
+        smooths=tuple(map(SmoothTest._make, saved.smooths)),
         effects=tuple(_effects(part, spec) for part in groups.effects),
         limits=tuple(
             Direction(
@@ -115,7 +120,20 @@ def _spec(saved: schema.SavedModel, own: Own) -> Spec:
         list(map(_encoding, saved.variables)),
         Response(response.name, saved.response.kind, saved.response.labels),
         [Groups.of(g.levels, [labels[k].name for k in g.labels]) for g in groups.groupings],
+        {
+            v: _smooth(variable.smooth)
+            for v, variable in enumerate(saved.variables)
+            if variable.smooth
+        },
     )
+
+
+def _smooth(saved: schema.Smooth) -> Smooth:
+    splines = tuple(
+        Spline(np.array(s.knots), s.is_cyclic, np.array(s.values), np.array(s.roughness))
+        for s in saved.splines
+    )
+    return Smooth(saved.arguments, splines, saved.by, np.array(saved.centres), saved.is_saturated)
 
 
 def _effects(saved: schema.GroupEffects, spec: Spec) -> GroupEffects:

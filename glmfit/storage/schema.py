@@ -4,12 +4,14 @@ A new kind of model adds a field with a default, so that files without it still 
 """
 
 import sys
+from math import prod
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
 from glmfit.formula.encoding.levels import MOST_LEVELS
 from glmfit.formula.encoding.response import MOST_CLASSES, Kind
+from glmfit.formula.transforms.smooths import By
 from glmfit.tables.values import Label
 
 MOST = 2**62  # so that sums of counts fit in 64 bits
@@ -92,6 +94,32 @@ class Contrast(Record):
     suffixes: Annotated[list[str], Meta(min_length=1)]
 
 
+class Spline(Record):
+    knots: Annotated[list[Finite], Meta(min_length=3)]
+    is_cyclic: bool
+    values: list[list[Finite]]
+    roughness: list[Annotated[float, Meta(ge=0)]]
+
+    def __post_init__(self) -> None:
+        size = len(self.knots) - self.is_cyclic
+        require(self.knots == sorted(set(self.knots)), "the knots are out of order")
+        fits = _has_shape(self.values, size, size) and len(self.roughness) == size
+        require(fits, "a spline does not match its knots")
+
+
+class Smooth(Record):
+    arguments: tuple[str, ...]
+    splines: Annotated[list[Spline], Meta(min_length=1)]
+    by: By
+    centres: list[Finite]
+    is_saturated: bool = False
+
+    def __post_init__(self) -> None:
+        size = prod(len(spline.values) for spline in self.splines) - (self.by != "number")
+        fits = len(self.arguments) == len(self.splines) and len(self.centres) == size
+        require(fits, "a smooth does not match its splines")
+
+
 class Predictor(Variable):
     """A factor if it has levels. Otherwise numbers: the columns of a basis, or just one."""
 
@@ -100,8 +128,12 @@ class Predictor(Variable):
     reference: Count = 0
     contrast: Contrast | None = None
     is_logical: bool = False
+    smooth: Smooth | None = None
 
     def __post_init__(self) -> None:
+        if self.smooth:
+            fits = self.levels is None and len(self.basis) == len(self.smooth.centres)
+            require(fits, "a smooth does not match its columns")
         if self.levels is None:
             return
         require(_differ(self.levels), "a level is repeated")
@@ -192,7 +224,7 @@ class Separation(Record):
 class Statistics(Record):
     """Each is the field of a `Model` that has its name."""
 
-    rank: Count
+    rank: Count | Annotated[float, Meta(ge=0)]
     scale: float
     nobs: Annotated[int, Meta(ge=1, le=MOST)]
     dropped: Count
@@ -295,6 +327,7 @@ class SavedModel(Record):
     cross_validation: Validation | None = None
     averages: Averages | None = None
     groups: Groups | None = None
+    smooths: list[tuple[float, float, float, float]] = []  # the fields of each `SmoothTest`
 
     def __post_init__(self) -> None:
         size, used = len(self.names), [v for term in self.terms for v in term]

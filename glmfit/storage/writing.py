@@ -10,6 +10,7 @@ from glmfit.errors import ModelError
 from glmfit.fitting.separation.cone import Cone
 from glmfit.formula.encoding.columns import Encoding
 from glmfit.formula.encoding.levels import Levels
+from glmfit.formula.encoding.smooths import Smooth
 from glmfit.formula.transforms.variable import Variable
 from glmfit.inference.covariance import Covariance, Uncertainty
 from glmfit.inference.goodness import Measures
@@ -39,8 +40,12 @@ def described(
             **_variable(recipe.response, most), kind=spec.response.kind, labels=spec.response.labels
         ),
         variables=[
-            schema.Predictor(**_variable(variable, most), **_encoding(encoding))
-            for variable, encoding in zip(recipe.variables, spec.encodings, strict=True)
+            schema.Predictor(
+                **_variable(variable, most),
+                **_encoding(spec.encodings[v]),
+                smooth=_smooth(spec.bases[v]) if v in spec.bases else None,
+            )
+            for v, variable in enumerate(recipe.variables)
         ],
         terms=spec.formula.terms,
         offsets=[schema.Variable(**_variable(variable, most)) for variable in recipe.offsets],
@@ -56,6 +61,7 @@ def described(
         measures=schema.Measures(**vars(measures)),
         notes=model.notes,
         averages=_averages(model.averages) if model.averages else None,
+        smooths=list(map(tuple, model.smooths)),
         groups=_groups(model, most) if spec.groups else None,
         cross_validation=None
         if validation is None
@@ -153,6 +159,16 @@ def _encoding(encoding: Encoding) -> dict[str, schema.Plain]:
         "contrast": encoding.contrast and schema.Contrast(*encoding.contrast),
         "is_logical": encoding.is_logical,
     }
+
+
+def _smooth(basis: Smooth) -> schema.Smooth:
+    splines = [
+        schema.Spline(s.knots.tolist(), s.is_cyclic, s.values.tolist(), s.roughness.tolist())
+        for s in basis.splines
+    ]
+    return schema.Smooth(
+        basis.arguments, splines, basis.by, basis.centres.tolist(), basis.is_saturated
+    )
 
 
 def _covariance(covariance: Covariance) -> schema.Covariance:

@@ -76,7 +76,7 @@ class Basis:
         return len(self.columns[0])
 
     def __getitem__(self, rows: slice | Array) -> Basis:
-        return Basis([column[rows] for column in self.columns], self.labels)
+        return replace(self, columns=[column[rows] for column in self.columns])
 
     @classmethod
     def numbered(cls, columns: Any, first: int = 1) -> Basis:

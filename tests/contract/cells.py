@@ -470,6 +470,9 @@ def fixed_effects(o):
     return [first, first + second, first + third, 0, odd]
 
 
+cell("smooths", lambda fit: fit.smooths())(attrgetter("smooths"))
+
+
 @cell("vif", lambda fit: fit.vif())
 def vif(o):
     """Fox and Monette's ratio of determinants."""

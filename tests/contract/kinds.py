@@ -1,5 +1,6 @@
 """Every kind of model. To add one, add a row to `KINDS`."""
 
+import re
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
@@ -100,6 +101,8 @@ class Kind:
         for causes, cells in IMPLIED.items():
             if self.refuses >= set(causes):
                 self.refuses = self.refuses | cells
+        if not re.search(r"\bs\(", self.formula):
+            self.refuses = self.refuses | {"smooths"}
 
     @cached_property
     def oracle(self):

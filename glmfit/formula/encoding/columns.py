@@ -1,6 +1,7 @@
 """The model's columns: their names, and the numbers and codes that they are made from."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from math import prod
 
 import numpy as np
@@ -24,7 +25,11 @@ class ModelColumns:
     codes for each tuple of factors in `crossings`.
     """
 
-    def __init__(self, formula: Formula, encodings: Sequence[Encoding]) -> None:
+    def __init__(
+        self, formula: Formula, encodings: Sequence[Encoding], differences: Collection[int] = ()
+    ) -> None:
+        """`differences` are the variables that their factor's first level has no copy of."""
+        self._differences = differences
         self._formula, self._encodings = formula, encodings
         self.names: list[str] = []
         self.reduced: set[int] = set()  # the factors that are coded by contrasts somewhere
@@ -61,6 +66,8 @@ class ModelColumns:
             if len(term) == 1 and self._encodings[term[0]] == ():  # a wide formula has thousands
                 self._plain[start] = self._first_number[term[0]]
                 self.names.append(self._formula.variables[term[0]].text)
+            elif term and term[0] in self._differences:
+                self._add(term, frozenset([(term[0], False), (term[1], True)]))
             else:
                 for subterm in added.get(term, [frozenset((v, False) for v in term)]):
                     self._add(term, subterm)
@@ -82,7 +89,10 @@ class ModelColumns:
         for v, reduced in ordered:
             encoding = self._encodings[v]
             if isinstance(encoding, Levels):
-                own, suffixes = encoding.coding(reduced)
+                plain = (
+                    replace(encoding, contrast=None) if term[0] in self._differences else encoding
+                )
+                own, suffixes = plain.coding(reduced)
                 coding = own if coding is None else _crossed(coding, own)
             else:
                 suffixes = [f"[{text}]" for text in encoding] or [""]

@@ -17,10 +17,12 @@ from glmfit.errors import DataError, check_choice
 from glmfit.formula.encoding import response
 from glmfit.formula.encoding.groups import Groups, Labelled
 from glmfit.formula.encoding.levels import MOST_LEVELS, Seen, too_many_levels
+from glmfit.formula.encoding.smooths import Distinct
 from glmfit.formula.parsing.syntax import Expression
 from glmfit.formula.parsing.terms import Formula, parse, parse_condition, unknown_column
 from glmfit.formula.transforms.arguments import NotNumericError, as_numbers
-from glmfit.formula.transforms.variable import Variable, check_column
+from glmfit.formula.transforms.smooths import SMOOTHS, Smoothed
+from glmfit.formula.transforms.variable import Variable, check_column, is_redefined
 from glmfit.support.arrays import Array
 from glmfit.tables.table import Table
 from glmfit.tables.values import (
@@ -73,7 +75,8 @@ class Recipe:
     ) -> Recipe:
         """A role given as values, not by name, is expected in the column `loose_name(role)`."""
         check_choice("missing", missing, ("drop", "raise"))
-        formula = parse(text, names, further)
+        smooths = tuple(name for name in SMOOTHS if not is_redefined(name, caller))
+        formula = parse(text, names, further, smooths)
         for role, name in roles.items():
             if isinstance(name, str) and name not in names and role != "subset":
                 raise unknown_column(name, names)
@@ -209,8 +212,11 @@ class Frame:
         return (np.flatnonzero(~unused) if unused.any() else None), int(missing.sum())
 
     def survey(self, kind: response.Kind, keeps_declared: bool = False) -> Survey:
-        seen: list[Seen | int | tuple[str, ...]] = []
+        seen: list[Seen | Distinct | tuple[str, ...]] = []
         for variable, value in zip(self.recipe.variables, self.values, strict=True):
+            if isinstance(value, Smoothed):
+                seen.append(Distinct.of(value, self.kept))
+                continue
             if not isinstance(value, Factor):
                 seen.append(tuple(value.labels) if isinstance(value, Basis) else ())
                 continue
@@ -234,7 +240,7 @@ class MixedTypesError(DataError):
 class Survey:
     """What must be known of all the rows before any can be encoded. Surveys of batches add up."""
 
-    variables: list[Any]  # the levels seen of a factor, or the labels of a number's columns
+    variables: list[Any]  # a factor's levels, a smooth's values, or the labels of other columns
     response: Any
     count: int
     dropped: int

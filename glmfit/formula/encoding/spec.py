@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from math import prod
+from typing import cast
 
 import numpy as np
 
 from glmfit.design import UNSEEN, Columns, Design, Rows
 from glmfit.design.blocks import SMALL_CELLS
-from glmfit.errors import DataError, FormulaError, listing, suggestion
+from glmfit.errors import DataError, FormulaError, ModelError, listing, suggestion
 from glmfit.formula.encoding.columns import Encoding, ModelColumns
 from glmfit.formula.encoding.frame import (
     PREDICTION_RULES,
@@ -30,8 +31,10 @@ from glmfit.formula.encoding.frame import (
 from glmfit.formula.encoding.groups import Groups, Labelled
 from glmfit.formula.encoding.levels import Levels, Seen
 from glmfit.formula.encoding.response import Kind, Response
+from glmfit.formula.encoding.smooths import Smooth, SmoothTerm, Total, frozen
 from glmfit.formula.parsing.groupings import Grouped
 from glmfit.formula.transforms.arguments import as_numbers
+from glmfit.formula.transforms.smooths import Smoothed
 from glmfit.formula.transforms.variable import Variable, check_column, first_cell
 from glmfit.support.arrays import Array, to_dense
 from glmfit.tables.table import Table
@@ -49,10 +52,21 @@ class Spec:
         encodings: Sequence[Encoding],
         response: Response,
         groups: Sequence[Groups] = (),
+        bases: Mapping[int, Smooth] | None = None,
     ) -> None:
         self.recipe, self.encodings, self.response = recipe, encodings, response
         self.formula = recipe.formula
-        self.columns = ModelColumns(recipe.formula, encodings)
+        self.bases = bases = bases or {}  # of the variables that are smooths
+        differences = [v for v, basis in bases.items() if basis.by == "ordered"]
+        self.columns = ModelColumns(recipe.formula, encodings, differences)
+        self.smooths = [
+            smooth
+            for term, at in (self.columns.terms.items() if bases else ())
+            if term and term[0] in bases
+            for smooth in SmoothTerm.each(
+                self.formula, term, bases[term[0]], at, encodings[term[-1]]
+            )
+        ]
         self.layout, self.names = self.columns.layout, self.columns.names
         self.groups = groups  # the levels of each grouping
         self.varying = [  # the columns of each random term
@@ -67,11 +81,34 @@ class Spec:
                 f"{self.formula.text!r} has no coefficient to estimate. Add a term or an intercept."
             )
 
+    @property
+    def parametric(self) -> list[tuple[int, ...]]:
+        """The terms, other than the intercept and smooths."""
+        return [term for term in self.columns.terms if term and term[0] not in self.bases]
+
+    @property
+    def penalties(self) -> list[tuple[Array, Array]]:
+        """For each smooth, its columns, and the diagonal of each of its penalties."""
+        return [(smooth.columns, smooth.basis.penalties) for smooth in self.smooths]
+
+    def refuse_smooths(self, who: str) -> None:
+        for smooth in self.smooths:
+            raise ModelError(
+                f"{who} cannot choose the smoothness of {smooth.name}. Use glm(), or a fixed "
+                "basis such as ns(x, df=5)."
+            )
+
     @classmethod
     def freeze(
-        cls, recipe: Recipe, survey: Survey, kind: Kind, event: object, frame: Frame | None = None
+        cls,
+        recipe: Recipe,
+        survey: Survey,
+        kind: Kind,
+        event: object,
+        frame: Frame | None = None,
+        total: Total | None = None,
     ) -> Spec:
-        """The frame, if the data are one, lets a message point to a row."""
+        """The frame, if the data are one, lets a message point to a row. Others need `total`."""
         if not survey.count:
             emptiest = getattr(frame, "emptiest", None)
             blame = f", most of all in {getattr(emptiest, 'name', emptiest)}" if emptiest else ""
@@ -94,12 +131,19 @@ class Spec:
             Levels.freeze(variable.name, seen) if isinstance(seen, Seen) else seen
             for variable, seen in zip(recipe.variables, survey.variables, strict=True)
         ]
+        bases = frozen(
+            recipe.formula,
+            survey.variables,
+            total or (lambda function: function(cast(Frame, frame))),
+        )
+        for v, basis in bases.items():
+            encodings[v] = basis.labels
         groups = [
             seen.frozen([recipe.labels[k].name for k in grouping])
             for seen, grouping in zip(survey.groups, recipe.formula.grouped.groupings, strict=True)
         ]
         response = Response.freeze(recipe.response.name, kind, survey.response, event)
-        return cls(recipe, encodings, response, groups)
+        return cls(recipe, encodings, response, groups, bases)
 
     def encode(self, frame: Frame) -> Rows:
         """The complete rows, with their response and weights."""
@@ -256,6 +300,8 @@ class Spec:
 
     def _numbers(self, v: int, value: Column, table: Table) -> Sequence[Array]:
         variable, labels = self.recipe.variables[v], self.encodings[v]
+        if isinstance(value, Smoothed) and v in self.bases:
+            return list(self.bases[v].columns(value.columns))
         if isinstance(value, Basis) and tuple(value.labels) == labels:
             return value.columns
         if (

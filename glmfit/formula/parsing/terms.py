@@ -10,6 +10,7 @@ from glmfit.errors import FormulaError, listing, suggestion
 from glmfit.formula.parsing.expansion import Expansion, GroupExpansion, split_absorbed, variable
 from glmfit.formula.parsing.grammar import Node, Parser, excerpt, tokenize
 from glmfit.formula.parsing.groupings import Grouped, Term
+from glmfit.formula.parsing.smooths import with_smooths
 from glmfit.formula.parsing.syntax import Expression
 
 EXAMPLE = "as in 'y ~ x + group'"
@@ -38,13 +39,18 @@ class Formula:
         return prefix + ":".join(self.variables[v].text for v in term) if term else "Intercept"
 
 
-def parse(text: str, names: tuple[str, ...], further: tuple[str, ...] = ()) -> Formula:
-    """`names` are the columns of the data, and `further` the family's other parameters."""
+def parse(
+    text: str, names: tuple[str, ...], further: tuple[str, ...] = (), smooths: tuple[str, ...] = ()
+) -> Formula:
+    """`names` are the columns of the data, and `further` the family's other parameters.
+
+    `smooths` are the names of the functions that make one.
+    """
     if not isinstance(text, str):
         raise FormulaError(
             f"The formula comes first and must be text, {EXAMPLE}, not {type(text).__name__}."
         )
-    return _parse(text, names, further)
+    return _parse(text, names, further, smooths)
 
 
 def parameters_in(text: object) -> list[str]:
@@ -66,9 +72,11 @@ def parse_condition(text: str, names: tuple[str, ...]) -> Expression:
 
 
 @lru_cache(maxsize=128)
-def _parse(text: str, names: tuple[str, ...], further: tuple[str, ...]) -> Formula:
+def _parse(
+    text: str, names: tuple[str, ...], further: tuple[str, ...], smooths: tuple[str, ...]
+) -> Formula:
     (left, right), *others = _sides(text, frozenset(names))
-    formula, given = _single(text, left, right, names), {}
+    formula, given = with_smooths(_single(text, left, right, names), smooths), {}
     for parameter, right in others:
         name = text[parameter.start : parameter.end]
         if name not in further or name in given:
@@ -78,7 +86,7 @@ def _parse(text: str, names: tuple[str, ...], further: tuple[str, ...]) -> Formu
                 if name in given
                 else f"The family has no parameter {name!r} to take a formula. {choices}."
             )
-        given[name] = _single(text, left, right, names)
+        given[name] = with_smooths(_single(text, left, right, names), smooths)
     for name in further:
         formula = _joined(formula, name, given.get(name))
     return formula

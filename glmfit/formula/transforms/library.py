@@ -11,6 +11,7 @@ from scipy import special
 
 from glmfit.formula.transforms import bases, factors
 from glmfit.formula.transforms.arguments import as_count, as_numbers, as_vector
+from glmfit.formula.transforms.smooths import SMOOTHS
 from glmfit.formula.transforms.state import TransformState
 from glmfit.formula.transforms.statistics import Moments, Quantiles
 from glmfit.tables.text import PLAIN_NUMBER
@@ -220,4 +221,4 @@ CONSTANTS: dict[str, Any] = {
     "str": str,
     "bool": bool,
 }
-KNOWN: dict[str, Any] = {**LEARNING, **ELEMENTWISE, **CONTRASTS, **CONSTANTS}
+KNOWN: dict[str, Any] = {**LEARNING, **ELEMENTWISE, **SMOOTHS, **CONTRASTS, **CONSTANTS}

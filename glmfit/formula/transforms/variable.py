@@ -212,17 +212,24 @@ def free_names(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
             yield from free_names(child)
 
 
+def is_redefined(name: str, caller: Mapping[str, object]) -> bool:
+    """Whether the caller wrote a function of this name."""
+    own = caller.get(name)
+    return getattr(own, "__module__", None) == caller.get("__name__", "") and callable(own)
+
+
 def _resolve(name: str, caller: Mapping[str, Any], is_called: bool, names: tuple[str, ...]) -> Any:
     """What the caller wrote comes first, then the built-in names, then what the caller imported."""
     root, *attributes = name.split(".")
-    own = caller.get(name)
     if name in KNOWN:
-        is_own = getattr(own, "__module__", None) == caller.get("__name__", "") and callable(own)
+        own = caller.get(name)
         is_number = isinstance(own, int | float | list | tuple | np.generic | np.ndarray)
-        if not (is_own if is_called else is_number):
-            if not is_called and name not in CONSTANTS and name not in CONTRASTS:
-                raise unknown_column(name, names)
+        if is_called and not is_redefined(name, caller):
             return KNOWN[name]
+        if not (is_called or is_number) and (name in CONSTANTS or name in CONTRASTS):
+            return KNOWN[name]
+        if not is_called and (own is None or callable(own)):
+            raise unknown_column(name, names)
     try:
         start = caller[root] if root in caller else MODULES.get(root) or getattr(builtins, root)
         value = reduce(getattr, attributes, start)

@@ -14,19 +14,18 @@ from glmfit.inference.model import Model
 def variance_inflation(model: Model) -> pd.DataFrame:
     """Fox and Monette's generalized VIF: det(R_term) det(R_others) / det(R), as in R's car."""
     covariance = model.require_uncertainty("Variance inflation").covariance.to_dense()
-    slopes = ~model.is_intercept & np.isfinite(model.std_errors)
+    slopes = model.is_listed & ~model.is_intercept & np.isfinite(model.std_errors)
     errors = model.std_errors[slopes]
     correlation = covariance[np.ix_(slopes, slopes)] / errors / errors[:, None]
     inverse = np.linalg.inv(correlation)
 
     rows = {}
-    for term in model.spec.columns.terms:
-        if term:
-            own = np.ix_(*[model.in_term(term)[slopes]] * 2)
-            df = own[0].size
-            log_gvif = np.linalg.slogdet(correlation[own])[1] + np.linalg.slogdet(inverse[own])[1]
-            inflation = np.exp([log_gvif, log_gvif / (2 * df)]) if df else [np.nan] * 2
-            rows[model.spec.formula.term_name(term)] = inflation[0], df, inflation[1]
+    for term in model.spec.parametric:
+        own = np.ix_(*[model.in_term(term)[slopes]] * 2)
+        df = own[0].size
+        log_gvif = np.linalg.slogdet(correlation[own])[1] + np.linalg.slogdet(inverse[own])[1]
+        inflation = np.exp([log_gvif, log_gvif / (2 * df)]) if df else [np.nan] * 2
+        rows[model.spec.formula.term_name(term)] = inflation[0], df, inflation[1]
     headings = ["gvif", "df", "se_inflation"]
     return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="term"), headings)
 

@@ -49,7 +49,7 @@ def _terms(model: Model) -> equations.Terms:
     """A term goes by its name, or by its column's if it is the only term in that column alone."""
     formula, names = model.spec.formula, model.names.to_numpy()
     terms, by_column = {}, defaultdict(list)
-    for term in filter(None, model.spec.columns.terms):
+    for term in model.spec.parametric:
         own = model.in_term(term)
         estimated = own & ~model.is_aliased
         terms[formula.term_name(term)] = names[estimated if estimated.any() else own].tolist()
@@ -59,9 +59,11 @@ def _terms(model: Model) -> equations.Terms:
 
 
 def _estimates(model: Model, hypotheses: Hypotheses) -> tuple[list[str], Array, Array]:
-    names, values, forms = equations.evaluate(
-        hypotheses, model.names.tolist(), model.coefficients, _terms(model)
+    names, values, slopes = equations.evaluate(
+        hypotheses, model.listed.tolist(), model.coefficients[model.is_listed], _terms(model)
     )
+    forms = np.zeros((len(slopes), len(model.names)))
+    forms[:, model.is_listed] = slopes
     # A combination may have an estimate, though the coefficients in it have none.
     unusable = forms[~is_flat(forms, model.dependencies)].any(axis=0) & model.is_aliased
     if model.cone:

@@ -1,0 +1,82 @@
+"""A model's smooths: their table, their curves, and whether their bases look large enough."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from glmfit.errors import ModelError, listing, suggestion
+from glmfit.formula.encoding.smooths import SmoothTerm
+from glmfit.inference.hypotheses import wald
+from glmfit.inference.hypotheses.smooths import SmoothTest
+from glmfit.inference.model import Model
+
+CURVE_POINTS, SURFACE_POINTS = 200, 50
+FULL = 0.85  # the share of its penalized columns, in effect, from which a smooth looks cramped
+
+
+def smooth_table(model: Model) -> pd.DataFrame:
+    names = pd.Index([smooth.name for smooth in _required(model)])
+    return pd.DataFrame(model.smooths, names, SmoothTest._fields)
+
+
+def cramped(model: Model) -> Iterator[str]:
+    """A penalty that leaves nearly all of a basis free is not what limits the curve: k is."""
+    names = []
+    for smooth, test in zip(model.spec.smooths, model.smooths, strict=True):
+        own = np.isin(model.column, smooth.columns) & ~model.is_aliased
+        is_penalized = np.isin(model.column, smooth.columns[smooth.basis.penalties.any(axis=0)])
+        free = np.sum(own & ~is_penalized)
+        if not smooth.basis.is_saturated and test.edf - free > FULL * is_penalized.sum():
+            names.append(smooth.name)
+    if names:
+        yield (
+            f"k looks too small in {listing(names)}: nearly all of the basis is in use, so it may "
+            "be hiding detail. Double k, and see whether the curve changes."
+        )
+
+
+def chosen(model: Model, name: str | None) -> list[SmoothTerm]:
+    """One smooth, or all the copies of one with `by`, by its name or as it was typed."""
+    smooths, variables = _required(model), model.spec.formula.variables
+    found = [
+        smooth for smooth in smooths if name in (None, smooth.name, variables[smooth.term[0]].text)
+    ] or [
+        smooth
+        for smooth in smooths
+        if smooth.name.startswith(f"{name}:") or (name,) == smooth.basis.arguments
+    ]
+    if len({smooth.term for smooth in found}) != 1:
+        names = [smooth.name for smooth in smooths]
+        advice = f"Name one of {listing(names)}." if found else suggestion(name, names)
+        raise ModelError(
+            f"The model has {'several smooths' if found else f'no smooth {name!r}'}. {advice}"
+        )
+    return found
+
+
+def smooth_values(model: Model, smooth: SmoothTerm, alpha: float) -> pd.DataFrame:
+    """The function by itself, on the link's scale, over a grid that spans its knots."""
+    basis, own = smooth.basis, np.flatnonzero(np.isin(model.column, smooth.columns))
+    if len(basis.splines) > 2 or len(own) > len(smooth.columns):
+        raise ModelError(
+            f"{smooth.name} has too many dimensions or classes to draw. Use plot.effect() instead."
+        )
+    points = CURVE_POINTS if len(basis.splines) == 1 else SURFACE_POINTS
+    axes = [np.linspace(*spline.knots[[0, -1]], points) for spline in basis.splines]
+    grid = pd.MultiIndex.from_product(axes, names=basis.arguments)
+    forms = np.zeros((len(grid), len(model.column)))
+    forms[:, own] = basis.columns(list(grid.to_frame(allow_duplicates=True).to_numpy().T)).T
+    uncertainty = model.require_uncertainty("A band")
+    values, errors = forms @ model.coefficients, uncertainty.std_errors_of(forms)
+    margin = wald.critical_value(alpha, uncertainty.df) * errors
+    return pd.DataFrame(
+        {"estimate": values, "conf_low": values - margin, "conf_high": values + margin},
+        grid if len(axes) > 1 else grid.get_level_values(0),
+    )
+
+
+def _required(model: Model) -> list[SmoothTerm]:
+    if not model.spec.smooths:
+        raise ModelError("The model has no smooths. Add one to its formula, as in y ~ s(x).")
+    return model.spec.smooths
