@@ -86,7 +86,7 @@ def structured(
 ) -> tuple[Estimator, CovarianceEstimator | None]:
     """What the formula's own structure calls for."""
     grouped = spec.formula.grouped
-    if not (grouped.random or getattr(spec, "penalties", ())):
+    if not (grouped.random or spec.penalties):
         if method is not None:
             raise ModelError("method= is for random and smooth terms, and the formula has none.")
         if grouped.absorbed and grouped.strata is None:

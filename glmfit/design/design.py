@@ -58,6 +58,7 @@ class Design:
         if self.extents is None:
             return
         mean, low, high = self.extents.mean, self.extents.low, self.extents.high
+        mean = mean * (abs(mean) > 1e-13 * high - 1e-13 * low)  # else it is the rounding of a 0
 
         def standardize(at: Any, number: Any, columns: Array, is_centred: Any) -> None:
             centre = mean[number] * is_centred

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 
+from glmfit.calculus import Program, derivative
 from glmfit.chunks import Source
 from glmfit.design import Direction, GroupEffects, Rows, columns_of
 from glmfit.fitting.likelihood import Likelihood
@@ -114,7 +115,25 @@ class Estimate:
             return 1.0
         if self.random:
             return self.random.dispersion
-        return float(self.point.pearson / self.df_resid) if self.df_resid > 0 else np.nan
+        pearson = float(self.point.pearson / self.df_resid) if self.df_resid > 0 else np.nan
+        return pearson / (1 + self._skew) if self.marginal else pearson
+
+    @cached_property
+    def _skew(self) -> float:
+        """The mean of (y - μ) V'/V, by which Fletcher (2012) steadies the dispersion."""
+        likelihood, glm = self.likelihood, self.likelihood.response.as_glm("The dispersion")
+        variance = glm.family.variance_expr
+        slope = Program(derivative(variance) / variance**2)
+
+        def total(rows: Rows) -> float:
+            eta = likelihood.eta(rows, self.coefficients)
+            return float(
+                np.nansum(rows.repeats * (rows.t - glm.mean(eta)) * slope.run(glm.natural(eta))[0])
+            )
+
+        return (
+            0.0 if likelihood.is_quadratic else max(likelihood.data.total(total) / self.nobs, -0.9)
+        )
 
     def inverse_information(self) -> tuple[Array, Array]:
         """(d, U), where it is diag(d) + U U' among the free working coefficients."""

@@ -171,7 +171,9 @@ def _measures(model: Model, glance: dict[str, float]) -> Facts:
             )
         )
     if estimates_dispersion:
-        facts.append(("Dispersion", f"{number(model.scale)} (Pearson)"))
+        facts.append(
+            ("Dispersion", f"{number(model.scale)} ({'Fletcher' if model.smooths else 'Pearson'})")
+        )
     for name, value in model.response.constants.items():
         origin = "estimated" if name in model.response.estimated else "fixed"
         facts.append((name.capitalize(), f"{number(value)} ({origin})"))

@@ -13,8 +13,20 @@ from glmfit.support.arrays import Array, Matrix, to_dense
 
 
 def sandwich(estimate: Estimate, meat: DenseInformation | Scores) -> Covariance:
-    """(D + U U') M (D + U U'), in working coordinates."""
+    """In working coordinates. Under a penalty S, it allows for the bias as the posterior V does,
+    by V S V = V - V X'WX V (Marra and Wood, 2012).
+    """
     bread = Covariance.inverse_information(estimate)
+    robust = _between(bread, meat)
+    if estimate.marginal is None:
+        return robust
+    u = bread.left
+    bias = estimate.scale * (u - u @ (u.T @ (estimate.marginal.information @ u)))
+    return Covariance(robust.diagonal, np.hstack([robust.left, u]), np.hstack([robust.right, bias]))
+
+
+def _between(bread: Covariance, meat: DenseInformation | Scores) -> Covariance:
+    """(D + U U') M (D + U U')."""
     d, u = bread.diagonal, bread.left
     if isinstance(meat, Scores):
         # Triangular, so that a saved file holds no single cluster's score.

@@ -11,7 +11,7 @@ from glmfit.formula import Spec
 from glmfit.inference.covariance import Covariance, Uncertainty
 from glmfit.support.arrays import Array, to_dense
 
-STEP = 0.05  # along the contour of a tail probability
+STEP = 0.02  # along the contour of a tail probability
 
 
 class SmoothTest(NamedTuple):
@@ -106,8 +106,9 @@ def tail(x: float, weights: Array, df: float) -> float:
     end = 0.5 / weights.max() if x > 1 else -min(df / 2, len(weights) + 2) / x
     grid = end * special.expit(np.linspace(-15, 15, 301))
     saddle = grid[np.argmin(log_moments(grid) - np.log(abs(grid)))]
-    u, width = np.arange(-40, 40, STEP), min(abs(saddle), abs(end - saddle))
-    s = saddle + width * ((np.cosh(u) - 1) / 2 + 1j * np.sinh(u))
-    slope = width * (np.sinh(u) / 2 + 1j * np.cosh(u))
-    integral = np.sum(np.exp(log_moments(s)) / s * slope).imag * STEP / (2 * np.pi)
+    u, width = np.arange(STEP / 2, 40, STEP), min(abs(saddle), abs(end - saddle))
+    bend = min(0.5, 2 / np.sqrt(len(weights)))  # damps the oscillation, short of the singularities
+    s = saddle + width * (bend * (np.cosh(u) - 1) + 1j * np.sinh(u))
+    slope = width * (bend * np.sinh(u) + 1j * np.cosh(u))
+    integral = np.sum(np.exp(log_moments(s)) / s * slope).imag * STEP / np.pi
     return float(np.clip(integral + (saddle < 0), 0, 1))

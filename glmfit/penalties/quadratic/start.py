@@ -20,7 +20,7 @@ from glmfit.support.arrays import Array
 def penalty_diagonals(spec: Spec) -> Array:
     """A row for each λ, over the model's columns."""
     rows = [np.zeros((0, spec.layout.size))]
-    for columns, diagonals in getattr(spec, "penalties", ()):
+    for columns, diagonals in spec.penalties:
         rows.append(np.zeros((len(diagonals), spec.layout.size)))
         rows[-1][:, columns] = diagonals
     return np.vstack(rows)

@@ -1,0 +1,136 @@
+"""Fits with smooths, against mgcv, and by simulation."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from scipy import special, stats
+
+import glmfit
+from glmfit.inference.hypotheses.smooths import tail, wald_test
+from tests.support import REFERENCE, assert_close, dataset, seeds, simulated
+
+CASES = json.loads((REFERENCE / "smooths.json").read_text())
+DATA = simulated(300)
+
+
+@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+def test_mgcv_gives_the_same(case):
+    data = dataset(case["data"])
+    fit = glmfit.glm(case["formula"], data, case["family"])
+    table, new = fit.smooths(), fit.predictions(data.iloc[case["rows"]], "link")
+    assert_close(table.edf, case["edf"][: len(table)], 1e-3)
+    assert_close(table.p_value, case["p_value"][: len(table)], 2e-2, 1e-5)
+    for name in ("params", "bse", "deviance", "scale"):
+        assert_close(getattr(fit, name), case[name], 1e-3)
+    if "|" not in fit.formula:  # mgcv counts random effects too
+        assert_close(fit.df_resid, case["df_resid"], 1e-4)
+    assert_close(new.estimate, case["link"], 1e-3)
+    assert_close(new.std_error, case["std_error"], 1e-3)
+
+
+@pytest.mark.parametrize("rank", [1.3, 2.5, 4.9])
+@pytest.mark.parametrize("df", [np.inf, 7])
+def test_a_fractional_rank_has_the_tail_of_its_weighted_squares(rank, df):
+    """With b's last direction empty, the statistic is b's squared length."""
+    random, whole, part = np.random.default_rng(0), int(rank), rank % 1
+    corner = np.linalg.eigvalsh([[1, side := np.sqrt(part * (1 - part) / 2)], [side, part]])
+    draws = random.chisquare(1, (200_000, whole + 1)) @ np.r_[np.ones(whole - 1), corner]
+    draws /= random.chisquare(df, len(draws)) / df if np.isfinite(df) else 1
+    variances = np.arange(6.0, 0, -1)
+    b = np.sqrt(variances) * np.r_[2, np.zeros(5)]
+    *_, p_value = wald_test(b, np.diag(variances), np.eye(6), rank, df)
+    assert_close(p_value, np.mean(draws > 4), 0.03)
+
+
+@pytest.mark.parametrize("count", [1, 2, 9, 500])
+@pytest.mark.parametrize("df", [np.inf, 1.5, 20, 1e9])
+def test_equal_weights_give_chi_square_and_f_far_into_their_tails(count, df):
+    law = stats.chi2(count) if np.isinf(df) else stats.f(count, df, scale=count)
+    xs = [*law.isf([1 - 1e-6, 0.9, 0.5, 0.3, 0.01, 1e-9]), count, 40 * count]
+    assert_close([tail(3 * x, np.full(count, 3.0), df) for x in xs], law.sf(xs), 1e-6)
+
+
+def test_intervals_cover_and_a_flat_smooth_is_seldom_significant():
+    covered, p_values = [], []
+    for seed in seeds(25):
+        random = np.random.default_rng(seed)
+        d = pd.DataFrame(random.random((300, 2)), columns=["x", "z"])
+        eta = 1.5 * np.sin(6 * d.x)
+        fit = glmfit.logit("y ~ s(x) + s(z)", d.assign(y=random.binomial(1, special.expit(eta))))
+        ends = fit.predictions(d, "link")
+        covered.append(eta.between(ends.conf_low, ends.conf_high).mean())
+        p_values.append(fit.smooths().p_value["s(z)"])
+    assert 0.92 < np.mean(covered) < 0.985
+    assert np.mean(np.less(p_values, 0.05)) <= 0.16
+
+
+def test_a_straight_line_is_an_ordinary_optimum():
+    d = pd.DataFrame({"x": np.repeat(np.arange(20.0), 2), "noise": np.tile([-1, 1], 20)})
+    d["y"] = 0.1 * d.x + d.noise
+    smooth, line = glmfit.glm("y ~ s(x)", d), glmfit.glm("y ~ x", d)
+    assert_close(smooth.smooths().loc["s(x)", ["edf", "p_value"]], [1, line.pvalues["x"]])
+    assert_close([smooth.aic, smooth.df_resid], [line.aic, line.df_resid])
+    assert_close(smooth.predictions({"x": [-9, 50]}), line.predictions({"x": [-9, 50]}))
+
+
+def test_units_do_not_matter():
+    formula = "count ~ s(x) + te(z, k, k=3)"
+    fit = glmfit.glm(formula, DATA, "poisson")
+    other = glmfit.glm(
+        formula, DATA.assign(x=1e6 + DATA.x, z=DATA.z * 1e-40, k=DATA.k * -1e40), "poisson"
+    )
+    assert_close(other.smooths(), fit.smooths(), 1e-4)
+    assert_close(other.fittedvalues, fit.fittedvalues, 1e-5)
+
+
+def test_frequencies_are_repeats():
+    counted = glmfit.glm("value ~ s(x) + s(z, by=h, k=4)", DATA, freq_weights="w")
+    repeated = glmfit.glm(counted.formula, DATA.loc[DATA.index.repeat(DATA.w)])
+    assert_close(counted.smooths(), repeated.smooths(), 1e-4)
+    assert_close(counted.tidy(), repeated.tidy(), 1e-4)
+
+
+def test_the_summary_says_when_k_looks_too_small():
+    d = DATA.assign(value=3 * np.sin(3 * DATA.x) + DATA.value)
+    assert "k looks too small in 's(x)'" in str(glmfit.glm("value ~ s(x, k=8) + s(z)", d).summary())
+    ample = str(glmfit.glm("value ~ s(x, k=40) + s(z)", d).summary())
+    assert "too small" not in ample
+    assert "edf" in ample
+    assert "[1]" not in ample
+
+
+def test_a_plot_shows_the_smooth_and_its_band():
+    fit = glmfit.glm("value ~ 0 + s(x, by=z)", DATA)
+    ax = fit.plot.smooth(ax=Figure().add_subplot())
+    x, y = ax.lines[0].get_xydata().T
+    want = fit.predictions({"x": x, "z": np.ones(len(x))})
+    band = ax.collections[0].get_paths()[0].vertices[:, 1]
+    assert_close(y, want.estimate)
+    assert_close([band.min(), band.max()], [want.conf_low.min(), want.conf_high.max()])
+
+
+def test_plots_are_chosen_by_name():
+    fit = glmfit.glm("value ~ h + s(x, by=h, k=4) + te(z, k)", DATA)
+    assert len(fit.plot.smooth("s(x)", Figure().add_subplot()).collections) == 3
+    assert len(fit.plot.smooth("s(x):h[v]", Figure().add_subplot()).collections) == 1
+    surface = fit.plot.smooth("te(z, k)", Figure().add_subplot())
+    assert (surface.get_xlabel(), surface.get_xlim()) == ("z", (DATA.z.min(), DATA.z.max()))
+    for name, message in ((None, "several smooths"), ("s(w)", "no smooth")):
+        with pytest.raises(glmfit.ModelError, match=message):
+            fit.plot.smooth(name)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: glmfit.path("value ~ s(x)", DATA),
+        lambda: glmfit.glm("value ~ s(x)", DATA, penalty=glmfit.ElasticNet(0.1)),
+        lambda: glmfit.logit("y ~ s(x)", DATA, penalty="firth"),
+    ],
+)
+def test_no_other_estimator_fits_a_smooth_without_its_penalty(call):
+    with pytest.raises(glmfit.ModelError, match="smooth"):
+        call()
