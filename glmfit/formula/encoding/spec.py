@@ -150,7 +150,6 @@ class Spec:
         rows, _ = self.predictors(frame.table, frame.values, frame.kept, labelled=frame.labelled)
         roles = frame.roles
         self.set_offsets(rows, frame.offsets, roles)
-        rows.exposure = roles.get("exposure")
         rows.y, rows.trials = self.response.encode(frame.response)
         rows.frequency = roles.get("freq_weights")
         if keys := [x for role, x in roles.items() if is_grouping(role)]:
@@ -226,6 +225,7 @@ class Spec:
             for total, submodel in zip(rows.further_offsets.T, submodels, strict=True):
                 total += sum(as_numbers(left.pop(k)) for k in submodel.offsets)
         rows.offset = _total_offset(list(left.values()), roles)
+        rows.exposure = roles.get("exposure")
 
     def check_new(self, table: Table) -> None:
         """Explain a prediction that is not finite, unless missing values do."""

@@ -88,7 +88,7 @@ def effect_curves(
     curves: dict[Label | None, Curve] = {}
     for group, sums in zip(groups, _binned(predictor, training, along, across), strict=True):
         table = _grid(typical | ({by: group} if by else {}), along)
-        volume = exposure_of(spec.encode_new(table)[0], model)
+        volume = exposure_of(spec.encode_new(table)[0], model.response)
         frames = [
             frame.set_axis(along.index).div(1.0 if volume is None else volume, axis=0)
             for frame in _predicted(predictor, table, alpha)
@@ -185,7 +185,7 @@ def _binned(predictor: Predictor, training: Training, along: _Axis, across: _Axi
         x = table.columns[along.name]
         bins = along.bin_of(x)
         group = across.bin_of(table.columns[across.name]) if across else 0
-        exposure = exposure_of(rows, predictor.model)
+        exposure = exposure_of(rows, response)
         volume = np.ones(rows.count) if exposure is None else exposure
         fitted = response.mean(predictor.limiting(rows, predictor.linear(rows)))
         position = volume if along.edges is None else volume * to_pandas(x).to_numpy(float)
