@@ -12,6 +12,7 @@ from glmfit.api.fit import Fit
 from glmfit.errors import ModelError, check_choice
 from glmfit.inference.hypotheses.anova import between, require_maximum_likelihood
 from glmfit.inference.hypotheses.nesting import check_nested
+from glmfit.inference.ratios import ratio_name
 from glmfit.report.document import Document
 from glmfit.report.paper import (
     Estimates,
@@ -95,14 +96,11 @@ def table(
     def estimates(source: Source) -> Estimates:
         if isinstance(source, pd.DataFrame):
             return frame_estimates(source, renames)
-        model, frame, holds = source._model, source.tidy, "Coefficient"
-        if ratios:
-            frame, holds = source.odds_ratios, "Odds ratio"
-            if source.link.known_as == "log":
-                frame, holds = source.rate_ratios, "Rate ratio"
-        entries = coefficient_entries(model, frame(alpha, method), renames)
+        model, frame = source._model, (source.ratios if ratios else source.tidy)(alpha, method)
+        holds = (ratios and ratio_name(model.response)) or "Coefficient"
+        entries = coefficient_entries(model, frame, renames)
         interval = interval_name(alpha, method)
-        return Estimates(entries, holds, interval, source._glance(), fit_notes(model))
+        return Estimates(entries, holds, interval, source._glance(), fit_notes(model, alpha))
 
     intervals = intervals or method == "profile"
     style = Style(intervals, intervals if inline is None else inline, stars, decimals, references)

@@ -71,7 +71,7 @@ def lift(ax: Axes | None, table: pd.DataFrame, what: str) -> Axes:
     return ax
 
 
-def _dots(ax: Axes, x: Array, y: Array, sizes: Any = 12) -> None:
+def _dots(ax: Axes, x: Array, y: Array, sizes: Array | float = 12) -> None:
     ax.scatter(
         x, y, s=sizes, alpha=0.6 if len(x) < 2000 else 0.25, linewidths=0, rasterized=len(x) > 2000
     )

@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, TypedDict, Unpack
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
+from glmfit.design import Rows
 from glmfit.errors import ModelError, check_choice
 from glmfit.formula import Spec
 from glmfit.formula.encoding.frame import loose_name
 from glmfit.inference.diagnostics import residuals
 from glmfit.inference.diagnostics.quantile import quantile_residuals
 from glmfit.inference.estimands.curves import effect_curves
+from glmfit.inference.ratios import ratio_name
 from glmfit.inference.smooths import chosen, smooth_values
 from glmfit.metrics import binned_means
 from glmfit.plots import drawing, smooths
 from glmfit.plots.effect import curves
 from glmfit.plots.forest import forest
 from glmfit.report.paper import coefficient_entries, first, interval_name, matched
-from glmfit.support.arrays import spread
+from glmfit.support.arrays import Array, spread
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,11 +32,16 @@ if TYPE_CHECKING:
 MOST_POINTS = 10_000
 
 
+class ForestRows(TypedDict, total=False):
+    terms: Sequence[str] | None
+    labels: Mapping[str, str] | None
+
+
 class Plots:
     def __init__(self, fit: Fit) -> None:
         self._fit = fit
 
-    def odds_ratios(
+    def ratios(
         self,
         ax: Axes | None = None,
         alpha: float = 0.05,
@@ -48,31 +54,7 @@ class Plots:
 
         `terms` and `labels` choose, order and rename the rows, as in `glmfit.table`.
         """
-        table = self._fit.odds_ratios(alpha, method)
-        return self._forest(ax, table, interval_name(alpha, method), terms, labels)
-
-    def rate_ratios(
-        self,
-        ax: Axes | None = None,
-        alpha: float = 0.05,
-        method: str = "wald",
-        *,
-        terms: Sequence[str] | None = None,
-        labels: Mapping[str, str] | None = None,
-    ) -> Axes:
-        """As `odds_ratios`, under a log link."""
-        table = self._fit.rate_ratios(alpha, method)
-        return self._forest(ax, table, interval_name(alpha, method), terms, labels)
-
-    def _forest(
-        self,
-        ax: Axes | None,
-        table: pd.DataFrame,
-        interval: str,
-        terms: Sequence[str] | None,
-        labels: Mapping[str, str] | None,
-    ) -> Axes:
-        model = self._fit._model
+        model, table = self._fit._model, self._fit.ratios(alpha, method)
         rows = matched([coefficient_entries(model, table, labels or {})], terms)
         entries = [e for e in map(first, rows) if not (e.is_intercept or e.is_basis)]
         if not entries:
@@ -80,8 +62,30 @@ class Plots:
                 "There is no ratio to draw: an intercept has none, nor has a spline or polynomial. "
                 "Use plot.effect()."
             )
-        what = "Odds ratio" if model.response.link.known_as == "logit" else "Rate ratio"
-        return forest(ax, entries, what + f" ({interval})" * ("conf_low" in table))
+        interval = f" ({interval_name(alpha, method)})" * ("conf_low" in table)
+        return forest(ax, entries, f"{ratio_name(model.response)}{interval}")
+
+    def odds_ratios(
+        self,
+        ax: Axes | None = None,
+        alpha: float = 0.05,
+        method: str = "wald",
+        **rows: Unpack[ForestRows],
+    ) -> Axes:
+        """`ratios`, which must be of odds."""
+        self._fit.odds_ratios()  # refuses another link
+        return self.ratios(ax, alpha, method, **rows)
+
+    def rate_ratios(
+        self,
+        ax: Axes | None = None,
+        alpha: float = 0.05,
+        method: str = "wald",
+        **rows: Unpack[ForestRows],
+    ) -> Axes:
+        """`ratios`, under a log link."""
+        self._fit.rate_ratios()
+        return self.ratios(ax, alpha, method, **rows)
 
     def effect(
         self, variable: str, by: str | None = None, ax: Axes | None = None, alpha: float = 0.05
@@ -104,7 +108,7 @@ class Plots:
             ax, {each.name: smooth_values(model, each, alpha) for each in chosen(model, name)}
         )
 
-    def roc(self, data: Any = None, ax: Axes | None = None, label: str = "") -> Axes:
+    def roc(self, data: object = None, ax: Axes | None = None, label: str = "") -> Axes:
         """The ROC curve, on the rows of the fit or on new ones."""
         evaluation = self._fit.evaluate(data)
         return drawing.roc(
@@ -114,7 +118,7 @@ class Plots:
         )
 
     def calibration(
-        self, data: Any = None, ax: Axes | None = None, bins: int = 10, label: str = ""
+        self, data: object = None, ax: Axes | None = None, bins: int = 10, label: str = ""
     ) -> Axes:
         """Observed against predicted means or rates, in bins of about equal weight or exposure."""
         evaluation = self._fit.evaluate(data)
@@ -136,13 +140,13 @@ class Plots:
         fit._model.response.as_glm("plot.residuals()")
         training, estimate = fit._needs_data("plot.residuals()")
 
-        def collect(function: Any) -> list[Any]:
+        def collect(function: Callable[[Rows], Mapping[str, Array]]) -> list[Array]:
             parts = training.source.total(
                 lambda rows: [{k: v[rows.weights > 0] for k, v in function(rows).items()}]
             )
             return [np.concatenate([part[name] for part in parts]) for name in parts[0]]
 
-        def named(*names: str) -> list[Any]:
+        def named(*names: str) -> list[Array]:
             return collect(residuals.row_values(estimate, fit._predictor, names))
 
         if kind == "leverage":
@@ -191,7 +195,7 @@ def _quantity(spec: Spec, is_rate: bool) -> str:
     return f"Probability of {event}{per}"
 
 
-def _shown(extremeness: Any) -> Any:
+def _shown(extremeness: Array) -> Array | slice:
     if len(extremeness) <= MOST_POINTS:
         return slice(None)
     return np.union1d(

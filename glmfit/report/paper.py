@@ -14,7 +14,8 @@ from glmfit.errors import ModelError, suggestion
 from glmfit.inference.labels import Renames, captions
 from glmfit.inference.model import Model
 from glmfit.report.cautions import cautions, is_unidentified
-from glmfit.report.document import Document, index_text, spelled
+from glmfit.report.document import Document, index_text, number, spelled
+from glmfit.report.sections import SECTIONS, Section
 
 STARS = (0.05, 0.01, 0.001)
 MEASURES = {"nobs": "Observations", "llf": "Log-likelihood", "deviance": "Deviance", "aic": "AIC"}
@@ -80,10 +81,20 @@ def coefficient_entries(model: Model, frame: pd.DataFrame, labels: Renames) -> l
     return entries
 
 
-def fit_notes(model: Model) -> list[str]:
+def fit_notes(model: Model, alpha: float) -> list[str]:
+    """What the summary says that the coefficients do not."""
     errors = model.uncertainty.description if model.uncertainty else ""
-    facts = {"Penalty": model.penalty, "Errors": errors}
+    facts = {section.title: _in_brief(section) for f in SECTIONS for section in f(model, alpha)}
+    facts |= {"Penalty": model.penalty or "", "Errors": errors}
     return [f"{name}: {text}." for name, text in facts.items() if text] + cautions(model)
+
+
+def _in_brief(section: Section) -> str:
+    frame = pd.DataFrame() if section.frame is None else section.frame
+    rows = list(map(index_text, frame.index))
+    if "estimate" in frame:
+        rows = [f"{row} = {number(x, 3)}" for row, x in zip(rows, frame["estimate"], strict=True)]
+    return "; ".join([*rows, *(f"{name}, {text}" for name, text in section.facts)])
 
 
 def frame_estimates(frame: pd.DataFrame, labels: Renames) -> Estimates:
@@ -92,7 +103,8 @@ def frame_estimates(frame: pd.DataFrame, labels: Renames) -> Estimates:
         raise ModelError(
             "A frame in table() needs a column 'estimate', as tidy() and marginal_effects() have."
         )
-    holds, captioned = frame.attrs.get("holds", "Estimate"), frame.attrs.get("captions", {})
+    holds = str(frame.attrs.get("holds") or frame.columns.name or "Estimate")
+    captioned = frame.attrs.get("captions", {})
     if holds == "Marginal mean":  # whose test is only against 0
         frame = frame.drop(columns="p_value", errors="ignore")
     entries = []
@@ -100,7 +112,7 @@ def frame_estimates(frame: pd.DataFrame, labels: Renames) -> Estimates:
         values = key if isinstance(frame.index, pd.MultiIndex) else [key]
         parts = list(zip(frame.index.names, map(str, values), strict=True))
         if key in captioned:
-            parts = [("term", captioned[key])]
+            parts = list(zip(("term", "contrast"), captioned[key], strict=True))
         name, reads = index_text(key), _row_text(parts, {})
         label = labels.get(name, labels.get(reads, _row_text(parts, labels)))
         aliases = (name, reads, *(text if level == "term" else str(level) for level, text in parts))
@@ -176,7 +188,7 @@ class Style:
         stars = "*" * sum(value.get("p_value", 1) < level for level in STARS) * self.stars
         if all(map(math.isnan, spread)):
             return (text, stars), ("", "")
-        opened = "(" + ", ".join(spelled(number, form) for number in spread)
+        opened = "(" + ", ".join(spelled(x, form) for x in spread)
         if self.inline:
             return (f"{text} {opened}", ")" + stars), ("", "")
         return (text, stars), (opened, ")")
@@ -242,8 +254,8 @@ def _notes(columns: Mapping[str, Estimates]) -> list[str]:
     owners: dict[str, list[str]] = {}
     for heading, column in columns.items():
         for note in column.notes:
-            owners.setdefault(note, []).append(heading)
+            owners.setdefault(note, []).append(heading if heading[:1] == "(" else f"({heading})")
     return [
-        note if len(headings) == len(columns) else f"{', '.join(headings)}. {note}"
+        note if len(headings) == len(columns) else f"{', '.join(headings)} {note}"
         for note, headings in owners.items()
     ]

@@ -8,12 +8,11 @@ import pandas as pd
 from glmfit.formula.encoding.levels import Levels
 from glmfit.inference.labels import captions, parameters_of, variable_names
 from glmfit.inference.model import Model
-from glmfit.report.cautions import aliasing_message, cautions, is_unidentified, separation_message
+from glmfit.report.cautions import cautions, is_unidentified
 from glmfit.report.document import Document, Facts, aligned, index_text, number, p_value
 from glmfit.report.sections import SECTIONS, Section
 from glmfit.support.arrays import Array
 
-__all__ = ["aliasing_message", "separation_message", "summarize"]
 LONG_TERM, SHOWN_OF_LONG_TERM = 250, 10
 TITLES = {
     ("binomial", "logit"): "Logistic regression",

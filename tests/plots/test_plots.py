@@ -127,3 +127,12 @@ def test_a_curve_that_is_not_identified_is_refused(data):
 def test_every_float32_level_shows_its_data(data):
     fit = glmfit.logit("y ~ factor(dose)", data.assign(dose=np.float32(data.k % 3 / 10)))
     assert len(fit.plot.effect("dose").collections[1].get_offsets()) == 3
+
+
+def test_random_effects_are_held_at_zero_unless_they_are_drawn(data):
+    fit = glmfit.glm(
+        "value ~ x + (1 | id)", data.assign(id=data.k % 5, value=data.value + data.k % 5)
+    )
+    x, mean = fit.plot.effect("x").lines[0].get_data()
+    assert_allclose(mean, fit.params["Intercept"] + fit.params["x"] * x)
+    assert texts(fit.plot.effect("id").get_xticklabels()) == list("01234")

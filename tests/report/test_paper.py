@@ -49,7 +49,7 @@ def test_an_intervals_ends_look_alike_and_differ(births, unit):
 def test_estimands_say_what_they_are(births):
     fit = glmfit.logit("low ~ lwt + relevel(race, ref='white')", births)
     effects = glmfit.table(
-        fit.marginal_effects(0.1, variables=["lwt", "race"]),
+        fit.marginal_effects(0.1),
         intervals=True,
         labels={"race": "Race"},
     )
@@ -82,3 +82,10 @@ def test_a_table_carries_the_summarys_notes(births):
     for k, word in enumerate(fits, 1):
         assert any(note.startswith(f"({k})") and word in note for note in table.notes)
     assert cells(table)["lwt"][0] == "not identified"
+
+
+def test_a_table_names_its_ratios_and_what_is_absorbed(births):
+    fit = glmfit.glm("low ~ lwt | race", births, "binomial", link="cloglog")
+    table = glmfit.table(fit, ratios=True)
+    assert table.headers[1].strip() == "Hazard ratio (SE)"
+    assert "Absorbed effects: race, 3 levels." in table.notes

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -83,15 +83,18 @@ def effect_curves(
 
     typical = {name: _typical(spec, data[name], name) for name in names}
     exposure = spec.recipe.roles.get("exposure")
-    if exposure and not any(exposure in x.columns for x in spec.formula.variables):
+    if exposure and not _is_predictor(spec, exposure):
         typical[exposure] = 1.0
+    drawn = predictor
+    if model.random and not (_groups_by(spec, variable) or _groups_by(spec, by)):
+        drawn = Predictor(replace(model, effects=(), random=None))  # a group with effects of 0
     curves: dict[Label | None, Curve] = {}
     for group, sums in zip(groups, _binned(predictor, training, along, across), strict=True):
         table = _grid(typical | ({by: group} if by else {}), along)
         volume = exposure_of(spec.encode_new(table)[0], model.response)
         frames = [
             frame.set_axis(along.index).div(1.0 if volume is None else volume, axis=0)
-            for frame in _predicted(predictor, table, alpha)
+            for frame in _predicted(drawn, table, alpha)
         ]
         own = map(Curve, frames, _observed(predictor, along, frames, sums))
         curves.update(zip(outcomes if len(outcomes) > 1 else [group], own, strict=True))
@@ -132,7 +135,8 @@ def _levels(spec: Spec, x: pd.Series[float], name: str) -> list[Label] | None:
         if isinstance(levels, Levels) and expression.relabels and expression.columns == (name,)
     )
     expression, labels = next(factors, (None, None))
-    if labels is None and x.dtype.kind in "fiu" and x.nunique() > 2:
+    is_label = _groups_by(spec, name) and not _is_predictor(spec, name)
+    if labels is None and x.dtype.kind in "fiu" and x.nunique() > 2 and not is_label:
         return None
     levels = labels or list(map(label, x.dropna().unique()))
     if isinstance(x.dtype, pd.CategoricalDtype):
@@ -142,6 +146,14 @@ def _levels(spec: Spec, x: pd.Series[float], name: str) -> list[Label] | None:
         natural = sorted(levels, key=sort_key)
     was_moved = levels[1:] == [level for level in natural if level != levels[0]]
     return natural if expression is None or (expression.calls("relevel") and was_moved) else levels
+
+
+def _is_predictor(spec: Spec, name: str) -> bool:
+    return any(name in x.columns for x in spec.formula.variables)
+
+
+def _groups_by(spec: Spec, name: str | None) -> bool:
+    return any(name in x.columns for x in spec.formula.grouped.labels)
 
 
 def _typical(spec: Spec, x: pd.Series[float], name: str) -> object:

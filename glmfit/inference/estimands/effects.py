@@ -112,7 +112,7 @@ def marginal_effects(
 
     is_plain = variables is None and has_slopes and pairs == "reference" and keys == [()]
     if is_plain and len(model.response.outcomes) == 1:
-        captions = {c.plain_name: f"{c.x.column or c.x.name}: {c.label}" for c in contrasts}
+        captions = {c.plain_name: (c.x.column or c.x.name, c.label) for c in contrasts}
         table.attrs["captions"] = captions
         return _labelled(model, table, [], ["term"], [(c.plain_name,) for c in contrasts])
     names = [*(x.column or x.name for x in choices), "term", "contrast"]
