@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 
 from glmfit.api.fit import Fit
+from glmfit.api.procedure import fitting
 from glmfit.errors import ModelError, check_choice
 from glmfit.inference.hypotheses.anova import between, require_maximum_likelihood
 from glmfit.inference.hypotheses.nesting import check_nested
 from glmfit.inference.ratios import ratio_name
+from glmfit.penalties.quadratic.comparison import compare_mixed
 from glmfit.report.document import Document
 from glmfit.report.paper import (
     Estimates,
@@ -33,13 +35,20 @@ def anova(*fits: Fit) -> pd.DataFrame:
     There is one row for each fit but the smallest, which tests it against the next smaller: by
     chi-square, or by F if the dispersion is estimated. A Poisson fit is nested in a negative
     binomial one, on the boundary θ = ∞, which halves the p-value.
+
+    Mixed models are tested by chi-square, which is conservative for a variance. REML fits are
+    refitted by ML if their fixed terms differ.
     """
     if len(fits) < 2 or not all(isinstance(fit, Fit) for fit in fits):
         raise ModelError("anova() compares two or more fits. For one fit's terms, use fit.anova().")
     ordered = sorted(fits, key=lambda fit: fit._model.parameters)
     for fit in ordered:
         require_maximum_likelihood(fit._model)
-    for small, large in pairwise((fit._model, *fit._needs_data("anova()")) for fit in ordered):
+    fitted = [(fit._model, *fit._needs_data("anova()")) for fit in ordered]
+    if any(estimate.marginal for _, _, estimate in fitted):
+        with fitting():
+            return compare_mixed(fitted)
+    for small, large in pairwise(fitted):
         check_nested(small, large)
     deviances, llfs = np.array([(fit.deviance, fit.llf) for fit in ordered]).T
     return between([fit._model for fit in ordered], deviances, llfs)

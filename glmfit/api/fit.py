@@ -130,7 +130,9 @@ class Fit:
     def theta_std_error(self) -> float | None:
         """Of an estimated θ, at the fitted means, as in MASS. None if θ was not estimated."""
         _, estimate = self._needs_data("theta_std_error")
-        if (error := self._model.response.std_errors(estimate).get("theta")) is not None:
+        joint = estimate.marginal
+        errors = joint.std_errors if joint else self._model.response.std_errors(estimate)
+        if (error := errors.get("theta")) is not None:
             self._model.require_trusted_likelihood("The error of theta", "a bootstrap")
         return error
 

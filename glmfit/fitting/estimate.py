@@ -12,6 +12,7 @@ import pandas as pd
 from glmfit.calculus import Program, derivative
 from glmfit.chunks import Source
 from glmfit.design import Direction, GroupEffects, Rows, columns_of
+from glmfit.errors import ModelError
 from glmfit.fitting.likelihood import Likelihood
 from glmfit.fitting.marginal import Marginal, RandomEffects
 from glmfit.fitting.separation.cone import Cone
@@ -29,6 +30,8 @@ class History:
 
     on_iteration: Callable[..., object] = field(default=lambda total=None: None, repr=False)
     steps: list[tuple[Likelihood, Array, float]] = field(default_factory=list)
+    # Each step's marginal log-likelihood and deviance, which its coefficients alone do not give.
+    measures: list[tuple[float, float]] = field(default_factory=list)
 
     def record(self, likelihood: Likelihood, coefficients: Array, value: float) -> None:
         self.steps.append((likelihood, coefficients, value))
@@ -39,7 +42,7 @@ class History:
         return History(self.on_iteration, self.steps.copy())
 
     def __getstate__(self) -> dict[str, object]:
-        return {"steps": self.steps}
+        return {"steps": self.steps, "measures": self.measures}
 
     def conclude(self, likelihood: Likelihood, coefficients: Array, value: float) -> None:
         """Fold a last, tiny step into the iteration before it."""
@@ -134,6 +137,10 @@ class Estimate:
         return (
             0.0 if likelihood.is_quadratic else max(likelihood.data.total(total) / self.nobs, -0.9)
         )
+
+    def require_unpenalized(self, purpose: str, instead: str) -> None:
+        if self.marginal:
+            raise ModelError(f"{purpose} does not allow for random or smooth terms. Use {instead}.")
 
     def inverse_information(self) -> tuple[Array, Array]:
         """(d, U), where it is diag(d) + U U' among the free working coefficients."""

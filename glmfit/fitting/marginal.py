@@ -7,18 +7,19 @@ array of them has, along its first axis, what each does to some quantity.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from glmfit.design import Information
 from glmfit.fitting.likelihood import Likelihood
 from glmfit.support.arrays import Array
+
+Integration = Literal["REML", "ML", "Laplace"]  # where "ML" is exact, or by quadrature
 
 
 class VarianceComponent(NamedTuple):
     """One random term. A root has a row for each of its columns, and terms that share a grouping
     share the columns of their roots."""
 
-    is_correlated: bool
     root: Array  # of the effects' covariance
     errors: Array  # of that covariance
     resolution: Array  # for each column, the variance of a typical level's effect fitted alone
@@ -36,8 +37,8 @@ class RandomEffects:
     """In the model's coordinates, with a component for each random term in the formula's order."""
 
     components: tuple[VarianceComponent, ...]
-    method: str  # a description
-    is_restricted: bool
+    method: Integration
+    nodes: int  # of the quadrature, or 1
     dispersion: float
     dispersion_errors: Array  # of its logarithm
     parameters: int  # the penalties' weights, and the coefficients that have no penalty
@@ -46,9 +47,10 @@ class RandomEffects:
 
 
 class Marginal(NamedTuple):
-    method: str  # a description
+    method: Integration
     llf: float
     information: Information  # X'WX in working coordinates, without the penalty
     edf: Array  # of each model coefficient: the diagonal of F = (X'WX + S)⁻¹X'WX
     edf1: Array  # that of 2F - F²
+    std_errors: dict[str, float]  # of the family's estimated constants
     likelihood: Likelihood  # without the random effects in its offset

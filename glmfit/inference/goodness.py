@@ -100,7 +100,15 @@ class Goodness:
 
     @cached_property
     def null_deviance(self) -> float:
-        return self._sums[1]
+        return self._unmixed.null_deviance if self._unmixed else self._sums[1]
+
+    @cached_property
+    def _unmixed(self) -> Goodness | None:
+        """Without any random effects, as the null model is."""
+        estimate = self._estimate
+        if not (estimate.random and estimate.marginal):
+            return None
+        return Goodness(estimate.replace(likelihood=estimate.marginal.likelihood, random=None))
 
     @cached_property
     def llf(self) -> float:
@@ -112,6 +120,8 @@ class Goodness:
 
     @cached_property
     def llnull(self) -> float:
+        if self._unmixed and self._estimate.random:  # a restricted likelihood has no such rival
+            return np.nan if self._estimate.random.method == "REML" else self._unmixed.llnull
         if self._estimate.likelihood.response.estimates_dispersion:
             return log_likelihood(self._estimate.likelihood, self.null_deviance)
         return self.llf - (self.null_deviance - self.deviance) / 2
@@ -127,13 +137,16 @@ def history_frame(history: History, names: list[str]) -> pd.DataFrame:
     for likelihood, run in groupby(history.steps, key=lambda step: step[0]):
         _, points, recorded = zip(*run, strict=True)
         values = np.array(recorded)
+        coefficients = (likelihood.design.to_model @ np.array(points).T).T
+        if history.measures:
+            rows.append(np.column_stack([history.measures, coefficients]))
+            continue
         if likelihood.extra_terms:
             likelihood = likelihood.replace(extra_terms=None)
             values = np.array([likelihood(b).value for b in points])
         best = int(values.argmax())
         least = deviance(likelihood, points[best])
         lost, llf = values[best] - values, log_likelihood(likelihood, least)
-        coefficients = (likelihood.design.to_model @ np.array(points).T).T
         with np.errstate(all="ignore"):
             falls = np.where(lost == 0, 0.0, lost / dispersion(likelihood, least))
         rows.append(np.column_stack([llf - falls, least + 2 * lost, coefficients]))

@@ -28,13 +28,16 @@ SINGULAR = 1 - 1e-9
 def variance_components(model: Model, alpha: float) -> pd.DataFrame:
     check_alpha(alpha)
     rows, critical = [], wald.critical_value(alpha)
-    for group, names, levels, component in _terms(model, "variance_components()"):
+    terms = zip(
+        _terms(model, "variance_components()"), model.spec.formula.grouped.random, strict=True
+    )
+    for (group, names, levels, component), term in terms:
         variance, errors = component.covariance.diagonal(), component.errors
         spread = np.linalg.norm(errors.diagonal(axis1=1, axis2=2), axis=0)
         ends = _variance_interval(variance, spread, component.resolution, levels, alpha)
         for name, values in zip(names, np.sqrt([variance, *ends]).T, strict=True):
             rows.append((group, f"sd({name})", *values))
-        for a, b in zip(*np.triu_indices(len(names) * component.is_correlated, 1), strict=True):
+        for a, b in zip(*np.triu_indices(len(names) * term.is_correlated, 1), strict=True):
             with np.errstate(all="ignore"):
                 scale = np.sqrt(variance[a] * variance[b])
                 r = component.covariance[a, b] / scale

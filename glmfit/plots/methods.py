@@ -19,6 +19,7 @@ from glmfit.inference.ratios import ratio_name
 from glmfit.inference.smooths import chosen, smooth_values
 from glmfit.metrics import binned_means
 from glmfit.plots import drawing, smooths
+from glmfit.plots.caterpillar import caterpillar
 from glmfit.plots.effect import curves
 from glmfit.plots.forest import forest
 from glmfit.report.paper import coefficient_entries, first, interval_name, matched
@@ -107,6 +108,16 @@ class Plots:
         return smooths.draw(
             ax, {each.name: smooth_values(model, each, alpha) for each in chosen(model, name)}
         )
+
+    def random_effects(
+        self,
+        group: str | None = None,
+        term: str | None = None,
+        ax: Axes | None = None,
+        alpha: float = 0.05,
+    ) -> Axes:
+        """A caterpillar plot of one grouping's modes for one term, by default the first."""
+        return caterpillar(ax, self._fit.random_effects(alpha), group, term, alpha)
 
     def roc(self, data: object = None, ax: Axes | None = None, label: str = "") -> Axes:
         """The ROC curve, on the rows of the fit or on new ones."""

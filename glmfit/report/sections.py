@@ -6,6 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from glmfit.inference.model import Model
+from glmfit.inference.random_effects import variance_components
 from glmfit.inference.smooths import smooth_table
 from glmfit.report.document import Facts
 
@@ -30,5 +31,24 @@ def smooths(model: Model, alpha: float) -> list[Section]:
     return [Section("Smooths", smooth_table(model).drop(columns="df"))]
 
 
+def random_terms(model: Model, alpha: float) -> list[Section]:
+    if (random := model.random) is None:
+        return []
+    spec, method = model.spec, str(random.method).replace("Laplace", "ML")
+    if random.nodes > 1:
+        method += f", by adaptive quadrature on {random.nodes} nodes"
+    elif not (model.response.is_canonical and model.response.has_constant_information):
+        method += ", by Laplace's approximation"
+    else:
+        method += ", with Satterthwaite's t"
+    counts = [
+        f"{len(own):,} of {spec.formula.grouped.name(g)}" for g, own in enumerate(spec.groups)
+    ]
+    facts = [("Groups", "; ".join(counts)), ("Method", method)]
+    if any(own.root.any(axis=0).sum() < len(own.root) for own in random.components):
+        facts.append(("Singular", "the best estimate is a variance of 0 or a correlation of ±1"))
+    return [Section("Random effects", variance_components(model, alpha), facts)]
+
+
 # Each is given the model and alpha, and gives nothing if the model has no such part.
-SECTIONS: list[Callable[[Model, float], list[Section]]] = [smooths, absorbed]
+SECTIONS: list[Callable[[Model, float], list[Section]]] = [smooths, random_terms, absorbed]

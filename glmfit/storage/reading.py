@@ -35,7 +35,7 @@ from glmfit.inference.hypotheses.smooths import SmoothTest
 from glmfit.inference.model import Model, TrainingAverages
 from glmfit.response_models import Label, ResponseModel, SavedForm
 from glmfit.response_models.conditional import Conditional
-from glmfit.storage import schema
+from glmfit.storage import random_effects, schema
 from glmfit.storage.schema import require
 from glmfit.support.arrays import Matrix
 
@@ -73,6 +73,7 @@ def restored(saved: schema.SavedModel, own: Own) -> tuple[Model, Measures, pd.Da
         averages=_averages(saved.averages, spec) if saved.averages else None,
         **asdict(saved.statistics),
     )
+    model = random_effects.restored(saved.random, model) if saved.random else model
     table = saved.cross_validation
     return (
         model,

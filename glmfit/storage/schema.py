@@ -306,6 +306,26 @@ class Averages(Record):
         require(all(abs(sum(each) - 1) < 1e-9 for each in self.shares), "shares do not add up")
 
 
+class VarianceComponent(Record):
+    root: list[Finite]
+    errors: list[float]
+    resolution: list[float]
+    mean_variance: list[float]
+    conditional_roots: list[Finite]
+    sensitivities: list[Finite]
+
+
+class RandomEffects(Record):
+    components: list[VarianceComponent]
+    method: Literal["REML", "ML", "Laplace"]
+    nodes: Count
+    dispersion: Positive
+    dispersion_errors: list[float]
+    parameters: Count
+    coefficient_errors: list[float]
+    covariance_errors: list[float] | None
+
+
 class SavedModel(Record):
     formula: str
     family: Family
@@ -328,11 +348,13 @@ class SavedModel(Record):
     averages: Averages | None = None
     groups: Groups | None = None
     smooths: list[tuple[float, float, float, float]] = []  # the fields of each `SmoothTest`
+    random: RandomEffects | None = None
 
     def __post_init__(self) -> None:
         size, used = len(self.names), [v for term in self.terms for v in term]
         groups = self.groups or Groups()
         used += [v for _, terms, _ in groups.random for term in terms for v in term]
+        require(bool(groups.random) == bool(self.random), "the random effects are missing")
         require(max(used, default=-1) < len(self.variables), "a term has an unknown variable")
         require(all(map(_differ, self.terms)), "a term repeats a variable")
         require(_differ(list(map(frozenset, self.terms))), "a term is repeated")

@@ -16,7 +16,7 @@ from glmfit.inference.covariance import Covariance, Uncertainty
 from glmfit.inference.goodness import Measures
 from glmfit.inference.model import Model, TrainingAverages
 from glmfit.response_models import ResponseModel
-from glmfit.storage import schema
+from glmfit.storage import random_effects, schema
 from glmfit.storage.disclosure import without_rows
 from glmfit.support.arrays import Matrix
 
@@ -60,6 +60,7 @@ def described(
         statistics=schema.Statistics(**statistics),
         measures=schema.Measures(**vars(measures)),
         notes=model.notes,
+        random=random_effects.described(model.random) if model.random else None,
         averages=_averages(model.averages) if model.averages else None,
         smooths=list(map(tuple, model.smooths)),
         groups=_groups(model, most) if spec.groups else None,

@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from operator import attrgetter
+from operator import attrgetter, methodcaller
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +19,7 @@ from matplotlib.figure import Figure
 from scipy import special, stats
 
 import glmfit
-from tests.contract.kinds import DATA, DECLARED, NEW, USED, arrays
+from tests.contract.kinds import DATA, DECLARED, MIXED, NEW, USED, arrays
 from tests.contract.oracle import HUGE, EstimatedTheta, hessian, slope
 
 ALPHA = 0.1
@@ -420,6 +420,8 @@ def by_class(o, names):
 
 @cell("marginal_means", lambda fit: fit.marginal_means("g", alpha=ALPHA), needs_rows=True)
 def marginal_means(o, d=None):
+    o = o.population
+
     def means(b):
         return np.ravel([average(o, b, d or o.data, "g", level) for level in "uvw"])
 
@@ -438,7 +440,7 @@ def marginal_means_new(o):
 @cell("marginal_effects", lambda fit: fit.marginal_effects(ALPHA), needs_rows=True)
 def marginal_effects(o):
     """A slope in x, and differences for the 0/1 number b and the factor g."""
-    d = o.data
+    o, d = o.population, o.data
 
     def effects(b):
         mean = partial(average, o, b, d)
@@ -471,6 +473,8 @@ def fixed_effects(o):
 
 
 cell("smooths", lambda fit: fit.smooths())(attrgetter("smooths"))
+for name in MIXED:
+    cell(name, methodcaller(name))(attrgetter(name))
 
 
 @cell("vif", lambda fit: fit.vif())

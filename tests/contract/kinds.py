@@ -10,9 +10,10 @@ from scipy import special, stats
 from scipy.special import expit, ndtr
 
 import glmfit
-from tests.contract import oracle
+from tests.contract import mixed, oracle
 from tests.contract.oracle import Law
 
+MIXED = ("variance_components", "random_effects", "intraclass_correlation")
 CLASSES = ["1 low", "2 mid", "3 top"]
 
 
@@ -44,7 +45,7 @@ def simulate(rows, seed):
         "value": eta + random.normal(size=rows),
         "grade": np.array(CLASSES)[np.digitize(eta + random.logistic(size=rows), [-0.6, 0.8])],
     }
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns).assign(sited=lambda d: d["value"] + np.cos(d["site"]))
 
 
 def arrays(frame):
@@ -98,6 +99,8 @@ class Kind:
             self.refuses = self.refuses | {"fixed_effects"}
         if "|" in self.formula or "strata(" in self.formula:
             self.refuses = self.refuses | {"rating_table", "dfbeta"}
+        if "(1 | " not in self.formula:
+            self.refuses = self.refuses | set(MIXED)
         for causes, cells in IMPLIED.items():
             if self.refuses >= set(causes):
                 self.refuses = self.refuses | cells
@@ -287,6 +290,16 @@ KINDS = {
         f"over ~ {TERMS}", {"family": "poisson", "penalty": glmfit.ElasticNetCV(alphas=[9, 0.1])},
         ("poisson", "log"), one("over", POISSON, np.exp, oracle.Net, alpha=0.1),
         NUMBERS | NO_ERRORS, {"cross_validation": lambda o: (0.1, [9, 0.1])},
+    ),
+    "linear_mixed": Kind(
+        f"sited ~ {TERMS} + (1 | site)", {}, ("gaussian", "identity"),
+        one("sited", GAUSSIAN, np.positive, mixed.Mixed), AMOUNTS | ROBUST | {"rate_ratios"},
+        mixed.expectations(arrays(NEW)),
+    ),
+    "poisson_mixed": Kind(
+        f"over ~ {TERMS} + (1 | site)", {"family": "poisson", "method": "Laplace"},
+        ("poisson", "log"), one("over", POISSON, np.exp, mixed.Mixed), AMOUNTS | ROBUST,
+        mixed.expectations(arrays(NEW)),
     ),
     "absorbed": Kind(
         f"count ~ {ABSORBING}", {"family": "poisson"}, ("poisson", "log"),

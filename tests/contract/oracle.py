@@ -100,6 +100,7 @@ class Oracle:
     classes = predictors = theta = alpha = None
     has_likelihood, has_dispersion, has_errors = True, False, True
     scale = 1.0
+    population = property(lambda self: self)  # the model that marginal means are of
     absorbed = ()  # the names of coefficients that are not reported
 
     # What a model says for itself

@@ -38,6 +38,10 @@ def overdispersion(model: Model, estimate: Estimate) -> pd.DataFrame:
     model.require_no_sampling_weights("overdispersion_test()")
     likelihood, glm = estimate.likelihood, model.response.as_glm("overdispersion_test()")
     family = glm.family
+    if estimate.random:
+        estimate.require_unpenalized(
+            "overdispersion_test()", "glmfit.anova() with a negative binomial fit"
+        )
     if not glm.is_of_counts:
         raise ModelError(
             f"The {family.name} family has no fixed dispersion to exceed. Its estimate is `scale`."

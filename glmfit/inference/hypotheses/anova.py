@@ -16,6 +16,7 @@ from glmfit.fitting import Estimate, maximize
 from glmfit.fitting.refit import submodel
 from glmfit.inference.goodness import deviance
 from glmfit.inference.hypotheses import wald
+from glmfit.inference.hypotheses.integrated import by_wald
 from glmfit.inference.model import Model
 from glmfit.solvers import IRLS
 from glmfit.support.arrays import Array
@@ -39,6 +40,9 @@ def by_term(
         frozenset(terms[k + 1 :] if kind == 1 else (t for t in terms if set(term) < set(t)))
         for k, term in enumerate(terms)
     ]
+
+    if estimate.marginal:
+        return by_wald(model, dict(zip(terms, omitted, strict=True)))
 
     def columns(without: frozenset[Term]) -> Array:
         layout = estimate.likelihood.design.layout
@@ -72,6 +76,8 @@ def drop_one(model: Model, estimate: Estimate, full_deviance: float) -> pd.DataF
     terms = model.spec.columns.terms
     interactions = [set(term) for term in terms if len(term) > 1]
     tested = [t for t in terms if t and not any(set(t) < other for other in interactions)]
+    if estimate.marginal:
+        return by_wald(model, dict.fromkeys(tested, frozenset()))
     fits = []
     for term in tested:
         kept = np.ones(model.spec.layout.size, dtype=bool)

@@ -31,6 +31,7 @@ NOT_FOUND = "A profile interval could not be found. Use method='wald'."
 
 def profile_intervals(model: Model, estimate: Estimate, alpha: float) -> Array:
     """Where the deviance has risen by the dispersion times a chi-square quantile."""
+    estimate.require_unpenalized("A profile interval", "method='wald'")
     rise = critical_value(alpha) * np.sqrt(model.scale)
     if not rise > 0:  # an exact fit, or no residual degrees of freedom
         return np.column_stack([model.estimates + rise] * 2)

@@ -26,6 +26,7 @@ def proportional_odds(model: Model, estimate: Estimate) -> pd.DataFrame:
             "nothing to test here."
         )
     require_maximum_likelihood(model)
+    estimate.require_unpenalized("Brant's test", "a binomial fit at each cut")
     terms = {term: at for term, at in model.spec.columns.terms.items() if term}
     names = pd.Index(map(model.spec.formula.term_name, terms), name="term")
     rows = [_test(model, estimate, at) for at in terms.values()]

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import get_args
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from glmfit.design.information import check_size
 from glmfit.errors import DataError, ModelError
 from glmfit.fitting import Estimate, Estimator, History, Likelihood, MaximumLikelihood
 from glmfit.fitting.driver import Driver
+from glmfit.fitting.marginal import Integration
 from glmfit.formula import Spec
 from glmfit.penalties.quadratic.groupings import groupings_of
 from glmfit.penalties.quadratic.identification import check_identified
@@ -25,7 +27,7 @@ from glmfit.penalties.quadratic.sums import Sums
 from glmfit.solvers import StalledError
 from glmfit.support.arrays import Array
 
-METHODS = ("REML", "ML", "Laplace")
+METHODS = get_args(Integration)
 FEW_ROWS = 20_000  # up to which a likelihood may be lopsided, and is cheap to look at twice
 VAGUE = 0.15  # the standard error of a weight, from which another peak is worth looking for
 ZERO = 1e-5
@@ -77,12 +79,12 @@ class MarginalLikelihood(Estimator):
         )
         laplace, reach = Laplace(parameters), np.ones(len(x))
         parameters.split(reach).coefficients[:] = np.inf
-        search = Search(
-            laplace,
-            reach,
-            data.count <= FEW_ROWS,
-            lambda at: history.record(likelihood, at.expansion.effects[-1][:, 0], at.value),
-        )
+
+        def record(at: Height) -> None:
+            history.record(likelihood, at.expansion.effects[-1][:, 0], at.value)
+            history.measures.append((at.value, -2 * at.expansion.value))
+
+        search = Search(laplace, reach, data.count <= FEW_ROWS, record)
         is_scalar = [each.width for each in groupings] == [1] and not likelihood.response.is_bounded
         try:
             start = Height(x, -np.inf, np.zeros(len(x)), 0.0, expansion)
@@ -107,7 +109,7 @@ def _highest(laplace: Laplace, search: Search, start: Height, guess: Array) -> t
     """Near the best of the peaks, which may be several if the data say little of some weight."""
     split = laplace.parameters.split
 
-    def climb(x: Array, near: Height) -> tuple[Height, Array]:
+    def climb(search: Search, x: Array, near: Height) -> tuple[Height, Array]:
         if not np.isfinite((at := laplace(x, near, 0.1)).value):
             raise StalledError(
                 "the conditional modes lie on the edge of what the family allows. Choose a link "
@@ -115,7 +117,7 @@ def _highest(laplace: Laplace, search: Search, start: Height, guess: Array) -> t
             )
         return search.approach(at, guess, 1e-5)
 
-    best, hessian = climb(start.x, start)
+    best, hessian = climb(search, start.x, start)
     errors = split(np.sqrt(abs(np.linalg.pinv(hessian).diagonal()))).weights
     is_vague = (errors > VAGUE) | (abs(split(best.x).weights) < 0.1)
     for k in np.flatnonzero(is_vague & (split(start.x).weights != 0) & search.is_small):
@@ -125,7 +127,9 @@ def _highest(laplace: Laplace, search: Search, start: Height, guess: Array) -> t
                 continue
             split(x).weights[k] = t
             with suppress(StalledError):
-                if (rival := climb(x, best))[0].value > best.value + 1e-4:
+                if (rival := climb(replace(search, on_step=lambda at: None), x, best))[
+                    0
+                ].value > best.value + 1e-4:
                     best, hessian = rival
     return best, hessian
 

@@ -56,7 +56,7 @@ class Parameters:
     origin: Array  # the coefficients are origin + axes @ their parameters
     axes: Array
     units: Sequence[Array]  # of each row of each grouping's Λ
-    _responses: dict[bytes, Sums] = field(default_factory=dict, init=False)
+    _responses: dict[tuple[float, ...], Sums] = field(default_factory=dict, init=False)
 
     def split(self, x: Array) -> Parts:
         a, b, c = self._ends
@@ -92,17 +92,19 @@ class Parameters:
         last = [dispersion] * len(self.split(x).dispersion)
         return np.concatenate([score @ self.axes, weights, constants, last])
 
+    def constants(self, x: Array) -> Array:
+        """The family's. θ is the inverse of a variance, and is treated as one."""
+        return np.asarray(self._theta_unit / np.sinh(self.split(x).constants) ** 2)
+
     def sums_at(self, x: Array) -> Sums:
-        """Under the family's constants. θ is the inverse of a variance, and is treated as one."""
-        constants, response = self.split(x).constants, self.sums.likelihood.response
-        if not constants.size:
+        """Under the family's constants."""
+        response = self.sums.likelihood.response
+        if not response.estimated:
             return self.sums
-        if (key := constants.tobytes()) not in self._responses:
-            values = dict(
-                zip(response.estimated, self._theta_unit / np.sinh(constants) ** 2, strict=True)
-            )
-            self._responses[key] = self.sums.under(response.with_constants(values))
-        return self._responses[key]
+        if (values := tuple(self.constants(x))) not in self._responses:
+            named = dict(zip(response.estimated, values, strict=True))
+            self._responses[values] = self.sums.under(response.with_constants(named))
+        return self._responses[values]
 
     def first_constants(self) -> Array:
         response = self.sums.likelihood.response

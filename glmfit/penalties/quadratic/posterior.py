@@ -3,28 +3,40 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import partial
 
 import numpy as np
 
-from glmfit.design import GroupEffects, with_effects
+from glmfit.design import GroupEffects, Rows, with_effects
 from glmfit.design.dense_information import DenseInformation
-from glmfit.fitting import Estimate
+from glmfit.fitting import Estimate, Likelihood
 from glmfit.fitting.estimate import Method
-from glmfit.fitting.marginal import Marginal, RandomEffects, VarianceComponent
+from glmfit.fitting.marginal import Integration, Marginal, RandomEffects, VarianceComponent
 from glmfit.fitting.refit import positions
 from glmfit.penalties.quadratic.elimination import Elimination, Placement
 from glmfit.penalties.quadratic.groupings import Term
 from glmfit.penalties.quadratic.laplace import Laplace
 from glmfit.penalties.quadratic.parameters import Parameters
-from glmfit.penalties.quadratic.pattern import mapped, plus, transposed
+from glmfit.penalties.quadratic.pattern import congruent, mapped, plus, transposed
 from glmfit.penalties.quadratic.search import Height, inverse_root
 from glmfit.penalties.quadratic.sums import Expansion, Sums
 from glmfit.support.arrays import Array, to_dense
 from glmfit.support.caching import cached_property
 
 TRACE = 1e-5
+
+
+@dataclass(frozen=True, eq=False)
+class _Integrated(Estimate):
+    variance: Callable[[Rows], Array] | None = None  # of η, given the variance parameters
+
+    def held_variance(self, purpose: str) -> Callable[[Rows], Array | float]:
+        if (variance := self.variance) is None:
+            return super().held_variance(purpose)
+        design = self.likelihood.design.single
+        diagonal, root = map(design.on_cells, self.inverse_information())
+        return lambda rows: variance(rows)[0, 0] - design.quadratic(rows, diagonal, root, root)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,11 +64,19 @@ class Posterior:
         given = likelihood.replace(data=data)
         point = given(b)
         point.information, point.kind = self._information, "expected"
+        shift = self._llf - self.at.value
         history.conclude(plain.likelihood, b, self.at.value)
+        history.measures[-1:] = [(self.at.value, -2 * self._expansion.value)]
+        history.measures[:] = [(llf + shift, deviance) for llf, deviance in history.measures]
         own = self._sums.pattern.own
         information = DenseInformation.of_square(self._expansion.gram[own, own][..., 0])
-        marginal = Marginal(self._method, self._llf, information, *edf, likelihood)
-        return plain.replace(
+        marginal = Marginal(
+            self._method, self._llf, information, *edf, self._std_errors, likelihood
+        )
+        return _Integrated(
+            **{field.name: getattr(plain, field.name) for field in fields(plain)}
+        ).replace(
+            variance=self._variance(given) if random else None,
             likelihood=given,
             coefficients=b,
             point=point,
@@ -67,16 +87,19 @@ class Posterior:
             random=random,
         )
 
+    def _variance(self, likelihood: Likelihood) -> Callable[[Rows], Array]:
+        covariance = congruent(self._joint.inverse, transposed(self._joint.factors))
+        return partial(replace(self._sums, likelihood=likelihood).variances, covariance)
+
     @property
     def _parameters(self) -> Parameters:
         return self.laplace.parameters
 
     @property
-    def _method(self) -> str:
-        name = "REML" if self._parameters.penalty.is_restricted else "ML"
-        if self.nodes > 1:
-            return f"{name} (quadrature on {self.nodes} nodes)"
-        return name if self._sums.likelihood.is_quadratic else f"{name} (Laplace)"
+    def _method(self) -> Integration:
+        if self._parameters.penalty.is_restricted:
+            return "REML"
+        return "ML" if self.nodes > 1 or self._sums.likelihood.is_quadratic else "Laplace"
 
     @property
     def _sums(self) -> Sums:
@@ -167,7 +190,7 @@ class Posterior:
         square[np.ix_(free, free)] = back.T @ np.linalg.solve(spread, back)
         return DenseInformation.of_square(square)
 
-    @property
+    @cached_property
     def _llf(self) -> float:
         penalty, value = self._parameters.penalty, self.at.value
         if penalty.is_restricted:  # the flat prior is on the model's coefficients
@@ -192,12 +215,17 @@ class Posterior:
             [function(self.at.x + 1e-30j * shift).imag * 1e30 for shift in self._shifts]
         )
 
+    @property
+    def _std_errors(self) -> dict[str, float]:
+        errors = np.linalg.norm(self._slopes(self._parameters.constants), axis=0)
+        return dict(zip(self._sums.likelihood.response.estimated, errors.tolist(), strict=True))
+
     def _random_effects(self) -> RandomEffects:
         parameters, likelihood = self._parameters, self._sums.likelihood
         return RandomEffects(
             components=tuple(self._component(j, term) for j, term in self._terms),
             method=self._method,
-            is_restricted=parameters.penalty.is_restricted,
+            nodes=self.nodes,
             dispersion=float(parameters.dispersion(self.at.x)),
             dispersion_errors=self._slopes(lambda x: np.log(parameters.dispersion(x))),
             parameters=len(parameters.split(self.at.x).weights) + int((self._precision == 0).sum()),
@@ -226,7 +254,6 @@ class Posterior:
         resolution = (phi * joint.factors[j].diagonal() ** 2 / reliability)[term.columns]
         mean_errors = self._slopes(lambda x: (root(x) ** 2).sum())
         return VarianceComponent(
-            is_correlated=term.is_correlated,
             root=factor,
             errors=term.to_model @ self._slopes(lambda x: root(x) @ root(x).T) @ term.to_model.T,
             resolution=term.to_model**2 @ resolution,

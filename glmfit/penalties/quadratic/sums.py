@@ -99,13 +99,16 @@ class Chunk:
             sums += binned(index, weighted * x, self.width * levels.length).reshape(sums.shape)
         return Window(levels.first, sums, levels.count)
 
-    def cross_times(self, j: int, matrix: Array) -> Array:
-        """Each row's z'Mx for each predictor, where M has the shape that `cross` gives."""
-        index = self.levels[j].index
-        entries = [*enumerate(self.x), *self.slots]
-        return np.einsum(
-            "an,akn->kn", self.z[j], sum(matrix[:, :, c, index] * x for c, x in entries)
+    def cross_times(self, j: int, coding: Array, block: Array) -> Array:
+        """Each row's z'Bx for each predictor, where B is one grouping's block against X."""
+        levels = self.levels[j]
+        matrix = np.einsum(
+            "pkc,apl->akcl", coding, block[..., levels.first :][..., : levels.length]
         )
+        products = sum(
+            matrix[:, :, c, levels.local] * x for c, x in [*enumerate(self.x), *self.slots]
+        )
+        return np.asarray(np.einsum("an,akn->kn", self.z[j], products))
 
 
 class Expansion(NamedTuple):
@@ -227,27 +230,32 @@ class Sums:
         gram[own, own] = design.information(square).dense.to_dense()[..., None]
         return Expansion(effects, value - self.level, magnitude, self._vector(scores, score), gram)
 
+    def variances(self, covariance: Blocks, rows: Rows) -> Array:
+        """Each row's covariance matrix of its predictors, given that of the effects."""
+        design, own, a = self.likelihood.design.single, self.pattern.own, self.loadings
+        chunk, found = self.chunk(rows), np.zeros((len(a), len(a), rows.count))
+        for (j, k), cells in chunk.cells.items():
+            found += (a * a.T)[..., None] * _summed(
+                chunk.products[j, k], cells.take(covariance[j, k] * (1 + (j != k)))
+            )
+        if not covariance[own, own].any():
+            return found
+        for j in range(own):
+            half = a[:, None] * chunk.cross_times(j, self._coding, covariance[j, own])
+            found += half + half.swapaxes(0, 1)
+        coding = self._coding.transpose(1, 2, 0)
+        for j, k in np.ndindex(found.shape[:2]):
+            found[j, k] += design.quadratic(
+                rows, np.zeros(1), coding[j] @ covariance[own, own][..., 0], coding[k]
+            )
+        return found
+
     def determinant_slope(self, effects: Vector, covariance: Blocks) -> Vector:
         """The gradient of -log |H| / 2 in the effects: leverage times the third derivative."""
-        likelihood, design, own = self.likelihood, self.likelihood.design, self.pattern.own
-        has_own, a = covariance[own, own].any(), self.loadings
-        coding = self._coding.swapaxes(0, 1)
-        halves = np.einsum("kpc,pq->kcq", coding, covariance[own, own][..., 0])
-        crosses = [
-            np.einsum("pkc,apl->akcl", self._coding, covariance[j, own])
-            for j in range(own * has_own)
-        ]
+        likelihood, design = self.likelihood, self.likelihood.design
 
         def on_chunk(rows: Rows) -> tuple[tuple[Window, ...], Array]:
-            chunk, leverage = self.chunk(rows), np.zeros((len(a), len(a), rows.count))
-            for (j, k), cells in chunk.cells.items():
-                forms = _summed(chunk.products[j, k], cells.take(covariance[j, k]))
-                leverage += (1 + (j != k)) * (a * a.T)[..., None] * forms
-            for j, cross in enumerate(crosses):
-                half = a[:, None] * chunk.cross_times(j, cross)
-                leverage += half + half.swapaxes(0, 1)
-            for j, k in np.ndindex(leverage.shape[:2]) if has_own else ():
-                leverage[j, k] += design.single.quadratic(rows, np.zeros(1), halves[j], coding[k].T)
+            chunk, leverage = self.chunk(rows), self.variances(covariance, rows)
             eta, escaped = self.eta(rows, effects), likelihood.escaped(rows)
             slopes = likelihood.response.information_slopes(rows.t, eta, rows.weight, escaped)
             pull = sum(map(self._applied, slopes, leverage)).reshape(eta.shape) / -2
