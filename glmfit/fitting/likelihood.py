@@ -18,6 +18,7 @@ from glmfit.design import (
     Block,
     DenseInformation,
     Design,
+    GroupEffects,
     Information,
     Predictors,
     Rows,
@@ -59,6 +60,7 @@ class Likelihood(Objective):
     limit: Limit | None = None
     fixed: Array | None = None  # a mask of the coefficients that stay where they are
     extra_terms: Callable[[RowTerms, Array, Array, str | None], RowTerms] | None = None
+    effects: tuple[GroupEffects, ...] = ()  # held as they are, and no part of any submodel
     _constant: dict[str, Information] = field(default_factory=dict, init=False, repr=False)
 
     def __call__(self, coefficients: Array, information: str | None = None) -> Point:
@@ -100,7 +102,10 @@ class Likelihood(Objective):
         return np.array(list(map(self.design.collect, self.data.total(sums))))
 
     def predictor(self, block: Block, rows: Rows, z: Array) -> Array:
-        return linear_predictor(self.response, block, rows, z)
+        eta = linear_predictor(self.response, block, rows, z)
+        for part in self.effects:
+            self.response.add_offset(eta, part.of(rows))
+        return eta
 
     def eta(self, rows: Rows, coefficients: Array) -> Array:
         return self.predictor(self.design.block(rows), rows, self.design.spread(coefficients))

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from glmfit.design import Information
-from glmfit.fitting.likelihood import Likelihood
 from glmfit.support.arrays import Array
 
 Integration = Literal["REML", "ML", "Laplace"]  # where "ML" is exact, or by quadrature
@@ -53,4 +52,3 @@ class Marginal(NamedTuple):
     edf: Array  # of each model coefficient: the diagonal of F = (X'WX + S)⁻¹X'WX
     edf1: Array  # that of 2F - F²
     std_errors: dict[str, float]  # of the family's estimated constants
-    likelihood: Likelihood  # without the random effects in its offset

@@ -100,15 +100,7 @@ class Goodness:
 
     @cached_property
     def null_deviance(self) -> float:
-        return self._unmixed.null_deviance if self._unmixed else self._sums[1]
-
-    @cached_property
-    def _unmixed(self) -> Goodness | None:
-        """Without any random effects, as the null model is."""
-        estimate = self._estimate
-        if not (estimate.random and estimate.marginal):
-            return None
-        return Goodness(estimate.replace(likelihood=estimate.marginal.likelihood, random=None))
+        return self._sums[1]
 
     @cached_property
     def llf(self) -> float:
@@ -120,11 +112,11 @@ class Goodness:
 
     @cached_property
     def llnull(self) -> float:
-        if self._unmixed and self._estimate.random:  # a restricted likelihood has no such rival
-            return np.nan if self._estimate.random.method == "REML" else self._unmixed.llnull
+        if (random := self._estimate.random) and random.method == "REML":
+            return np.nan  # a restricted likelihood cannot be compared with the null model's
         if self._estimate.likelihood.response.estimates_dispersion:
             return log_likelihood(self._estimate.likelihood, self.null_deviance)
-        return self.llf - (self.null_deviance - self.deviance) / 2
+        return self._sums[2] - self.null_deviance / 2
 
     @cached_property
     def mean_response(self) -> float:

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from glmfit.design import GroupEffects, Rows, with_effects
+from glmfit.design import GroupEffects, Rows
 from glmfit.design.dense_information import DenseInformation
 from glmfit.fitting import Estimate, Likelihood
 from glmfit.fitting.estimate import Method
@@ -56,12 +56,7 @@ class Posterior:
             for j, term in self._terms
             for own in [self._expansion.effects[j][term.columns]]
         )
-        data = (
-            likelihood.data.mapped(partial(with_effects, effects=effects))
-            if effects
-            else likelihood.data
-        )
-        given = likelihood.replace(data=data)
+        given = likelihood.replace(effects=effects)
         point = given(b)
         point.information, point.kind = self._information, "expected"
         shift = self._llf - self.at.value
@@ -70,13 +65,11 @@ class Posterior:
         history.measures[:] = [(llf + shift, deviance) for llf, deviance in history.measures]
         own = self._sums.pattern.own
         information = DenseInformation.of_square(self._expansion.gram[own, own][..., 0])
-        marginal = Marginal(
-            self._method, self._llf, information, *edf, self._std_errors, likelihood
-        )
+        marginal = Marginal(self._method, self._llf, information, *edf, self._std_errors)
         return _Integrated(
             **{field.name: getattr(plain, field.name) for field in fields(plain)}
         ).replace(
-            variance=self._variance(given) if random else None,
+            variance=self._variance(likelihood) if random else None,
             likelihood=given,
             coefficients=b,
             point=point,
