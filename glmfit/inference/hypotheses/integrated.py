@@ -17,10 +17,11 @@ Term = tuple[int, ...]
 
 
 def by_wald(model: Model, omitted: Mapping[Term, frozenset[Term]]) -> pd.DataFrame:
-    """Wald's test of each term, given that some others are 0 (as in R's car)."""
+    """Wald's test of each term, given that some others are 0 (as in R's car). Smooths stay in."""
     uncertainty, units = model.require_uncertainty("A test"), np.eye(len(model.coefficients))
     covariance, rows = uncertainty.covariance.to_dense(), {}
-    for term, others in omitted.items():
+    for term in (term for term in model.spec.parametric if term in omitted):
+        others = omitted[term].intersection(model.spec.parametric)
         own = model.in_term(term) & ~model.is_aliased
         zero = model.is_finite & np.any([own & False, *map(model.in_term, others)], axis=0)
         regression = np.linalg.solve(covariance[zero][:, zero], covariance[zero][:, own])

@@ -23,7 +23,7 @@ def compare_mixed(fits: Sequence[Fitted]) -> pd.DataFrame:
     models = [model for model, _, _ in fits]
     for model in models:
         model.require_trusted_likelihood("A likelihood-ratio test", "wald_test() on the larger fit")
-        if getattr(model.spec, "penalties", ()) or model.fixed_effects:
+        if model.spec.penalties or model.fixed_effects:
             raise ModelError(
                 "Smooth terms, and absorbed effects against random ones, have no likelihood-ratio "
                 "test. Compare the fits' AIC, or use smooths() or anova() on the larger fit."
