@@ -44,6 +44,7 @@ nav:
       - inference.md
       - estimands.md
       - tables.md
+      - pricing.md
       - penalties.md
       - large-data.md
       - migrating.md

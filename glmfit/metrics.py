@@ -145,7 +145,7 @@ def quantiles(values: Array, weights: Array, shares: Array) -> Array:
 
 
 def are_counts(*amounts: Array) -> bool:
-    return all(whole(amount).dtype.kind == "i" for amount in amounts)
+    return all((x == np.rint(x)).all() or whole(x).dtype.kind == "i" for x in amounts)
 
 
 def whole(counts: Array) -> Array:

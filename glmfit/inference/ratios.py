@@ -3,7 +3,7 @@
 from glmfit.response_models import ResponseModel
 
 # By link, and then by kind of response.
-NAMES = {
+NAMES: dict[str, dict[str | None, str]] = {
     "logit": {"classes": "Relative risk ratio", None: "Odds ratio"},
     "log": {"binary": "Risk ratio", None: "Rate ratio"},
     "cloglog": {"binary": "Hazard ratio"},

@@ -77,8 +77,9 @@ def collector_by(
 
 
 def _series(column: Column) -> pd.Series:
-    is_logical = isinstance(column, Factor) and column.origin == "logical"  # which may be missing
-    return to_pandas(replace(column, origin="declared") if is_logical else column, floats=False)
+    if isinstance(column, Factor) and column.origin == "logical":  # which may have missing values
+        column = replace(column, origin="declared")
+    return to_pandas(column, floats=False)
 
 
 def actual_vs_expected(collected: Collected | None, by: Sequence[str], bins: int) -> pd.DataFrame:

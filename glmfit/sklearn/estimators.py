@@ -120,8 +120,8 @@ class _GLM(BaseEstimator):  # type: ignore[misc]
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        y = check_array(y, ensure_2d=False, dtype=dtype, input_name="y")
-        return y if y.ndim == 1 else column_or_1d(y, warn=True)
+        target = check_array(y, ensure_2d=False, dtype=dtype, input_name="y")
+        return target if target.ndim == 1 else column_or_1d(target, warn=True)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -119,6 +119,12 @@ def test_version_1_files_still_open(name):
     assert loaded.params.index.equals(fit.params.index)
 
 
+@pytest.mark.parametrize("asked", [{"unseen": "average"}, {"kind": "terms"}])
+def test_version_1_files_hold_no_averages(asked):
+    with pytest.raises(glmfit.ModelError, match="Fit the model again"):
+        glmfit.load(VERSION_1 / "logistic.json").predict(rows(5), **asked)
+
+
 @pytest.mark.parametrize("family", ["multinomial", "ordinal"])
 def test_several_classes_with_an_aliased_column(tmp_path, family):
     with pytest.warns(glmfit.AliasingWarning):

@@ -33,15 +33,12 @@ def simulated(
 
     def draws(rows: Rows) -> dict[str, Array]:
         used, eta = rows.priors > 0, likelihood.fitted_eta(rows, b)
-        random, values = (
-            generator(seed, rows, rows.y + eta.round(6)),
-            np.full((n, rows.count), np.nan),
-        )
+        random = generator(seed, rows, rows.y + eta.round(6))
+        values: Array = np.full((n, rows.count), np.nan)
         for each in values:
             each[used] = response.sample(eta[..., used], rows.priors[used] / scale, random)
         if labels is not None:
-            codes = np.nan_to_num(values).astype(np.intp)
-            values = pd.Index(labels).to_numpy().take(codes)
+            values = pd.Index(labels).to_numpy()[np.nan_to_num(values).astype(np.intp)]
             values = values if used.all() else np.where(used, values, None)
         return {f"sim_{k}": each for k, each in enumerate(values, 1)}
 
