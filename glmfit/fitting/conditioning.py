@@ -32,9 +32,9 @@ class ConditionalMaximum(Estimator):
         conditional = ConditionalLikelihood.of(sets, likelihood.design.layout, response)
         estimate = self.inner.fit(conditional, history, spec)
         count, idle = sets.is_present.sum(), (sets.is_present & ~sets.is_informative).sum()
-        notes = [f"Matched sets: {count:,}."]
-        notes += [f"Of those, {idle:,} lack a case or a control, and so add nothing."] * bool(idle)
-        return estimate.replace(notes=(" ".join(notes), *estimate.notes))
+        lacking = f", with {idle:,} lacking a case or a control and so giving no information"
+        note = f"Matched sets: {count:,}{lacking if idle else ''}."
+        return estimate.replace(notes=(note, *estimate.notes))
 
 
 def _check(sets: Sets) -> None:

@@ -5,18 +5,39 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, special
+from scipy import special
 from scipy.special import expit
 
 import glmfit
 from tests.contract import kinds, oracle
+from tests.contract.cells import CELLS, tail
 from tests.contract.kinds import COLUMNS, LOGISTIC, LOGIT, ROBUST, TERMS, Kind, column, one
 
 
-class CR2(oracle.OnePredictor):
-    """From the rows' own hat matrix. `df` is that of the last test whose error was asked for."""
+def inverse_root(matrix):
+    values, vectors = np.linalg.eigh(matrix)
+    return vectors * values**-0.5 @ vectors.T
 
-    df = None
+
+class CR2(oracle.OnePredictor):
+    """From the rows' own hat matrix."""
+
+    df = np.inf  # until a table says what it tests
+
+    def wald(self, estimate, error, index, alpha, gradients=None):
+        self.df = self.df_of(np.eye(len(self.b)) if gradients is None else gradients)
+        return super().wald(estimate, error, index, alpha)
+
+    def delta(self, function, index, alpha):
+        gradients = oracle.jacobian(function, self.b, 1e-4)
+        error = np.sqrt(((gradients @ self.covariance) * gradients).sum(axis=1))
+        return self.wald(function(self.b), error, index, alpha, gradients)
+
+    def hotelling(self, term, null=0):
+        own = (self.terms == term).to_numpy()
+        gap, (df, factor) = self.b[own] - null, self.joint(np.eye(len(own))[own], self.b, self.kept)
+        chi_square = gap @ np.linalg.solve(self.covariance[np.ix_(own, own)], gap)
+        return tail(factor * chi_square, len(gap), df)
 
     def _corrected(self, b, free):
         """The residual maker, and for each cluster what turns all residuals into its influence."""
@@ -24,7 +45,7 @@ class CR2(oracle.OnePredictor):
         influence = self.bread(b, free) @ X.T
         residual, maps = np.eye(len(X)) - X @ influence, []
         for own in self.data["site"] == np.unique(self.data["site"])[:, None]:
-            root = linalg.fractional_matrix_power(residual[np.ix_(own, own)], -0.5)
+            root = inverse_root(residual[np.ix_(own, own)])
             maps.append(influence[:, own] @ root @ np.eye(len(X))[own])
         return residual, np.array(maps)
 
@@ -37,7 +58,7 @@ class CR2(oracle.OnePredictor):
         """The degrees of freedom of the Wishart that has the same mean and total variance."""
         residual, maps = self._corrected(b, free)
         p = forms @ maps @ residual
-        p = np.linalg.inv(linalg.sqrtm((p @ p.mT).sum(axis=0))) @ p
+        p = inverse_root((p @ p.mT).sum(axis=0)) @ p
         pairs, q = np.einsum("gsi,hti->stgh", p, p), len(forms)
         variance = np.einsum("stgh,tsgh", pairs, pairs) + np.einsum("ssgh,ttgh", pairs, pairs)
         wishart = q * (q + 1) / variance
@@ -101,12 +122,28 @@ NO_INTERCEPTS = {
     *("resid_pearson", "resid_deviance", "resid_working", "resid_quantile", "augment"),
 }
 
+
+def deviances_of(name):
+    def expect(o):
+        o.df = np.inf
+        return CELLS[name].expect(o).drop(columns="p_value")
+
+    return expect
+
+
+HOTELLING = {
+    "wald_test": lambda o: o.hotelling("g", [0, 1]),
+    "drop1": lambda o: pd.DataFrame(map(o.hotelling, ["g", "x:b"]), ["g", "x:b"]),
+    "anova": deviances_of("anova"),
+    "anova marginal": deviances_of("anova marginal"),
+}
+
 # fmt: off
 KINDS = {
     "cr2": Kind(
         f"over ~ {TERMS}", {"family": "poisson", "cov_type": "CR2", "groups": "site"},
         ("poisson", "log"), one("over", kinds.POISSON, np.exp, CR2, errors="CR2"),
-        kinds.NUMBERS | ROBUST,
+        kinds.NUMBERS | ROBUST, HOTELLING,
     ),
     "survey": Kind(
         f"y ~ {TERMS}", LOGISTIC | {"survey": glmfit.Survey("w", "times", "site")}, LOGIT,

@@ -18,10 +18,12 @@ import pyarrow.dataset as ds
 import pytest
 
 import glmfit
+from tests.contract import designs
 from tests.contract.cells import CELLS, saved
 from tests.contract.kinds import DATA, KINDS, NEW, arrays
 from tests.support import seeds
 
+KINDS = KINDS | designs.KINDS
 RTOL, ATOL = 2e-5, 2e-7  # what the oracle's finite differences support
 
 
@@ -130,6 +132,10 @@ def check(kind, name, fit, new, source):
 def test_every_cell(kind, source, tables):
     opened, afterwards = SOURCES[source]
     data, new = (opened(*pair) for pair in tables)
+    if "strata(" in kind.formula and source in IN_TURN[-1]:
+        with pytest.raises(glmfit.ModelError, match="each set whole"):
+            glmfit.glm(kind.formula, data, **kind.options)
+        return
     with pytest.warns(kind.warns) if kind.warns else nullcontext():
         fit = glmfit.glm(kind.formula, data, **kind.options)
     fit = afterwards(fit)
