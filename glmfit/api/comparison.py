@@ -109,7 +109,8 @@ def table(
         holds = (ratios and ratio_name(model.response)) or "Coefficient"
         entries = coefficient_entries(model, frame, renames)
         interval = interval_name(alpha, method)
-        return Estimates(entries, holds, interval, source._glance(), fit_notes(model, alpha))
+        measures = {"nobs": model.nobs} if model.has_sampling_weights else source._glance()
+        return Estimates(entries, holds, interval, measures, fit_notes(model, alpha))
 
     intervals = intervals or method == "profile"
     style = Style(intervals, intervals if inline is None else inline, stars, decimals, references)

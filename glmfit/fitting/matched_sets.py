@@ -14,7 +14,7 @@ import numpy as np
 from glmfit.errors import DataError
 from glmfit.support.arrays import Array
 
-NUMBERS_AT_ONCE = 1 << 14  # rows times swaps, of sets that are worked on together
+NUMBERS_AT_ONCE = 1 << 16  # rows times swaps, of sets that are worked on together
 LEAST_TOGETHER = 64
 MOST_NUMBERS = 50_000_000
 
@@ -67,28 +67,29 @@ def cumulants(batch: Batch, eta: Array, change: Array, weights: Array) -> Cumula
     """`change` is what flipping each row adds to X'y: rows by columns by sets."""
     log_odds, swaps = _balanced(batch, eta[batch.rows]), batch.swaps
     flip, stay = 1 / (1 + np.exp(-log_odds)), 1 / (1 + np.exp(log_odds))
-    # The state is how many flips are still unmatched. The rarer outcome's raise it.
-    low, high = slice(0, swaps), slice(1, swaps + 1)
-    moves = [(low, high)] * swaps + [(high, low)] * (len(flip) - swaps)
+    # The state is how many flips are unmatched. Each row of the rarer outcome can raise it by
+    # one, and each of the others can lower it, so the first and last rows have few states.
+    moves = [(slice(0, k + 1), slice(1, k + 2)) for k in range(swaps)]
+    moves += [move[::-1] for move in [moves[-1]] * (len(flip) - 2 * swaps) + moves[::-1]]
 
     ending = np.zeros((swaps + 1, flip.shape[1]))  # the chance of getting from each state to 0
-    ending[0], through = 1, np.empty((len(flip), swaps, flip.shape[1]))
+    ending[0], through = 1, []
     for i, (before, after) in reversed(list(enumerate(moves))):
-        np.multiply(flip[i], ending[after], out=through[i])
+        through.append(flip[i] * ending[after])
         ending *= stay[i]
-        ending[before] += through[i]
-    through /= ending[0]
+        ending[before] += through[-1]
 
     # The chance of reaching each state, and then that times the mean change in X'y on the way.
     reached = np.zeros((swaps + 1, 1 + change.shape[1], flip.shape[1]))
     reached[0, 0], moments = 1, np.empty((len(flip), *reached.shape[1:]))
     for i, (before, after) in enumerate(moves):
-        np.einsum("ks,kjs->js", through[i], reached[before], out=moments[i])
+        np.einsum("ks,kjs->js", through.pop(), reached[before], out=moments[i])
         moved = flip[i] * reached[before]
         moved[:, 1:] += moved[:, :1] * change[i]
-        reached *= stay[i]
+        reached[: len(moved) + 1] *= stay[i]
         reached[after] += moved
 
+    moments /= ending[0]
     flipped, mean = moments[:, 0], reached[0, 1:] / ending[0]
     partners = (flipped[:, None] * change + 2 * moments[:, 1:]) * weights
     products = (change @ partners.mT).sum(axis=0) - mean * weights @ mean.T

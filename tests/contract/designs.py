@@ -1,5 +1,6 @@
 """The kinds whose rows are not independent: CR2, surveys and matched sets."""
 
+from copy import copy
 from functools import cached_property, partial
 from itertools import product
 
@@ -25,8 +26,9 @@ class CR2(oracle.OnePredictor):
     df = np.inf  # until a table says what it tests
 
     def wald(self, estimate, error, index, alpha, gradients=None):
-        self.df = self.df_of(np.eye(len(self.b)) if gradients is None else gradients)
-        return super().wald(estimate, error, index, alpha)
+        tested = copy(self)
+        tested.df = self.df_of(np.eye(len(self.b)) if gradients is None else gradients)
+        return oracle.Oracle.wald(tested, estimate, error, index, alpha)
 
     def delta(self, function, index, alpha):
         gradients = oracle.jacobian(function, self.b, 1e-4)
@@ -112,31 +114,30 @@ class Matched(oracle.Oracle):
             shares[rows] -= np.log(np.exp(outcomes @ eta[rows]).sum()) / len(rows)
         return shares
 
-    null = property(lambda self: self.start)
+    def refit(self, kept, objective=None):
+        return super().refit(kept, objective) if kept.any() else (self.start, np.array(kept))
 
 
 WEIGHTED = oracle.Law(lambda y, mu, w: w * np.log(np.where(y, mu, 1 - mu)), lambda mu: mu - mu**2)
 SLOPES = {name: own for name, own in COLUMNS.items() if name != "Intercept"}
 NO_INTERCEPTS = {
-    *("predict", "predictions", "evaluate", "plot", "marginal_means", "marginal_effects"),
+    *("predict rows", "predict class", "simulate", "actual_vs_expected"),
+    *("predictions", "evaluate", "plot", "marginal_means", "marginal_effects"),
     *("resid_pearson", "resid_deviance", "resid_working", "resid_quantile", "augment"),
 }
 
 
-def deviances_of(name):
-    def expect(o):
-        o.df = np.inf
-        return CELLS[name].expect(o).drop(columns="p_value")
-
-    return expect
+def without(name, columns):
+    return lambda o: CELLS[name].expect(o).drop(columns=columns)
 
 
-HOTELLING = {
-    "wald_test": lambda o: o.hotelling("g", [0, 1]),
+# Each row is tested in a fit of its own, whose degrees of freedom are not the oracle's.
+DEVIANCES = {name: without(name, "p_value") for name in ("anova", "anova marginal")}
+HOTELLING = DEVIANCES | {
+    "wald_test": lambda o: {name: [x] for name, x in o.hotelling("g", [0, 1]).items()},
     "drop1": lambda o: pd.DataFrame(map(o.hotelling, ["g", "x:b"]), ["g", "x:b"]),
-    "anova": deviances_of("anova"),
-    "anova marginal": deviances_of("anova marginal"),
 }
+INFLUENCE = ["std_resid_deviance", "std_resid_pearson", "cooks_distance"]
 
 # fmt: off
 KINDS = {
@@ -148,11 +149,12 @@ KINDS = {
     "survey": Kind(
         f"y ~ {TERMS}", LOGISTIC | {"survey": glmfit.Survey("w", "times", "site")}, LOGIT,
         one("y", WEIGHTED, expit, Surveyed, is_binary=True, weights=column("w"), errors="survey"),
-        kinds.SINGLE_TRIALS | ROBUST | kinds.NO_CDF,
+        kinds.SINGLE_TRIALS | ROBUST | kinds.NO_CDF, DEVIANCES | {"augment": without("augment", INFLUENCE)},
     ),
     "matched": Kind(
         f"y ~ {TERMS} + strata(site, times)", LOGISTIC, LOGIT,
         partial(Matched, observed=column("y"), columns=SLOPES), kinds.SINGLE_TRIALS | NO_INTERCEPTS,
+        {"predict": None},  # that cell alone is refused
     ),
 }
 # fmt: on

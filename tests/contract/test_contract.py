@@ -118,6 +118,7 @@ def check(kind, name, fit, new, source):
     arguments = (fit, new) if cell.takes_data else (fit,)
     is_moot = name == "proportional_odds_test" and kind.names[0] != "ordinal"
     refused = kind.refuses | kind.by_source.get(source, set())
+    is_moot = is_moot or (name in kind.expects and kind.expects[name] is None)
     if is_moot or refused & {name, name.split()[0]} or (cell.needs_rows and source == "saved"):
         with pytest.raises(glmfit.ModelError, match=r"(\S+ ){6}"):  # with a reason
             cell.ask(*arguments)

@@ -113,6 +113,7 @@ def test_a_survey_reports_nothing_that_the_size_of_its_weights_would_change():
         glmfit.glm("value ~ x", data, survey=SURVEY) for data in (DATA, DATA.assign(w=DATA.w * 9))
     )
     assert str(fit.summary()) == str(other.summary())
+    assert str(glmfit.table([fit])) == str(glmfit.table([other]))
     assert np.isnan([fit.llf, fit.llnull, fit.aic, fit.bic, fit.pseudo_rsquared()]).all()
     with pytest.raises(ModelError, match="survey"):
         fit.resid_quantile()
