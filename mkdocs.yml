@@ -42,6 +42,7 @@ nav:
       - families.md
       - fitting.md
       - inference.md
+      - designs.md
       - estimands.md
       - tables.md
       - pricing.md

@@ -13,7 +13,7 @@ from glmfit.design.information import NO_INFORMATION, check_size
 from glmfit.errors import DataError
 from glmfit.fitting.likelihood import Likelihood
 from glmfit.fitting.matched_sets import Batch, batches, cumulants
-from glmfit.fitting.rank import is_sound, orthogonalize
+from glmfit.fitting.rank import ALIASED, is_sound, orthogonalize
 from glmfit.response_models import ResponseModel, RowTerms
 from glmfit.solvers import Point
 from glmfit.support.arrays import Array, Matrix
@@ -34,8 +34,8 @@ class Sets(Memory):
                 "strata() needs whole numbers of cases and controls. Give a response of 0 and 1, "
                 "or cbind(cases, controls)."
             )
-        found = np.array([np.bincount(self.of, count) > 0 for count in whole])
-        self.is_present, self.is_informative = found.any(axis=0), found.all(axis=0)
+        has_case, has_control = (np.bincount(self.of, count) > 0 for count in whole)
+        self.is_present, self.is_informative = has_case | has_control, has_case & has_control
         self.cases, self.controls = whole.astype(np.intp) * self.is_informative[self.of]
         self.trials = np.maximum(trials, 1)
         self.weights = rows.weights / self.trials
@@ -98,7 +98,9 @@ class ConditionalLikelihood(Likelihood):
         check_size(sets.count, layout.size, "The columns of a conditional likelihood")
         x, own = _columns(Design(layout), sets.rows), sets.rows.numbers.compacted().arrays
         x = x[np.argsort(Design(layout).columns)]
+        sizes = abs(x).max(axis=1)
         x -= x[:, sets.leaders(sets.counted)]
+        x[abs(x).max(axis=1) <= ALIASED * sizes] = 0  # differences that are only rounding
         # After the formula's own numbers, which a prediction for these rows still reads.
         numbers = Columns([*own, *x], slice(0, sets.count))
         sets = sets.mapped(lambda rows: replace(rows, numbers=numbers))

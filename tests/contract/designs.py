@@ -149,7 +149,8 @@ KINDS = {
     "survey": Kind(
         f"y ~ {TERMS}", LOGISTIC | {"survey": glmfit.Survey("w", "times", "site")}, LOGIT,
         one("y", WEIGHTED, expit, Surveyed, is_binary=True, weights=column("w"), errors="survey"),
-        kinds.SINGLE_TRIALS | ROBUST | kinds.NO_CDF, DEVIANCES | {"augment": without("augment", INFLUENCE)},
+        kinds.SINGLE_TRIALS | ROBUST | kinds.NO_CDF,
+        DEVIANCES | {"augment": without("augment", INFLUENCE)},
     ),
     "matched": Kind(
         f"y ~ {TERMS} + strata(site, times)", LOGISTIC, LOGIT,

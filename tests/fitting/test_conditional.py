@@ -85,7 +85,7 @@ def test_nested_fits_need_the_same_sets():
 
 
 def test_what_the_sets_determine_is_aliased():
-    data = simulate(0).eval("age = set * 0.1").eval("later = x + age")
+    data = simulate(0).eval("age = set * 0.1 + x - x").eval("later = x + age")
     with pytest.warns(glmfit.AliasingWarning, match="'age' is constant within"):
         fit = glmfit.logit("y ~ age + x + z + later + strata(set)", data)
     assert fit.aliased == ["age", "later"]

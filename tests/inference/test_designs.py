@@ -53,6 +53,11 @@ def test_three_ways_are_repaired_as_in_r():
     assert "negative eigenvalues" in " ".join(str(fit.summary()).split())
 
 
+def test_a_variance_that_is_repaired_to_nothing_gives_no_error():
+    fit = glmfit.glm("count ~ z | g", DATA, "poisson", cov_type="cluster", groups=["year", "site"])
+    assert fit.pvalues.isna().all()
+
+
 def test_a_list_is_of_columns_or_of_labels():
     def errors(groups):
         return glmfit.glm("value ~ z", DATA, cov_type="cluster", groups=groups).bse

@@ -29,7 +29,8 @@ class Clustered(CovarianceEstimator):
         ways = range(ways_of(estimate))
         if len(ways) > MOST_WAYS:
             raise ModelError(f"groups= takes at most {MOST_WAYS} columns. Leave some out.")
-        counts, parts, blind = [], [], []
+        counts, parts = [], []
+        blind: list[Covariance] = []
         for crossed in (chosen for k in ways for chosen in combinations(ways, k + 1)):
             clusters = Clusters(estimate, partial(crossing, crossed))
             count = clusters.require_several()
@@ -42,8 +43,12 @@ class Clustered(CovarianceEstimator):
         covariance = Covariance.sum(parts).in_model(estimate)
         description = f"robust to {' by '.join(f'{count:,}' for count in counts)} clusters"
         if len(ways) > 1:
-            covariance, is_repaired = _semidefinite(covariance)
-            description += "; the covariance's negative eigenvalues were set to 0" * is_repaired
+            if repair := _negative_part(covariance):
+                covariance = Covariance.sum([covariance, repair])
+                description += "; the covariance's negative eigenvalues were set to 0"
+                blind.append(repair.scaled(1e-10))  # a variance that is repaired to 0 is unknown
+            matrix = covariance.to_dense()  # whose factors would show each way's scores apart
+            covariance = Covariance(0 * covariance.diagonal, matrix, np.eye(len(matrix)))
         elif counts[0] < FEW_CLUSTERS:
             with suppress(ModelError):
                 estimate.likelihood.response.as_glm("CR2")
@@ -52,12 +57,12 @@ class Clustered(CovarianceEstimator):
         return Uncertainty(covariance, min(counts) - 1, "cluster", description, unknown)
 
 
-def _semidefinite(covariance: Covariance) -> tuple[Covariance, bool]:
-    """The nearest matrix that is, as with vcovCL's fix=TRUE, and whether that is another."""
+def _negative_part(covariance: Covariance) -> Covariance | None:
+    """What must be added to make it semidefinite, as by vcovCL's fix=TRUE."""
     matrix = covariance.to_dense()
     size = np.sqrt(np.where(matrix.diagonal() == 0, 1, abs(matrix.diagonal())))
-    is_indefinite = np.linalg.eigvalsh(matrix / size / size[:, None]).min(initial=0) < -1e-10
-    if is_indefinite:
-        values, vectors = np.linalg.eigh(matrix)
-        matrix -= vectors * np.minimum(values, 0) @ vectors.T
-    return Covariance(np.zeros(len(matrix)), matrix, np.eye(len(matrix))), bool(is_indefinite)
+    if np.linalg.eigvalsh(matrix / size / size[:, None]).min(initial=0) > -1e-10:
+        return None
+    values, vectors = np.linalg.eigh(matrix)
+    root = vectors * np.sqrt(np.maximum(-values, 0))
+    return Covariance(np.zeros(len(matrix)), root, root)

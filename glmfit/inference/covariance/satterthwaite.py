@@ -63,7 +63,7 @@ def condensed(stacks: Array) -> Array:
     There are no more than a matrix has distinct entries, and none is a single cluster's.
     """
     i, j = np.triu_indices(stacks.shape[-1])
-    entries = np.linalg.qr(stacks[..., i, j], mode="r")
+    entries = np.asarray(np.linalg.qr(stacks[..., i, j], mode="r"))
     blends = np.zeros((*entries.shape[:2], *stacks.shape[2:]))
     blends[..., i, j] = blends[..., j, i] = entries
     return blends

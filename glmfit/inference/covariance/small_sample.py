@@ -55,14 +55,14 @@ class CR2(CovarianceEstimator):
             mean += more[0].sum(axis=0)
             stacks = condensed(np.concatenate([stacks, more], axis=1))
         root = np.asarray(estimate.likelihood.design.to_model @ root)
-        factor = root @ np.linalg.qr(scores, mode="r").T
+        factor = root @ np.asarray(np.linalg.qr(scores, mode="r")).T
         return Uncertainty(
             Covariance(np.zeros(len(root)), factor, factor),
             count - 1,
             "CR2",
             f"robust to {count:,} clusters (CR2), with Satterthwaite's degrees of freedom",
             given.blind_spots(Scores(plain if given is clusters else given.scores()).smallest()),
-            Satterthwaite(root, mean, *stacks),
+            Satterthwaite(root, mean, *stacks) if size else None,
         )
 
 
