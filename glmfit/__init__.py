@@ -22,6 +22,7 @@ from glmfit.errors import (
 from glmfit.families import ExponentialFamily, Link, NegativeBinomial, Tweedie
 from glmfit.inference.covariance.survey import Survey
 from glmfit.penalties import ElasticNet, ElasticNetCV
+from glmfit.response_models import Hurdle, TracedModel, ZeroInflated
 from glmfit.solvers import IRLS, GradientAscent, Newton
 
 __version__ = "0.1.1"
@@ -40,6 +41,7 @@ __all__ = [
     "FormulaError",
     "GlmfitError",
     "GradientAscent",
+    "Hurdle",
     "Link",
     "LoadError",
     "ModelError",
@@ -48,7 +50,9 @@ __all__ = [
     "Path",
     "SeparationWarning",
     "Survey",
+    "TracedModel",
     "Tweedie",
+    "ZeroInflated",
     "anova",
     "datasets",
     "families",

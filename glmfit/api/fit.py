@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -37,7 +37,7 @@ from glmfit.inference.hypotheses.linear import Hypotheses, combinations, joint_t
 from glmfit.inference.hypotheses.profile import profile_intervals
 from glmfit.inference.hypotheses.proportional import proportional_odds
 from glmfit.inference.model import Model
-from glmfit.inference.prediction import Predictor
+from glmfit.inference.prediction import Predictor, counts_for
 from glmfit.inference.ratios import ratio_name
 from glmfit.inference.smooths import smooth_table
 from glmfit.penalties import CrossValidation
@@ -118,17 +118,32 @@ class Fit:
 
     @property
     def scale(self) -> float:
-        """The dispersion: 1 if the family fixes it, else Pearson's chi-square over `df_resid`."""
-        return self._model.scale
+        """The dispersion: 1 if the family fixes it, else Pearson's chi-square over `df_resid`.
+
+        With `family="tweedie"` it is the maximum-likelihood estimate. With a formula it is NaN.
+        """
+        model = self._model
+        varies = "dispersion" in model.response.further
+        return model.constants.get("dispersion", np.nan if varies else model.scale)
+
+    @property
+    def power(self) -> float | None:
+        """The Tweedie's p, in the variance φ μ^p. None for other families."""
+        return self._model.constants.get("power")
 
     @property
     def theta(self) -> float | None:
         """The negative binomial's θ, in the variance μ + μ²/θ. None for other families."""
-        return self._model.response.constants.get("theta")
+        return self._model.constants.get("theta")
 
     @property
     def theta_std_error(self) -> float | None:
-        """Of an estimated θ, at the fitted means, as in MASS. None if θ was not estimated."""
+        """Of an estimated θ, at the fitted means, as in MASS. None if θ was not estimated.
+
+        In a zero-inflated or hurdle model it is from the covariance of all the estimates.
+        """
+        if "theta" in self._model.constant_errors:
+            return self._model.constant_errors["theta"]
         _, estimate = self._needs_data("theta_std_error")
         joint = estimate.marginal
         errors = joint.std_errors if joint else self._model.response.std_errors(estimate)
@@ -341,6 +356,7 @@ class Fit:
         data: Any = None,
         kind: str = "response",
         *,
+        count: int | Iterable[int] | None = None,
         offset: Any = None,
         exposure: Any = None,
         unseen: str = "raise",
@@ -352,13 +368,21 @@ class Fit:
             kind: "response" for the mean, "link" for the linear predictor, "class" for the most
                 likely label, or "terms" for each term's part of the linear predictor, centred as in
                 R. Those add up to it, less any offset, with their last column, `(constant)`.
+                Also the name of a parameter, such as "zero", or "probability".
+            count: For `kind="probability"`: the count, or several, for a column each.
             offset: Needed if the fit was given values and not a column's name; `exposure` likewise.
             exposure: See `offset`.
             unseen: "raise" an error for a level that the fit never saw, predict "nan", or give it
                 the "average" effect of its factor's levels, by their weight or exposure in the fit.
         """
-        check_choice("kind", kind, ("response", "link", "class", "terms"))
+        kinds = ("response", "link", "class", "terms", "probability", *self._model.response.links)
+        check_choice("kind", kind, kinds)
         predictor, unseen = self._facing(unseen)
+        if kind == "probability" or count is not None:
+            function = partial(
+                predictor.probabilities, counts=counts_for(kind, count), unseen=unseen
+            )
+            return self._on_new(data, offset, exposure, function)
         if kind == "terms":
             function = partial(term_shares, self._averaged, predictor, unseen=unseen)
             return self._on_new(data, offset, exposure, function)

@@ -21,6 +21,7 @@ from glmfit.data import Request, read
 from glmfit.errors import AliasingWarning, BoundaryWarning, SeparationWarning, warn
 from glmfit.families import Link
 from glmfit.fitting.estimator import Start
+from glmfit.formula.parsing.terms import parameters_in
 from glmfit.inference.covariance import default_for
 from glmfit.inference.covariance.survey import Linearized, Survey
 from glmfit.inference.goodness import Goodness
@@ -96,7 +97,7 @@ def glm(
     >>> glmfit.glm("count ~ dose", data, "poisson").params.round(3).to_dict()
     {'Intercept': -0.011, 'dose': 0.628}
     """
-    response = response_model(family, link)
+    response = response_model(family, link, bool(parameters_in(formula)))
     estimator = estimator_for(penalty, solver, start)
     errors = errors_for(cov_type, estimator, groups is not None)
     roles = given_roles(

@@ -120,7 +120,7 @@ def path(
     first, second = solver.moments / training.source.totals.weight
     spreads = np.sqrt(abs(second - first**2))[design.single.position] / design.single.column_scale
     spreads[np.arange(layout.size) == layout.intercept] = 0
-    runs = likelihood.response.coefficients(layout.size, layout.intercept)
+    runs = likelihood.response.coefficients(layout)
     params = pd.DataFrame(
         (design.to_model @ working.T).T + 0.0,
         pd.Index(values, name="alpha"),

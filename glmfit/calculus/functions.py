@@ -1,7 +1,7 @@
 """The functions that an expression may call, with their derivatives and inverses."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 
 import numpy as np
@@ -44,12 +44,12 @@ def _branch(u: Array, above: Array, below: Array) -> Array:
     return np.where(u >= 0, above, below)
 
 
-def _entry(i: float, k: float, table: Array) -> Array:
-    return np.asarray(table[WRIGHT_ORDERS.index((i, k))])
+def _item(k: float, items: Sequence[Array] | Array) -> Array:
+    return items[int(k)]
 
 
 def _log_wright(i: float, k: float, z: Array, alpha: Array) -> Array:
-    return _entry(i, k, wright.log_and_derivatives(z, alpha))
+    return _item(WRIGHT_ORDERS[i, k], wright.log_and_derivatives(z, alpha))
 
 
 exp = Function("exp", np.exp)
@@ -77,13 +77,17 @@ log_gamma_derivative = Function("log_gamma_derivative", polygamma.log_gamma_deri
 gamma_rise = Function("gamma_rise", polygamma.rise)
 # The logarithm of Wright's function, differentiated i times in z and k in α: (i, k, z, α).
 log_wright = Function("log_wright", _log_wright)
-WRIGHT_ORDERS = ((0, 0), (1, 0), (0, 1), (2, 0), (1, 1), (0, 2))
+WRIGHT_ORDERS = {(0.0, 0.0): 0, (1, 0): 1, (0, 1): 2, (2, 0): 3, (1, 1): 4, (0, 2): 5}
 bessel_i = Function("bessel_i", special.ive)  # of constant order, times e^-|u|
 branch = Function("branch", _branch)  # the second argument where the first is >= 0, else the third
 absolute = Function("absolute", np.absolute)
 maximum = Function("maximum", np.maximum)
 minimum = Function("minimum", np.minimum)
 erfcx = Function("erfcx", special.erfcx)
+
+item = Function("item", _item)  # of what a function gives several of
+first_three = Function("first_three", polygamma.first_three)
+wright_table = Function("wright_table", wright.log_and_derivatives)
 
 # F(u) + F(-u) = 1
 SYMMETRIC_CDFS = (sigmoid, normal_cdf, cauchy_cdf)
@@ -167,9 +171,7 @@ def _normal_tail(u: Expr) -> Expr:
 
 # How to compute a function from NumPy's SIMD routines, sharing work with its relatives.
 EXPANSIONS: dict[Function, Callable[..., Expr]] = {
-    log_wright: lambda i, k, *at: Function("entry", _entry)(
-        i, k, Function("wright", wright.log_and_derivatives)(*at)
-    ),
+    log_wright: lambda i, k, *at: item(WRIGHT_ORDERS[i.value, k.value], wright_table(*at)),
     softplus: lambda u: maximum(u, 0) + log1p(_decay(u)),
     sigmoid: lambda u: exp(minimum(u, 0)) / (1 + _decay(u)),
     logistic_density: lambda u: _decay(u) / (1 + _decay(u)) ** 2,

@@ -35,9 +35,45 @@ def log_gamma_derivative(order: float, u: Array) -> Array:
     return np.asarray(factor * total)
 
 
+def first_three(u: Array) -> list[Array]:
+    """log Γ, digamma and trigamma together, which on a long array costs what one does alone."""
+    if np.size(u) < 10 * FEW or not 1e-100 < u.min() <= u.max() < 1e15:
+        return [log_gamma_derivative(k, u) for k in range(3)]
+    # Γ(u + 10) / Γ(u) is the product of u (u + 9) + c, over these c.
+    q, slope = u * (u + 9), 2 * u + 9
+    product, inverses, squares = q.copy(), 1 / q, 1 / (q * q)
+    for c in (8, 14, 18, 20):
+        factor = q + c
+        product *= factor
+        inverses += np.reciprocal(factor, out=factor)
+        squares += np.square(factor, out=factor)
+    x = u + STIRLING_FROM
+    r, log = 1 / x, np.log(x)
+    square = r * r
+
+    def tail(k: int) -> Array:
+        """The Bernoulli numbers' terms, over the first one's power of r."""
+        last, *others = [c for c, _ in _series(k)][k : k + 7][::-1]
+        total = np.full(u.shape, last)
+        for coefficient in others:
+            total *= square
+            total += coefficient
+        return total
+
+    return [
+        tail(0) * r + (x - 0.5) * log - x + math.log(2 * math.pi) / 2 - np.log(product),
+        (tail(1) * r - 0.5) * r + log - slope * inverses,
+        ((tail(2) * r + 0.5) * r + 1) * r + slope * slope * squares - 2 * inverses,
+    ]
+
+
 def rise(order: float, u: Array, n: Array) -> Array:
     """How much that derivative grows from u to u + n, without cancelling when u is large."""
     k = int(order)
+    if not np.ndim(u) and np.size(n) >= FEW and n.min() >= 0 and (most := n.max()) < n.size / 2:
+        counts = n.astype(np.intp)
+        if (counts == n).all():  # each count is worked on once
+            return rise(k, u, np.arange(most + 1)).take(counts)
     plain = np.asarray(log_gamma_derivative(k, u + n) - log_gamma_derivative(k, u))
     if np.all(u < PLAIN_RISE_BELOW):
         return plain

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from glmfit.calculus import functions as f
 from glmfit.calculus.expression import Call, Constant, Expr, Product, Sum, Symbol, X, argument_of
 from glmfit.support.arrays import Array
+from glmfit.support.caching import cached_property
 
 Step = tuple[Callable[..., Any], tuple[int, ...], int]  # function, operand slots, result slot
 
@@ -17,7 +18,7 @@ class Program:
     """Evaluates several expressions at once, computing what they share only once."""
 
     def __init__(self, *outputs: Expr, inputs: Sequence[Symbol] = (X,)) -> None:
-        compiler = _Compiler(inputs)
+        compiler = _Compiler(inputs, outputs)
         self._outputs = [compiler.slot(output) for output in outputs]
         self._constants, self._steps = compiler.values[len(inputs) :], compiler.steps
         self._plans: dict[tuple[bool, ...], list[tuple[Step, tuple[int, ...]]]] = {}
@@ -58,10 +59,16 @@ class Program:
 
 
 class _Compiler:
-    def __init__(self, inputs: Sequence[Symbol]) -> None:
+    def __init__(self, inputs: Sequence[Symbol], outputs: Sequence[Expr]) -> None:
+        self._outputs = outputs
         self.values: list[float | None] = [None] * len(inputs)
         self.steps: list[Step] = []
         self._slots: dict[Hashable, int] = {symbol: slot for slot, symbol in enumerate(inputs)}
+
+    @cached_property
+    def _nodes(self) -> set[Expr]:
+        seen: set[Expr] = set()
+        return {node for output in self._outputs for node in output.walk(seen)}
 
     def slot(self, expr: Expr) -> int:
         if expr not in self._slots:
@@ -77,6 +84,11 @@ class _Compiler:
         if isinstance(expr, Product):
             return self._product(expr)
         assert isinstance(expr, Call), "a symbol is missing from the inputs"
+        if expr.function == f.log_gamma_derivative:
+            order, u = expr.children
+            three = [f.log_gamma_derivative(k, u) for k in range(3)]
+            if expr in three and f.log_gamma_derivative(2, u) in self._nodes:
+                return self.slot(f.item(order, f.first_three(u)))
         if expr.function in f.EXPANSIONS:
             return self.slot(f.EXPANSIONS[expr.function](*expr.children))
         return self._emit(expr.function.compute, *map(self.slot, expr.children))

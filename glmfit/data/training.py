@@ -44,7 +44,9 @@ class Request:
         return replace(self, roles=self.roles | {"groups": ways[0]} | further)
 
     def recipe(self, names: tuple[str, ...]) -> Recipe:
-        return Recipe.of(self.formula, names, self.caller, self.roles, self.missing)
+        return Recipe.of(
+            self.formula, names, self.caller, self.roles, self.missing, self.family.further
+        )
 
 
 def _are_columns(items: Sequence[object], names: tuple[str, ...]) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from glmfit.support.arrays import Array, Matrix
 if TYPE_CHECKING:
     from glmfit.design.design import Design
 
+Gram = Any  # sums that only the design that made them reads
 Pairs = Sequence[tuple[int, int]]
 Weights = Array | Callable[[int, int], Array]  # of each row; or that, for a pair of predictors
 
@@ -71,10 +72,10 @@ class Predictors(Protocol):
 
     def collect(self, sums: Array) -> Array: ...
 
-    def gram(self, block: Block, w: Weights) -> Array:
+    def gram(self, block: Block, w: Weights) -> Gram:
         """The sums over a block that `information` makes X'WX of."""
 
-    def information(self, gram: Array) -> DenseInformation: ...
+    def information(self, gram: Gram) -> DenseInformation: ...
 
     def outer(self, score: Array, divisor: Array | float) -> Weights:
         """Weights for the Gram matrix of the rows' scores."""

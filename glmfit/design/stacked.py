@@ -1,8 +1,9 @@
-"""Several linear predictors on the same columns, behind the interface of one."""
+"""Several linear predictors, each on some of the columns, behind the interface of one."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise, starmap
 
 import numpy as np
 from scipy import sparse
@@ -13,10 +14,19 @@ from glmfit.design.design import Design
 from glmfit.design.predictors import Coefficients, Pairs, Predictors, Weights
 from glmfit.design.rows import Rows
 from glmfit.support.arrays import Array, Matrix
+from glmfit.support.caching import cached_property
 
 
 def predictors_of(columns: Design, runs: Sequence[Coefficients], pairs: Pairs) -> Predictors:
     return StackedDesign(columns, runs, runs, pairs) if runs[0].loadings.ndim else columns
+
+
+class StackedBlock:
+    """A block of all the columns, which keeps its rows for products of fewer."""
+
+    def __init__(self, block: Block, rows: Rows) -> None:
+        self.times, self.transposed = block.times, block.transposed
+        self.squares, self.gram, self.rows = block.squares, block.gram, rows
 
 
 class StackedDesign:
@@ -55,14 +65,33 @@ class StackedDesign:
     def per_coefficient(self, per_working_column: Array) -> Array:
         return per_working_column[self.single.position[self.ids % self.layout.size]]
 
-    def block(self, rows: Rows) -> Block:
-        return self.single.block(rows)
+    def block(self, rows: Rows) -> StackedBlock:
+        return StackedBlock(self.single.block(rows), rows)
 
-    def gram(self, block: Block, w: Weights) -> Array:
+    @cached_property
+    def _own(self) -> Array:
+        """A mask of each predictor's working columns."""
+        return (np.diff(self.mixing.indptr) > 0).reshape(self.predictors, self.single.size)
+
+    @cached_property
+    def _of_pairs(self) -> list[Design]:
+        """The columns that either of a pair has."""
+        single, sections = self.single, self.layout.section_of
+        if len(self.layout.sections) == 1 or single.replaced.size:
+            return [single] * len(self.pairs)
+        return [single.keeping(self.layout.kept & np.isin(sections, pair)) for pair in self.pairs]
+
+    def gram(self, block: Block, w: Weights) -> tuple[Array, ...]:
         """A table for each pair. Plain weights leave the predictors unrelated."""
-        if callable(w):
-            return np.array([block.gram(w(a, b)) for a, b in self.pairs])
-        return np.multiply.outer([a == b for a, b in self.pairs], block.gram(w))
+        assert isinstance(block, StackedBlock)
+
+        def table(pair: tuple[int, int], columns: Design) -> Array:
+            own = block if columns is self.single else columns.block(block.rows)
+            if callable(w):
+                return own.gram(w(*pair))
+            return own.gram(w) if pair[0] == pair[1] else np.zeros(0)
+
+        return tuple(map(table, self.pairs, self._of_pairs))
 
     def to_plain(self, b: Array) -> Array:
         """Its columns are settled before the fit, and never replaced during it."""
@@ -77,13 +106,20 @@ class StackedDesign:
     def collect(self, sums: Array) -> Array:
         return np.concatenate(list(map(self.single.collect, sums))) @ self.mixing
 
-    def information(self, gram: Array) -> DenseInformation:
-        width = self.single.size
-        table = np.zeros((self.predictors, width, self.predictors, width))
-        for (a, b), own in zip(self.pairs, gram, strict=True):
-            table[a, :, b] = table[b, :, a] = self.single.information(own).to_dense()
-        table = table.reshape(self.mixing.shape[:1] * 2)
-        return DenseInformation.of_square(self.mixing.T @ (self.mixing.T @ table).T)
+    def information(self, gram: tuple[Array, ...]) -> DenseInformation:
+        own = [self.single.columns[mask] for mask in self._own]
+        at = list(starmap(slice, pairwise(np.cumsum([0, *map(len, own)]))))
+        table = np.zeros((at[-1].stop,) * 2)
+        for (a, b), columns, sums in zip(self.pairs, self._of_pairs, gram, strict=True):
+            if sums.size:
+                square, position = columns.information(sums).to_dense(), columns.position
+                table[at[a], at[b]] = square[position[own[a]]][:, position[own[b]]]
+                table[at[b], at[a]] = table[at[a], at[b]].T
+        return DenseInformation.of_square(self._gathering @ (self._gathering @ table).T)
+
+    @cached_property
+    def _gathering(self) -> Matrix:
+        return sparse.csr_array(self.mixing[self._own.ravel()].T)
 
     def outer(self, score: Array, divisor: Array | float) -> Weights:
         return lambda a, b: score[a] * score[b] / divisor

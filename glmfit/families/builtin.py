@@ -1,5 +1,6 @@
 """The built-in families, declared as a user would declare them."""
 
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from scipy.special import betaln, gammaln
 
 from glmfit.errors import ModelError
+from glmfit.families import tweedie
 from glmfit.families.distributions import (
     Binomial,
     Distribution,
@@ -34,9 +36,6 @@ class BuiltIn(ExponentialFamily):
     def __init__(self, name: str, distribution: Distribution, **declaration: Any) -> None:
         self._known = distribution
         super().__init__(name, sufficient_statistic=_itself, **declaration)
-
-    def _identify(self) -> None:
-        pass
 
 
 class NegativeBinomial(BuiltIn):
@@ -72,7 +71,7 @@ class NegativeBinomial(BuiltIn):
 class Tweedie(ExponentialFamily):
     """Variance φ μ^power, for a power of 1 or more. Between 1 and 2, y may be exactly 0.
 
-    As in R, there is no log-likelihood: b(y, φ) has no closed form.
+    Only there does it have a likelihood. `family="tweedie"` estimates the power.
     """
 
     power: float
@@ -90,9 +89,11 @@ class Tweedie(ExponentialFamily):
                 return np.exp(eta) if p == 1 else -np.log(-eta)
             return ((1 - p) * eta) ** ((2 - p) / (1 - p)) / (2 - p)
 
+        if 1 < p < 2:
+            self._known, self.spacing = tweedie.CompoundPoisson(p), 0.0
         super().__init__(
             "tweedie",
-            log_base_measure=None,
+            log_base_measure=partial(tweedie.log_base_measure, power=p) if self._known else None,
             sufficient_statistic=_itself,
             log_partition=log_partition,
             natural_domain=(-np.inf, np.inf) if p == 1 else NEGATIVE,

@@ -97,7 +97,7 @@ class ExponentialFamily(Declaration):
         self._mean = Program(self.mean_expr)
         self._variance = Program(self.variance_expr)
         self._check_convex()
-        if log_base_measure is not None:
+        if log_base_measure is not None and self._known is None:
             self._identify()
 
     def __new__(cls, *arguments: Any, **options: Any) -> Any:

@@ -90,7 +90,7 @@ class Estimate:
     @cached_property
     def is_aliased(self) -> Array:
         layout = self.likelihood.design.layout
-        runs = self.likelihood.response.coefficients(layout.size, layout.intercept)
+        runs = self.likelihood.response.coefficients(layout)
         return ~layout.kept[columns_of(runs)]
 
     @property

@@ -47,6 +47,8 @@ def linear_predictor(response: ResponseModel, block: Block, rows: Rows, z: Array
     eta = block.times(z)
     if rows.offset is not None:
         response.add_offset(eta, rows.offset)
+    if rows.further_offsets is not None:
+        eta[1:] += rows.further_offsets.T
     return eta
 
 
@@ -151,6 +153,11 @@ class Likelihood(Objective):
         """Where every row has this η."""
         every = np.multiply.outer(eta.reshape(self.response.shape), np.ones(rows.count))
         return self.margins(rows, every)
+
+    def drifting(self, rows: Rows, eta: Array, change: Array) -> Array:
+        """The margins that this step, from this η, suggests are on their way to infinity."""
+        moving, fitted = self.margins(rows, change) > 0.1, self.shortfall(rows, eta) < 1e-4
+        return self.can_escape(rows) & (moving | fitted)
 
     def fitted_eta(self, rows: Rows, coefficients: Array) -> Array:
         """η, which is infinite for the rows that have escaped."""
@@ -270,6 +277,10 @@ class Likelihood(Objective):
     def starts(self) -> list[Array]:
         """All that are worth trying, where there may be several peaks."""
         return [self.start()]
+
+    def has_one_peak(self, information: Information) -> bool:
+        """Whether so many rows stand behind every coefficient that no few can make a peak."""
+        return self.support(information) >= 1000
 
     @property
     def central_eta(self) -> float:

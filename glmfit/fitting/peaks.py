@@ -11,7 +11,6 @@ from glmfit.solvers import Iterate, Point
 from glmfit.solvers.steps import rounding
 from glmfit.support.arrays import Array
 
-ONE_PEAK_SUPPORT = 1000  # rows behind every coefficient, past which no few of them can make a peak
 SCORING_STEPS = 25  # R's limit
 LOCAL_PEAK = (
     "These estimates are only a local peak: the likelihood rises higher elsewhere, with no maximum "
@@ -22,9 +21,9 @@ Climb = Callable[[Point, Information, History], Estimate]
 
 
 def may_have_several_peaks(likelihood: Likelihood, guide: Information) -> bool:
-    if likelihood.is_canonical or likelihood.response.is_concave:
+    if likelihood.response.is_concave:
         return False
-    return likelihood.support(guide) < ONE_PEAK_SUPPORT
+    return not likelihood.has_one_peak(guide)
 
 
 def highest_peak(
@@ -78,6 +77,8 @@ def _elsewhere(likelihood: Likelihood, b: Array, peaks: list[Estimate]) -> Point
         return any(is_near(iterate.point, peak) for peak in known)
 
     start = likelihood(b, "expected")
+    if likelihood.is_canonical:  # scoring is then Newton's method, and is better damped
+        return start if start.is_feasible else None
     if not start.is_feasible or Driver().run(_scoring(likelihood, start), until=has_arrived).cause:
         return None
     return max(path, key=lambda point: point.value)

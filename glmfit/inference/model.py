@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from glmfit.calculus import Program, derivative
 from glmfit.data import Training
 from glmfit.design import (
     Coefficients,
@@ -24,6 +25,7 @@ from glmfit.fitting import Estimate
 from glmfit.fitting.marginal import RandomEffects
 from glmfit.fitting.separation.cone import Cone
 from glmfit.formula import Spec
+from glmfit.formula.parsing.terms import parameters_in
 from glmfit.inference.covariance import CovarianceEstimator, Uncertainty
 from glmfit.inference.hypotheses.smooths import SmoothTest, smooth_tests
 from glmfit.response_models import ResponseModel
@@ -102,7 +104,7 @@ class Model:
 
     @cached_property
     def runs(self) -> list[Coefficients]:
-        return self.response.coefficients(self.spec.layout.size, self.spec.layout.intercept)
+        return self.response.coefficients(self.spec.layout)
 
     @cached_property
     def names(self) -> pd.Index[str]:
@@ -115,15 +117,40 @@ class Model:
 
     @cached_property
     def is_listed(self) -> Array:
-        """A smooth's coefficients mean nothing one by one, so no table of estimates has them."""
+        """No table of estimates has a smooth's coefficients, nor those of the `constants`."""
         hidden = np.zeros(self.spec.layout.size, dtype=bool)
         for smooth in self.spec.smooths:
             hidden[smooth.columns] = True
+        hidden[list(self._constant_columns.values())] = True
         return ~hidden[self.column]
 
     @cached_property
+    def _constant_columns(self) -> dict[str, int]:
+        """Of the parameters that, like θ, are given as constants unless they have a formula."""
+        unlisted = set(self.response.optional).difference(parameters_in(self.spec.formula.text))
+        sections = zip(self.response.further, self.spec.layout.sections[1:], strict=True)
+        return {name: section.start for name, section in sections if name in unlisted}
+
+    @cached_property
+    def constants(self) -> dict[str, float]:
+        """Such as θ, whether fixed or estimated."""
+        return dict(self.response.constants) | {
+            name: float(self.response.links[name].inverse(self.estimates[j]))
+            for name, j in self._constant_columns.items()
+        }
+
+    @cached_property
+    def constant_errors(self) -> dict[str, float]:
+        """Of those that were estimated together with the coefficients."""
+        return {
+            name: float(self.std_errors[j] * Program(derivative(mean))(self.coefficients[j]))
+            for name, j in self._constant_columns.items()
+            for mean in [self.response.links[name].mean_expr]
+        }
+
+    @cached_property
     def listed(self) -> pd.Index[str]:
-        return self.names[self.is_listed] if self.spec.smooths else self.names
+        return self.names[self.is_listed] if not self.is_listed.all() else self.names
 
     def in_term(self, term: tuple[int, ...]) -> Array:
         at = self.spec.columns.terms[term]
@@ -195,7 +222,7 @@ class Model:
     @property
     def is_intercept(self) -> Array:
         """A cut point counts as one."""
-        return self.column == self.spec.layout.intercept
+        return np.isin(self.column, self.spec.layout.intercepts)
 
     @property
     def df_model(self) -> float:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 from math import prod
+from numbers import Real
 
 import numpy as np
 from scipy import sparse
@@ -54,8 +55,11 @@ class Predictor:
         return Predictor(replace(self.model, effects=()))
 
     def predict(self, table: Table, kind: str, unseen: str) -> dict[Label, Array]:
-        check_choice("kind", kind, ("response", "link", "class"))
         response, labels = self.model.response, self.model.spec.response.labels
+        if kind in response.links:
+            eta = self.predict(table, "link", unseen)[kind]
+            return {kind: response.links[kind].inverse(eta)}
+        check_choice("kind", kind, ("response", "link", "class"))
         if kind == "class" and response.kind == "number":
             raise ModelError("kind='class' needs a binomial, multinomial or ordinal family.")
         values = self._map(
@@ -68,12 +72,24 @@ class Predictor:
                 return response.link_scale(values)
         return dict(zip(response.outcomes, np.atleast_2d(values), strict=True))
 
+    def probabilities(self, table: Table, counts: list[int], unseen: str) -> dict[Label, Array]:
+        def columns(rows: Rows, eta: Array) -> Array:
+            return np.array([self.model.response.probability(count, eta) for count in counts])
+
+        return dict(zip(counts, self._map(table, unseen, columns), strict=True))
+
     def predictions(self, table: Table, kind: str, alpha: float, unseen: str) -> dict[Label, Array]:
         """Intervals are for the mean. They are made on its link's scale, so they stay in range."""
-        check_choice("kind", kind, ("response", "link"))
+        response = self.model.response
+        check_choice("kind", kind, ("response", "link", *response.links))
         check_alpha(alpha)
         self.model.require_uncertainty("predictions()")
-        response = self.model.response
+        if kind in response.links:
+            found, link = self.predictions(table, "link", alpha, unseen), response.links[kind]
+            eta, error, *ends = (found.get(f"{kind}:{name}", found.get(name)) for name in INTERVAL)
+            error = error * abs(_slope_of(link.mean_expr)(eta))
+            values = link.inverse(eta), error, *np.sort(link.inverse(ends), axis=0)
+            return dict(zip(INTERVAL, values, strict=True))
         predictors = list(response.link_scale(np.zeros((*response.shape, 1))))
         labels = response.outcomes if kind == "response" else predictors
 
@@ -283,8 +299,8 @@ class Predictor:
 def on_link_scale(response: ResponseModel, mean: Array, error: Array) -> tuple[Array, Array]:
     """A mean and its standard error."""
     with np.errstate(all="ignore"):
-        linear = np.asarray(response.link(mean))
-        return linear, error / abs(_slope_of(response.link.mean_expr)(linear))
+        linear = np.asarray(response.mean_link(mean))
+        return linear, error / abs(_slope_of(response.mean_link.mean_expr)(linear))
 
 
 @lru_cache(maxsize=16)
@@ -297,8 +313,21 @@ def mean_range(response: ResponseModel, linear: Array, margin: Array) -> tuple[A
     low, high = response.domain
     with np.errstate(all="ignore"):
         linear = np.where((linear < low) | (linear > high), np.nan, linear)
-        ends = [response.link.inverse(np.clip(linear + way * margin, low, high)) for way in (-1, 1)]
+        ends = [
+            response.mean_link.inverse(np.clip(linear + way * margin, low, high)) for way in (-1, 1)
+        ]
     return np.minimum(*ends), np.maximum(*ends)
+
+
+def counts_for(kind: str, count: object) -> list[int]:
+    counts = list(count) if isinstance(count, Iterable) else [count]
+    whole = [int(k) for k in counts if isinstance(k, Real) and 0 <= float(k) < 1e15 and k % 1 == 0]
+    if kind != "probability" or not 0 < len(set(whole)) == len(counts):
+        raise ModelError(
+            "kind='probability' and count= go together. Give a whole number from 0 up, or several "
+            "different ones, as in count=range(5)."
+        )
+    return whole
 
 
 def most_likely(probabilities: Array, labels: list[Label]) -> Array:

@@ -14,5 +14,4 @@ def ratio_name(response: ResponseModel) -> str | None:
     """None under a link where it means nothing."""
     names = NAMES.get(response.link.known_as or "", {})
     name = names.get(response.kind, names.get(None))
-    is_of_counts = getattr(response, "is_of_counts", response.is_discrete)  # quasi ones too
-    return "Mean ratio" if name == "Rate ratio" and not is_of_counts else name
+    return "Mean ratio" if name == "Rate ratio" and not response.is_of_counts else name

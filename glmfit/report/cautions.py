@@ -98,7 +98,7 @@ def _dependencies(
 def separation_message(model: Model) -> str:
     return " ".join(
         [
-            "Separation: some rows are predicted perfectly, so there is no finite estimate for "
+            f"{model.response.separation_cause}, so there is no finite estimate for "
             f"{_listed(model, model.signs != 0)}. Any others come from the remaining rows.",
             *([] if model.fixed_effects else _extreme_references(model)),
             "Remove those terms." if model.fixed_effects else model.response.separation_remedy,

@@ -173,8 +173,9 @@ def _measures(model: Model, glance: dict[str, float]) -> Facts:
         facts.append(
             ("Dispersion", f"{number(model.scale)} ({'Fletcher' if model.smooths else 'Pearson'})")
         )
-    for name, value in model.response.constants.items():
-        origin = "estimated" if name in model.response.estimated else "fixed"
+    for name, value in model.constants.items():
+        is_estimated = name in (*model.response.estimated, *model.response.further)
+        origin = "estimated" if is_estimated else "fixed"
         facts.append((name.capitalize(), f"{number(value)} ({origin})"))
     plural = "s" * (model.n_iter != 1)
     facts.append(("Solver", f"{model.solver}, converged in {model.n_iter:,} iteration{plural}"))

@@ -2,7 +2,7 @@
 
 from typing import NoReturn
 
-from glmfit.design import Coefficients
+from glmfit.design import Coefficients, Layout
 from glmfit.errors import ModelError
 from glmfit.families import ExponentialFamily
 from glmfit.response_models.interface import Label, ResponseModel, SavedForm
@@ -32,8 +32,8 @@ class Conditional(ResponseModel):
     def doubt(self, whole_responses: bool, whole_weights: bool | None) -> str | None:
         return self.glm.doubt(whole_responses, whole_weights)
 
-    def coefficients(self, columns: int, intercept: int | None) -> list[Coefficients]:
-        return self.glm.coefficients(columns, intercept)
+    def coefficients(self, layout: Layout) -> list[Coefficients]:
+        return self.glm.coefficients(layout)
 
     def coefficient_names(self, columns: list[str]) -> list[str]:
         return columns

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, Self, TypeVar, 
 
 import numpy as np
 
-from glmfit.design import Coefficients
+from glmfit.design import Coefficients, Layout
 from glmfit.errors import ModelError
 from glmfit.families import ExponentialFamily, Link
 from glmfit.families.links import REALS
@@ -50,6 +50,7 @@ class SavedForm(NamedTuple):
     link_origin: Literal["derived", "built-in", "own"] = "built-in"
     constants: dict[str, float] = {}  # noqa: RUF012
     estimated: tuple[str, ...] = ()
+    zeros: str | None = None  # what wraps the family: "zero_inflated" or "hurdle"
 
 
 class Fitted(Protocol):
@@ -76,6 +77,9 @@ class ResponseModel(ABC):
     constants: Mapping[str, float] = MappingProxyType({})  # such as θ
     estimated: tuple[str, ...] = ()  # those of the constants that `fit` estimates
     limit: str | None = None  # the family that it is, with that constant at the end of its range
+    further: tuple[str, ...] = ()  # the parameters after the first that have columns of their own
+    links: Mapping[str, Link] = MappingProxyType({})  # of all the parameters, if they are named
+    optional: tuple[str, ...] = ()  # those of them that are reported as constants, if they are
     boundary: str | None = None  # says so, if one of them is at the end of its range
 
     @property
@@ -116,6 +120,9 @@ class ResponseModel(ABC):
         """Once the response's labels are known."""
         return self
 
+    def with_link(self, link: str | Link) -> Self:
+        raise ModelError(f"The {self.name} family has its own links. Leave link= out.")
+
     def statistic(self, y: Array) -> Array:
         """One number for each row, which is all that `terms` reads of y."""
         return y
@@ -138,8 +145,8 @@ class ResponseModel(ABC):
     # The likelihood
 
     @abstractmethod
-    def coefficients(self, columns: int, intercept: int | None) -> list[Coefficients]:
-        """Given how many columns the formula has, and which of them is the intercept."""
+    def coefficients(self, layout: Layout) -> list[Coefficients]:
+        """Given the formula's columns."""
 
     @abstractmethod
     def coefficient_names(self, columns: list[str]) -> list[str]: ...
@@ -148,9 +155,9 @@ class ResponseModel(ABC):
         """For people: each coefficient's block, such as its class, and its name within that."""
         return [("", name) for name in self.coefficient_names(columns)]
 
-    def penalized_coefficients(self, columns: int, intercept: int | None) -> list[Coefficients]:
+    def penalized_coefficients(self, layout: Layout) -> list[Coefficients]:
         """Those that a penalty falls on: the same, after any run that only it can identify."""
-        return self.coefficients(columns, intercept)
+        return self.coefficients(layout)
 
     def add_offset(self, eta: Array, offset: Array) -> None:
         eta += offset
@@ -225,6 +232,15 @@ class ResponseModel(ABC):
     @abstractmethod
     def mean(self, eta: Array) -> Array: ...
 
+    @property
+    def mean_link(self) -> Link:
+        """The scale on which an interval for the mean is made."""
+        return self.link
+
+    def response_variance(self, eta: Array) -> Array:
+        """That of `observed`, for a dispersion of 1."""
+        raise self.lacks("A Pearson residual", "a variance")
+
     def class_probabilities(self, eta: Array) -> Array:
         """For a response of labels, a row for each."""
         return self.mean(eta)
@@ -239,11 +255,24 @@ class ResponseModel(ABC):
 
     # The distribution
 
+    @property
+    def is_of_counts(self) -> bool:
+        return False
+
     is_discrete = True  # whether some y has a probability of its own
 
     def tail(self, y: Array, eta: Array, precision: Array, upper: bool, strictly: bool) -> Array:
         """The probability of a response above or below y. `precision` is the weight over φ."""
         raise self.lacks("A quantile residual", "a distribution function")
+
+    def probability(self, count: float, eta: Array) -> Array:
+        """That a row of weight 1 has this count."""
+        if not (self.is_of_counts and self.has_likelihood):
+            raise self.lacks("The probability of a count", "a distribution of counts")
+        y, weight = np.full(eta.shape[-1], count), np.ones(eta.shape[-1])
+        below, above = (self.tail(y, eta, weight, upper, False) for upper in (False, True))
+        lower, upper = (self.tail(y, eta, weight, upper, True) for upper in (False, True))
+        return np.where(below < above, below - lower, above - upper)
 
     def sample(self, eta: Array, precision: Array, random: np.random.Generator) -> Array:
         raise self.lacks("Simulation", "a distribution to draw from")
@@ -263,6 +292,7 @@ class ResponseModel(ABC):
 
     can_separate = False
     infinite_edges: Mapping[float, float] = MappingProxyType({})  # means that only a limit has
+    separation_cause = "Separation: some rows are predicted perfectly"
     separation_remedy = "Merge rare classes or levels."
 
     def margins(self, t: Array, eta: Array) -> Array:

@@ -6,12 +6,12 @@ With θ(η) the natural parameter, a row contributes ℓ = T(y) θ - a(θ). So i
 
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from glmfit.calculus import Constant, Program, X, compose, derivative, interior_points
-from glmfit.design import Coefficients
+from glmfit.design import Coefficients, Layout
 from glmfit.errors import ModelError, check_choice
 from glmfit.families import NegativeBinomial, Tweedie
 from glmfit.families.exponential import FAMILIES, ExponentialFamily
@@ -144,6 +144,8 @@ class LinkedFamily(ResponseModel):
 
     @cached_property
     def is_concave(self) -> bool:
+        if self.is_canonical:
+            return True
         grid = interior_points(self.domain, np.linspace(-3.1, 3.1, 8))
         t, eta = np.meshgrid(interior_points(self.family.mean_range, np.linspace(-9, 9, 7)), grid)
         observed, expected = (
@@ -175,14 +177,17 @@ class LinkedFamily(ResponseModel):
             return None  # which includes rates, with their exposures as weights
         return "the weights are not counts"
 
-    def coefficients(self, columns: int, intercept: int | None) -> list[Coefficients]:
-        return [Coefficients(np.arange(columns), np.ones(()))]
+    def coefficients(self, layout: Layout) -> list[Coefficients]:
+        return [Coefficients(np.arange(layout.size), np.ones(()))]
 
     def coefficient_names(self, columns: list[str]) -> list[str]:
         return columns
 
     def mean(self, eta: Array | float) -> Array:
         return np.asarray(self.link.inverse(eta))
+
+    def response_variance(self, eta: Array) -> Array:
+        return self.family.variance_at(self.natural(eta))
 
     def class_probabilities(self, eta: Array) -> Array:
         theta = self.natural(eta)  # the logit, whose negative keeps the digits of 1 - p
@@ -315,11 +320,15 @@ class LinkedFamily(ResponseModel):
         form = SavedForm(self.name, self.link.name, not is_built_in, constants=dict(self.constants))
         if self.given_link is None:
             return form._replace(link_origin="derived")
-        return form if self.link is LINKS.get(self.link.name) else form._replace(link_origin="own")
+        return form._replace(link_origin=link_origin(self.link))
 
     def probe(self, eta: Array | None = None) -> tuple[Array, Array]:
         eta = interior_points(self.domain, [-1.0, 0.3, 2.0]) if eta is None else eta
         return eta, np.concatenate([self.mean(eta), self.natural(eta)])
+
+
+def link_origin(link: Link) -> Literal["built-in", "own"]:
+    return "built-in" if link is LINKS.get(link.name) else "own"
 
 
 def named_link(link: str | Link | None) -> Link | None:

@@ -4,7 +4,7 @@ from itertools import combinations
 
 import numpy as np
 
-from glmfit.design import Coefficients
+from glmfit.design import Coefficients, Layout
 from glmfit.errors import ModelError
 from glmfit.families.links import LINKS, Link
 from glmfit.response_models.interface import Curvature, Label, Signs
@@ -25,8 +25,8 @@ class Multinomial(Classes):
         if link not in (None, "logit"):
             raise ModelError("The multinomial family has only its own link. Leave link= out.")
 
-    def coefficients(self, columns: int, intercept: int | None) -> list[Coefficients]:
-        return [Coefficients(np.arange(columns), unit) for unit in np.eye(self.predictors)]
+    def coefficients(self, layout: Layout) -> list[Coefficients]:
+        return [Coefficients(np.arange(layout.size), unit) for unit in np.eye(self.predictors)]
 
     def coefficient_names(self, columns: list[str]) -> list[str]:
         return [f"{label}:{column}" for label in self.outcomes[1:] for column in columns]
@@ -35,10 +35,10 @@ class Multinomial(Classes):
         first, *others = self.outcomes
         return [(f"{label} against {first}", column) for label in others for column in columns]
 
-    def penalized_coefficients(self, columns: int, intercept: int | None) -> list[Coefficients]:
+    def penalized_coefficients(self, layout: Layout) -> list[Coefficients]:
         """As in glmnet, the first class has its own too, so that none is special."""
-        first = Coefficients(np.arange(columns), -np.ones(self.predictors))
-        return [first] * (self.predictors > 1) + self.coefficients(columns, intercept)
+        first = Coefficients(np.arange(layout.size), -np.ones(self.predictors))
+        return [first] * (self.predictors > 1) + self.coefficients(layout)
 
     def add_offset(self, eta: Array, offset: Array) -> None:
         raise ModelError("An offset has no meaning for a multinomial response. Remove it.")

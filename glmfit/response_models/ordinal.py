@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from glmfit.calculus import Program, derivative, stabilize
-from glmfit.design import Coefficients
+from glmfit.design import Coefficients, Layout
 from glmfit.errors import FormulaError, check_choice
 from glmfit.families.links import LINKS, REALS, Link
 from glmfit.response_models.interface import Curvature, Label
@@ -34,13 +34,13 @@ class Ordinal(Classes):
     def _cuts(self) -> list[str]:
         return [f"{lower}|{upper}" for lower, upper in pairwise(self.outcomes)]
 
-    def coefficients(self, columns: int, intercept: int | None) -> list[Coefficients]:
-        if intercept is None:
+    def coefficients(self, layout: Layout) -> list[Coefficients]:
+        if layout.intercept is None:
             raise FormulaError(
                 "An ordinal model's cut points are its intercept. Remove `0 +` or `- 1`."
             )
-        slopes = Coefficients(np.arange(1, columns), -np.ones(self.predictors))
-        cuts = (Coefficients(np.array([intercept]), unit) for unit in np.eye(self.predictors))
+        slopes = Coefficients(np.arange(1, layout.size), -np.ones(self.predictors))
+        cuts = (Coefficients(layout.intercepts, unit) for unit in np.eye(self.predictors))
         return [slopes, *cuts]
 
     def coefficient_names(self, columns: list[str]) -> list[str]:

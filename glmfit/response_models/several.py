@@ -25,10 +25,6 @@ class SeveralPredictors(ResponseModel):
     ) -> tuple[Array, Array, Curvature]:
         """Each row's log-likelihood, score and observed information."""
 
-    @abstractmethod
-    def constant_eta(self, mean: Array) -> Array:
-        """The predictors of about this mean of `observed`, to start from."""
-
     def terms(
         self,
         t: Array,
@@ -81,6 +77,7 @@ class Classes(SeveralPredictors):
         return bool((counts == 1).any())
 
     def constant_eta(self, mean: Array) -> Array:
+        """The predictors of these shares of the classes, to start from."""
         if not mean.all():
             raise DataError(
                 f"The class {self.outcomes[int(mean.argmin())]!r} has no weight. Drop its rows."

@@ -25,7 +25,7 @@ from glmfit.formula.encoding.smooths import Smooth
 from glmfit.formula.encoding.splines import Spline
 from glmfit.formula.parsing.groupings import Grouped, RandomTerm
 from glmfit.formula.parsing.syntax import Expression
-from glmfit.formula.parsing.terms import Formula
+from glmfit.formula.parsing.terms import Formula, Submodel
 from glmfit.formula.transforms.library import KNOWN
 from glmfit.formula.transforms.variable import Variable, free_names
 from glmfit.inference.covariance import Covariance, Uncertainty
@@ -33,7 +33,7 @@ from glmfit.inference.covariance.satterthwaite import Satterthwaite
 from glmfit.inference.goodness import Measures
 from glmfit.inference.hypotheses.smooths import SmoothTest
 from glmfit.inference.model import Model, TrainingAverages
-from glmfit.response_models import Label, ResponseModel, SavedForm
+from glmfit.response_models import ResponseModel, SavedForm
 from glmfit.response_models.conditional import Conditional
 from glmfit.storage import random_effects, schema
 from glmfit.storage.schema import require
@@ -45,7 +45,8 @@ Own = Mapping[str, Any]  # the caller's functions, constants, family and link
 def restored(saved: schema.SavedModel, own: Own) -> tuple[Model, Measures, pd.DataFrame | None]:
     """The model, its measures of fit, and its cross-validation table."""
     spec = _spec(saved, own)
-    response = _response_model(saved.family, saved.response.labels, own)
+    response = _response_model(saved, own)
+    require(response.further == tuple(s[0] for s in saved.submodels), "a formula is amiss")
     response = response if spec.formula.grouped.strata is None else Conditional(response)
     require(response.kind == spec.response.kind, "its family has another response")
     require(response.coefficient_names(spec.names) == saved.names, "its formula gives other names")
@@ -94,7 +95,7 @@ def _averages(saved: schema.Averages, spec: Spec) -> TrainingAverages:
 def _spec(saved: schema.SavedModel, own: Own) -> Spec:
     widths = [variable.least_width for variable in saved.variables]
     # Before they are expanded, which could take far more memory than the file does.
-    least = sum(prod(widths[v] for v in term) for term in saved.terms if term)
+    least = sum(prod(widths[v] for v in term) for term in saved.every_term if term)
     require(least <= len(saved.names), "its terms have more columns than it has coefficients")
     response = _variable(saved.response, own)
     variables = [_variable(variable, own) for variable in saved.variables]
@@ -115,6 +116,7 @@ def _spec(saved: schema.SavedModel, own: Own) -> Spec:
         saved.terms,
         tuple(variable.expression for variable in offsets),
         grouped,
+        tuple(map(Submodel._make, saved.submodels)),
     )
     return Spec(
         Recipe(formula, response, variables, offsets, saved.roles, saved.drops_missing, labels),
@@ -172,11 +174,12 @@ def _encoding(saved: schema.Predictor) -> Encoding:
     return Levels(saved.levels, saved.reference, contrast, saved.is_logical)
 
 
-def _response_model(saved: schema.Family, labels: list[Label] | None, own: Own) -> ResponseModel:
+def _response_model(model: schema.SavedModel, own: Own) -> ResponseModel:
+    saved = model.family
     form = SavedForm(*(getattr(saved, name) for name in SavedForm._fields))
     response = response_models.restored(
-        form, lambda name, part: _handed(name, f"its {part} is {name}", own)
-    ).with_labels(labels)
+        form, lambda name, part: _handed(name, f"its {part} is {name}", own), bool(model.submodels)
+    ).with_labels(model.response.labels)
     _, values = response.probe(np.array(saved.probe.eta))
     if values.size != len(saved.probe.values) or not np.allclose(
         values.ravel(), saved.probe.values, rtol=1e-8, equal_nan=True

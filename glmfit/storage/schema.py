@@ -57,6 +57,7 @@ class Family(Record):
     link_origin: Literal["derived", "built-in", "own"] = "built-in"
     constants: dict[str, Positive] = {}
     estimated: tuple[str, ...] = ()
+    zeros: Literal["zero_inflated", "hurdle"] | None = None
 
     def __post_init__(self) -> None:
         require(set(self.estimated) <= self.constants.keys(), "an estimate is missing")
@@ -326,18 +327,22 @@ class RandomEffects(Record):
     covariance_errors: list[float] | None
 
 
+Terms = tuple[tuple[Count, ...], ...]
+
+
 class SavedModel(Record):
     formula: str
     family: Family
     response: Response
     variables: list[Predictor]
-    terms: tuple[tuple[Count, ...], ...]
+    terms: Terms
     drops_missing: bool
     names: list[str]
     coefficients: list[Finite]
     statistics: Statistics
     measures: Measures
     offsets: list[Variable] = []
+    submodels: tuple[tuple[str, Terms, tuple[Count, ...]], ...] = ()  # parameter, terms, offsets
     roles: dict[str, str] = {}
     aliased: list[Count] = []
     uncertainty: Uncertainty | None = None
@@ -350,14 +355,22 @@ class SavedModel(Record):
     smooths: list[tuple[float, float, float, float]] = []  # the fields of each `SmoothTest`
     random: RandomEffects | None = None
 
+    @property
+    def every_term(self) -> Terms:
+        return self.terms + tuple(term for _, own, _ in self.submodels for term in own if term)
+
     def __post_init__(self) -> None:
-        size, used = len(self.names), [v for term in self.terms for v in term]
+        size, used = len(self.names), [v for term in self.every_term for v in term]
+        offsets = [k for _, _, own in self.submodels for k in own]
+        require(
+            _differ(offsets) and max(offsets, default=-1) < len(self.offsets), "an offset is amiss"
+        )
         groups = self.groups or Groups()
         used += [v for _, terms, _ in groups.random for term in terms for v in term]
         require(bool(groups.random) == bool(self.random), "the random effects are missing")
         require(max(used, default=-1) < len(self.variables), "a term has an unknown variable")
-        require(all(map(_differ, self.terms)), "a term repeats a variable")
-        require(_differ(list(map(frozenset, self.terms))), "a term is repeated")
+        require(all(map(_differ, self.every_term)), "a term repeats a variable")
+        require(_differ(list(map(frozenset, self.every_term))), "a term is repeated")
         require(len(self.coefficients) == size, "the coefficients do not match their names")
         require(max(self.aliased, default=-1) < size, "an aliased coefficient does not exist")
         require(all(len(x.coefficients) == size for x in groups.limits), "a limit is amiss")

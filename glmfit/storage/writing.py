@@ -48,6 +48,7 @@ def described(
             for v, variable in enumerate(recipe.variables)
         ],
         terms=spec.formula.terms,
+        submodels=tuple((name, terms, at) for name, terms, at in spec.formula.submodels),
         offsets=[schema.Variable(**_variable(variable, most)) for variable in recipe.offsets],
         roles=recipe.roles,
         drops_missing=recipe.drops_missing,

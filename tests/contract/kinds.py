@@ -118,10 +118,7 @@ WALD = Law.of_amounts(stats.invgauss, lambda mu, w: (mu / w, 0, w), lambda mu: m
 BINOMIAL = Law.of_counts(stats.binom, lambda mu, w: (w, mu), lambda mu: mu * (1 - mu))
 POISSON = Law.of_counts(stats.poisson, lambda mu, w: (w * mu,), lambda mu: mu)
 FRACTIONAL = Law(lambda y, mu, w: y * np.log(mu) - mu - special.gammaln(y + 1), lambda mu: mu)
-TWEEDIE = Law(  # of power 1.5
-    lambda y, mu, w: -2 * w * (np.where(y > 0, y / np.sqrt(mu), 0) + np.sqrt(mu)),
-    lambda mu: mu**1.5,
-).quasi()
+TWEEDIE = oracle.tweedie(1.5)
 
 
 def softplus(eta):
@@ -228,7 +225,7 @@ KINDS = {
     ),
     "tweedie": Kind(
         f"claim ~ {TERMS}", {"family": glmfit.Tweedie(1.5)}, ("tweedie", "log"),
-        one("claim", TWEEDIE, np.exp), AMOUNTS | NO_CDF,
+        one("claim", TWEEDIE, np.exp), AMOUNTS,
     ),
     "fixed_theta": Kind(
         f"over ~ {TERMS}", {"family": glmfit.NegativeBinomial(3)}, ("negative_binomial", "log"),

@@ -87,6 +87,26 @@ def negative_binomial(theta):
     )
 
 
+def tweedie(power, most=60):
+    """A Poisson number of gamma amounts, up to the most."""
+
+    def parts(mu, w):
+        n = np.arange(1, most)[:, None]
+        rate, shape = w * mu ** (2 - power) / (2 - power), n * (2 - power) / (power - 1)
+        return rate, stats.poisson.pmf(n, rate), (shape, 0, (power - 1) * mu ** (power - 1) / w)
+
+    def log_density(y, mu, w):
+        rate, chances, gamma = parts(mu, w)
+        return np.where(y > 0, np.log((chances * stats.gamma.pdf(y, *gamma)).sum(axis=0)), -rate)
+
+    def bounds(y, mu, w):
+        rate, chances, gamma = parts(mu, w)
+        below = np.exp(-rate) + (chances * stats.gamma.cdf(y, *gamma)).sum(axis=0)
+        return below * (y > 0), below
+
+    return Law(log_density, lambda mu: mu**power, bounds, has_dispersion=True)
+
+
 @dataclass(eq=False, kw_only=True)
 class Oracle:
     data: dict  # of arrays: the rows used

@@ -61,9 +61,8 @@ def find_separation(likelihood: Likelihood, b: Array, step: Array) -> Separation
     step = design.spread(step)
 
     def drifting(rows: Rows) -> Array:
-        moving = likelihood.margins(rows, design.block(rows).times(step)) > 0.1
-        fitted = likelihood.shortfall(rows, likelihood.eta(rows, b)) < 1e-4
-        nominated = likelihood.can_escape(rows) & (moving | fitted)
+        change = design.block(rows).times(step)
+        nominated = likelihood.drifting(rows, likelihood.eta(rows, b), change)
         escaped = likelihood.escaped(rows)
         return nominated if escaped is None else nominated | escaped
 

@@ -27,7 +27,13 @@ def row_values(
 ) -> Callable[[Rows], dict[Label, Array]]:
     """A function that gives the named attributes of `Chunk`."""
     response = estimate.likelihood.response
-    if names in (("fitted",), ("resid_response",)):  # which have a column for each outcome
+    if names == ("resid_pearson",):
+        response.response_variance(np.zeros((*response.shape, 0)))  # refuses early
+    if names in (
+        ("fitted",),
+        ("resid_response",),
+        ("resid_pearson",),
+    ):
         return lambda rows: dict(
             zip(
                 response.outcomes,
@@ -69,6 +75,19 @@ class Chunk:
     def resid_response(self) -> Array:
         return self.estimate.likelihood.response.observed(self.rows.t) - self.fitted
 
+    @cached_property
+    def resid_pearson(self) -> Array:
+        variance = self.estimate.likelihood.response.response_variance(self.eta)
+        return self._weighted(self.resid_response / np.sqrt(variance))
+
+    def _weighted(self, residuals: Array) -> Array:
+        rows = self.rows
+        residuals = np.where((self.resid_response == 0) & ~np.isfinite(residuals), 0.0, residuals)
+        if rows.weight is None:
+            return residuals
+        prior = rows.priors
+        return np.where(prior > 0, np.sqrt(prior) * residuals, 0.0)
+
 
 @dataclass
 class GlmChunk(Chunk):
@@ -80,22 +99,9 @@ class GlmChunk(Chunk):
         return self.resid_response / self.glm.mean_gradient(self.eta)
 
     @cached_property
-    def resid_pearson(self) -> Array:
-        variance = self.glm.family.variance_at(self.glm.natural(self.eta))
-        return self._weighted(self.resid_response / np.sqrt(variance))
-
-    @cached_property
     def resid_deviance(self) -> Array:
         size = np.sqrt(self.glm.unit_deviance(self.rows.t, self.eta))
         return self._weighted(np.copysign(size, self.resid_response))
-
-    def _weighted(self, residuals: Array) -> Array:
-        rows = self.rows
-        residuals = np.where((self.resid_response == 0) & ~np.isfinite(residuals), 0.0, residuals)
-        if rows.weight is None:
-            return residuals
-        prior = rows.priors
-        return np.where(prior > 0, np.sqrt(prior) * residuals, 0.0)
 
     @cached_property
     def hat(self) -> Array:

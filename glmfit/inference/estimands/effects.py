@@ -131,7 +131,7 @@ def _check_options(
     if adjust is not None:
         check_choice("adjust", adjust, multiplicity.METHODS)
         model.require_uncertainty("Adjusted p-values")
-    is_share = model.response.link.known_as in ("logit", "probit", "cloglog")
+    is_share = model.response.mean_link.known_as in ("logit", "probit", "cloglog")
     if comparison == "odds_ratio" and model.response.kind == "number" and not is_share:
         raise ModelError("Only a probability has odds. For this family, use comparison='ratio'.")
 

@@ -61,8 +61,10 @@ def inputs(spec: Spec) -> Iterator[Input]:
             continue
         if numbers := [v for v in using if v not in factors]:
             yield Input(column, column, tuple(numbers))
-        yield from (_factor(spec, v, None, [v]) for v in factors if v not in listed)
-        listed.update(factors)
+        for v in (v for v in factors if v not in listed):  # several formulas may have the same one
+            twins = [u for u in factors if variables[u].expression == variables[v].expression]
+            yield _factor(spec, v, None, twins)
+            listed.update(twins)
 
 
 def _users(spec: Spec) -> dict[str, list[int]]:

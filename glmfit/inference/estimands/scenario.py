@@ -69,9 +69,8 @@ class Scenario:
         rows = self.rows
         if unknown is not None or any(x.moves_offset for x in changes):
             rows, _ = spec.encode_new(table)
-        rows = replace(
-            changed, offset=rows.offset, weight=self.rows.weight, is_large=self.rows.is_large
-        )
+        rows = replace(changed, offset=rows.offset, further_offsets=rows.further_offsets)
+        rows.weight, rows.is_large = self.rows.weight, self.rows.is_large
         return Scenario(self.predictor, table, rows, values, self.grid)
 
     def mean(self) -> Array:

@@ -28,7 +28,7 @@ def smooth_tests(
         return ()
     marginal, likelihood = estimate.marginal, estimate.likelihood
     assert marginal is not None
-    column = columns_of(likelihood.response.coefficients(spec.layout.size, spec.layout.intercept))
+    column = columns_of(likelihood.response.coefficients(spec.layout))
     kept = np.flatnonzero(~estimate.is_aliased)
     to_model = to_dense(likelihood.design.to_model)
     # X's columns in working coordinates: the transpose keeps the pivots clear of their units.

@@ -160,7 +160,7 @@ class Posterior:
         """The model coefficient that each working one stands for."""
         design, response = self._sums.likelihood.design, self._sums.likelihood.response
         size = design.layout.size
-        runs = response.coefficients(size, design.layout.intercept)
+        runs = response.coefficients(design.layout)
         return positions(
             np.concatenate([k * size + run.columns for k, run in enumerate(runs)]), design.ids
         )
