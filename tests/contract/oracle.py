@@ -57,6 +57,7 @@ class Law:
     bounds: Callable | None = None  # P(Y < y) and P(Y <= y)
     has_likelihood: bool = True
     has_dispersion: bool = False
+    power: float | None = None
 
     @classmethod
     def of_counts(cls, distribution, arguments, variance):
@@ -104,7 +105,7 @@ def tweedie(power, most=60):
         below = np.exp(-rate) + (chances * stats.gamma.cdf(y, *gamma)).sum(axis=0)
         return below * (y > 0), below
 
-    return Law(log_density, lambda mu: mu**power, bounds, has_dispersion=True)
+    return Law(log_density, lambda mu: mu**power, bounds, has_dispersion=True, power=power)
 
 
 @dataclass(eq=False, kw_only=True)

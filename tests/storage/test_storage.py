@@ -113,9 +113,10 @@ def test_a_loaded_or_unpickled_model_is_the_same_bit_for_bit(name, tmp_path):
 def test_version_1_files_still_open(name):
     loaded, fit = glmfit.load(VERSION_1 / f"{name}.json", OWN), fitted(name)
     assert_close(outputs(loaded, rows(50, seed=1)), outputs(fit, rows(50, seed=1)), 1e-5, 1e-5)
-    assert_close(
-        loaded.glance().drop(columns="n_iter"), fit.glance().drop(columns="n_iter"), 1e-6, 1e-9
-    )
+    unlike = ["n_iter"]
+    if name == "tweedie":  # which had no likelihood then
+        unlike += ["llf", "llnull", "aic", "bic", "mcfadden_rsquared"]
+    assert_close(*(each.glance().drop(columns=unlike) for each in (loaded, fit)), 1e-6, 1e-9)
     assert loaded.params.index.equals(fit.params.index)
 
 
