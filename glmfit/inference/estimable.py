@@ -16,4 +16,5 @@ def is_flat(gradients: Array, directions: Matrix | None, sizes: Array | None = N
     if directions is None:
         return np.ones(len(gradients), dtype=bool)
     terms = to_dense((abs(gradients) if sizes is None else sizes) @ abs(directions))
-    return (abs(to_dense(gradients @ directions)) <= 10 * CANCELLED * terms).all(axis=1)
+    changes = abs(to_dense(gradients @ directions))
+    return np.asarray((changes <= 10 * CANCELLED * terms).all(axis=1))

@@ -44,7 +44,7 @@ class Predictor:
         self.model, self.design = model, model.design
         self._estimate = estimate if model.fixed_effects else None
         self.predictors = model.predictors
-        self.latent: Latent | None = model.random and Population(model)
+        self.latent: Latent | None = Population(model) if model.random else None
         self._slopes = self._on_cells(model.coefficients)
 
     @cached_property
@@ -97,19 +97,13 @@ class Predictor:
             no_exposure = np.isneginf(rows.offsets) & ~np.isnan(np.atleast_2d(eta)).any(axis=0)
             found = []
             for value, error, linear, spread, df in self._estimates(rows, eta, kind):
-                error, spread = (
-                    np.where(
-                        no_exposure & np.isinf(linear), 0, np.where(np.isfinite(linear), x, np.nan)
-                    )
-                    for x in (error, spread)
-                )
+                otherwise = np.where(no_exposure & np.isinf(linear), 0, np.nan)
+                error, spread = np.where(np.isfinite(linear), [error, spread], otherwise)
                 margin = wald.critical_value(alpha, df) * spread
-                ends = linear - margin, linear + margin
-                found += [
-                    value,
-                    error,
-                    *(ends if kind == "link" else mean_range(response, linear, margin)),
-                ]
+                if kind == "link":
+                    found += [value, error, linear - margin, linear + margin]
+                else:
+                    found += [value, error, *mean_range(response, linear, margin)]
             return np.array(found)
 
         names = [f"{label}:{name}" for label in labels for name in INTERVAL]
@@ -153,7 +147,7 @@ class Predictor:
             x[~np.isfinite(x)] = 0
             forms = self.predictors.from_predictors([x * v[:, None] for v in by_eta[:, part]])
             forms = forms @ self.predictors.to_model.T
-            own = 0.0
+            own: Array | float = 0.0
             if self.model.random:
                 own, following = random_part(self.model, rows.select(part), by_eta[:, part])
                 forms = forms + following
@@ -191,9 +185,9 @@ class Predictor:
         """The standard errors and degrees of freedom of functions with these gradients."""
         model, size = self.model, len(self.model.coefficients)
         uncertainty = self.latent.uncertainty if self.latent else model.uncertainty
-        unknown = np.zeros(len(gradients), dtype=bool)
+        unknown: Array = np.zeros(len(gradients), dtype=bool)
         if model.fixed_effects:
-            unknown = gradients[:, size:].any(axis=1)
+            unknown[:] = gradients[:, size:].any(axis=1)
             if unknown.any() and self._estimate and model.errors:
                 with np.errstate(all="ignore"):
                     wider, gradients = self._estimate.for_forms(gradients)

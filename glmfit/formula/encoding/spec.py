@@ -243,8 +243,9 @@ class Spec:
         kept: Array | None = None,
         allow_unseen: bool = False,
         labelled: list[Labelled] | None = None,
+        groupings: tuple[Array, ...] = (),
     ) -> tuple[Rows, Array | None]:
-        """Unless the rows come `labelled` with their groups, those are read from the table."""
+        """Groups are read from the table, unless the rows come `labelled` or with their codes."""
         numbers: list[Array] = []
         codes, unknown = {}, None
         for v, (value, encoding) in enumerate(zip(values, self.encodings, strict=True)):
@@ -262,11 +263,13 @@ class Spec:
                     unknown = codes[v] < 0 if unknown is None else unknown | (codes[v] < 0)
                     codes[v] = np.maximum(codes[v], 0)
         rows = self._rows(self.columns, numbers, codes, table.count)
-        if self.groups:
+        if self.groups and not groupings:
             labelled = labelled or self.recipe.labelled(
                 [variable.evaluate(table) for variable in self.recipe.labels]
             )
-            rows.groupings = self._groupings(table, labelled, kept, allow_unseen)
+            groupings = self._groupings(table, labelled, kept, allow_unseen)
+        if self.groups:
+            rows.groupings = groupings
             rows.varying = tuple(
                 _dense(Design(columns.layout), self._rows(columns, numbers, codes, table.count))
                 for columns in self.varying

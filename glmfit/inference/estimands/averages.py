@@ -54,17 +54,17 @@ class Averages:
 
         def on_chunk(table: Table, rows: Rows) -> _Groups:
             found = _Groups(size)
-            for key, group in _split(Scenario.of(predictor, table, rows), by, size):
+            for key, rank, group in _split(Scenario.of(predictor, table, rows), by, size):
                 totals = np.array([sums(group.setting(setting)) for setting in settings])
-                found.totals[key[0]] = group.rows.weights.sum(), totals
-                found.ranks[key[0]] = key[1]
+                found.totals[key] = group.rows.weights.sum(), totals
+                found.ranks[key] = rank
             return found
 
         groups = self.populations(choices)[0].total(on_chunk)
         if not groups.totals:
             raise DataError("No row has both a weight and a value of by=, so there is no average.")
         keys = sorted(groups.totals, key=groups.ranks.__getitem__)
-        means = np.concatenate([total / weight for weight, total in map(groups.totals.get, keys)])
+        means = np.concatenate([groups.totals[key][1] / groups.totals[key][0] for key in keys])
         return [(*key, *values) for key in keys for values in product(*choices.values())], means
 
     def _on_grid(self, sums: Sums, size: int, choices: Choices) -> tuple[list[Key], Array]:
@@ -134,14 +134,12 @@ class _Groups:
         return both
 
 
-def _split(
-    whole: Scenario, by: list[str], size: int
-) -> Iterator[tuple[tuple[Key, Rank], Scenario]]:
+def _split(whole: Scenario, by: list[str], size: int) -> Iterator[tuple[Key, Rank, Scenario]]:
     """Rows with no weight, or with no value to group by, are left out."""
     counted = whole.rows.weights > 0
     if not by:
         if counted.any():
-            yield ((), ()), whole if counted.all() else whole.select(np.flatnonzero(counted))
+            yield (), (), whole if counted.all() else whole.select(np.flatnonzero(counted))
         return
     factors = [_grouping(whole, name) for name in by]
     kept = np.flatnonzero(np.all([counted, *(f.codes >= 0 for f in factors)], axis=0))
@@ -151,7 +149,7 @@ def _split(
         codes = [int(f.codes[positions[0]]) for f in factors]
         key = tuple(f.levels[code] for f, code in zip(factors, codes, strict=True))
         places = [code * (f.origin == "declared") for f, code in zip(factors, codes, strict=True)]
-        yield (key, tuple(zip(places, map(sort_key, key), strict=True))), whole.select(positions)
+        yield key, tuple(zip(places, map(sort_key, key), strict=True)), whole.select(positions)
 
 
 def _grouping(scenario: Scenario, name: str) -> Factor:

@@ -212,8 +212,8 @@ def _labelled(
         names, keys = [*names, "class"], [(*key, label) for key in keys for label in outcomes]
     if not names:
         names, keys = ["term"], [("mean",)]
-    levels = (pd.Index([key[k] for key in keys]).factorize() for k in range(len(names)))
-    codes, labels = zip(*levels, strict=True)  # in order of appearance, so that it counts as sorted
-    index = pd.MultiIndex(labels, codes, names=names)
-    table.index = index if len(names) > 1 else index.get_level_values(0)
+    table.index, *others = (pd.Index([key[k] for key in keys], name=n) for k, n in enumerate(names))
+    if others:  # with levels in order of appearance, so that it counts as sorted
+        codes, levels = zip(*(level.factorize() for level in (table.index, *others)), strict=True)
+        table.index = pd.MultiIndex(levels, codes, names=names)
     return table if model.uncertainty else table[["estimate"]]

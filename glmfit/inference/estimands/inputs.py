@@ -130,7 +130,8 @@ def choices_at(spec: Spec, at: Mapping[str, object] | None) -> Choices:
     for name, given in at.items():
         if name not in known:
             raise ModelError(f"at= sets {name!r}, which the model lacks. {suggestion(name, known)}")
-        values = list(given) if pd.api.types.is_list_like(given) else [given]
+        is_several = pd.api.types.is_list_like(given)
+        values = list(given) if is_several and isinstance(given, Iterable) else [given]
         if not values or not all(map(_is_value, values)):
             raise ModelError(f"at= needs one or more values for {name}, none missing or infinite.")
         choices[known[name]] = [_level(known[name], label(value)) for value in values]

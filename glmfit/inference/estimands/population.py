@@ -138,11 +138,13 @@ def balanced_grid(
     crossed = [[grouped.labels[k] for k in grouped.groupings[g]] for g in grouped.absorbed]
     labels = {name for some in crossed for expression in some for name in expression.columns}
     values |= _typical(populations[0], [str(x.column) for x in xs if not x.levels], labels)
+    read = {name for v in (*spec.formula.variables, *spec.formula.offsets) for name in v.columns}
+    for name in values.keys() - read - labels:  # random groups, which are integrated out
+        values[name] = values[name][:1]
 
     joined = DisjointSet(name for name in values if len(values[name]) > 1)
-    for term in [
-        [spec.formula.variables[v] for v in term] for term in spec.formula.terms
-    ] + crossed:
+    terms = [*spec.columns.terms, *(term for part in grouped.random for term in part.terms)]
+    for term in crossed + [[spec.formula.variables[v] for v in term] for term in terms]:
         names = [name for expression in term for name in expression.columns if name in joined]
         for name in names:
             joined.merge(names[0], name)

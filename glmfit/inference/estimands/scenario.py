@@ -65,7 +65,10 @@ class Scenario:
             for v in x.variables:
                 variable = spec.recipe.variables[v]
                 values[v] = checked(variable, variable.evaluate(table)) if x.column else filled[x]
-        changed, unknown = spec.predictors(table, values)
+        regroups = any(columns.keys() & v.expression.columns for v in spec.recipe.labels)
+        groupings = () if regroups else self.rows.groupings
+        changed, unknown = spec.predictors(table, values, groupings=groupings)
+
         rows = self.rows
         if unknown is not None or any(x.moves_offset for x in changes):
             rows, _ = spec.encode_new(table)
@@ -101,12 +104,21 @@ class Scenario:
 
     @cached_property
     def _linear(self) -> Linear:
-        predictor, rows, latent = self.predictor, self.rows, self.predictor.latent
+        predictor, rows = self.predictor, self.rows
         eta = predictor.linear(rows)
         if (predictor.model.cone or predictor.model.limits) and self.grid is None:
             eta = predictor.limiting(rows, eta)
         fixed = Linear(eta, lambda v: predictor.gradient(rows, v))
-        return self._completed(fixed, latent and latent.sd(rows))
+        return self._completed(fixed, self._sd)
+
+    @property
+    def _sd(self) -> tuple[Array, Array] | None:
+        """Of each row's random part, or of its average over the grid, with the gradient."""
+        rows, latent = self.rows, self.predictor.latent
+        if self.grid is not None:
+            means = (np.broadcast_to(self.grid @ z, z.shape) for z in rows.varying)
+            rows = replace(rows, varying=tuple(means))
+        return latent.sd(rows) if latent else None
 
     def _completed(self, fixed: Linear, sd: tuple[Array, Array] | None) -> Linear:
         """With the random effects' σ as a last predictor, and averaged over any grid."""
@@ -185,9 +197,9 @@ class Scenario:
         change = predictor.product(rows, held * model.coefficients)
         held = np.pad(held, (0, sum(len(part.values) for part in model.fixed_effects)))
         fixed = Linear(change, lambda v: held * predictor.gradient(rows, v))
-        if not predictor.latent:
+        high, low = above._sd, below._sd
+        if high is None or low is None:
             return self._completed(fixed, None)
-        high, low = predictor.latent.sd(above.rows), predictor.latent.sd(below.rows)
         return self._completed(fixed, ((high[0] - low[0]) / width, (high[1] - low[1]) / width))
 
     def _check_smooth(self, v: int, x: Input, step: Array, above: Column, below: Column) -> None:
