@@ -192,9 +192,9 @@ def test_changing_a_unit_and_an_origin(seed):
     got = results(replace(problem(seed), data=data.assign(x=unit * (data["x"] + origin))))
 
     def slopes(table, unit=1.0):
-        table = table[~table.index.str.contains(r"Intercept|\|")].copy()
+        table = table[~table.index.get_level_values(0).str.contains(r"Intercept|\|")].copy()
         sized = table.columns.difference(["statistic", "p_value"])
-        table.loc[table.index.str.fullmatch(r"(.*:)?`?x`?"), sized] *= unit
+        table.loc[table.index.get_level_values(0).str.fullmatch(r"(.*:)?`?x`?"), sized] *= unit
         return table
 
     tables = ("tidy", "profile", "marginal_effects")
