@@ -139,7 +139,9 @@ class Scenario:
         model, eta = self.predictor.model, self._linear.values
         for edge, inward in zip(model.response.domain, (1, -1), strict=True):
             if np.isfinite(edge) and np.isinf(model.response.mean(np.array([edge]))).any():
-                size = abs(np.append(eta - edge, model.coefficients[model.is_intercept])).max()
+                # The intercept serves if every row is there, though it grows with x's origin.
+                intercept = model.coefficients[model.is_intercept] / 100
+                size = abs(np.append(eta - edge, intercept)).max()
                 margin = ON_EDGE * size if model.boundary else 0
                 eta = np.where(inward * (eta[0] - edge) > margin, eta, np.nan)
         return eta

@@ -53,7 +53,7 @@ def by_term(
         return kept
 
     @cache
-    def refit(without: frozenset[Term]) -> tuple[float, int]:
+    def refit(without: frozenset[Term]) -> tuple[float, float]:
         return _refit(model, estimate, columns(without)) if without else (full_deviance, model.rank)
 
     fits = [(*refit(out | {term}), *refit(out)) for term, out in zip(terms, omitted, strict=True)]
