@@ -76,6 +76,13 @@ def test_simulated_responses_have_the_fitted_distribution_and_labels():
         glmfit.glm("ftv ~ 1", BIRTHS, "poisson", weights=BIRTHS.age / 7).simulate()
 
 
+@pytest.mark.parametrize("method", ["simulate", "resid_quantile"])
+def test_whole_sampling_weights_are_not_trials(method):
+    fit = glmfit.logit("low ~ lwt", BIRTHS, weights="age", cov_type="HC0")
+    with pytest.raises(glmfit.ModelError, match="sampling weights"):
+        getattr(fit, method)()
+
+
 @pytest.mark.parametrize(
     ("link", "name", "scale"),
     [("log", "Risk ratio", lambda p: p), ("cloglog", "Hazard ratio", lambda p: np.log1p(-p))],

@@ -35,6 +35,24 @@ def test_the_error_of_a_new_level_is_that_of_the_average(levels):
     assert_allclose(found[:2], [data.y.mean(), np.sqrt(fit.scale / 900)])
 
 
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "race + s(lwt, by=race, k=4)",
+        "s(lwt, by=ordered(race), k=4)",
+        "race + lwt | ftv",
+        "race + (1 | age)",
+    ],
+)
+def test_averages_carry_over_to_smooths_and_groups(terms):
+    fit = glmfit.glm(f"bwt ~ {terms}", BIRTHS)
+    shares = BIRTHS.race.value_counts(normalize=True)
+    want = sum(s * fit.predict(BIRTHS.assign(race=g)) for g, s in shares.items())
+    new = BIRTHS.assign(race="new")
+    assert_allclose(fit.predict(new, unseen="average"), want)
+    assert_allclose(fit.predict(new, "terms", unseen="average").sum(axis=1), want)
+
+
 def test_several_classes_average_their_linear_predictors():
     fit = glmfit.glm("race ~ smoke + lwt", BIRTHS, "multinomial")
     shares = BIRTHS.smoke.value_counts(normalize=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 
@@ -18,12 +18,15 @@ from glmfit.tables.values import Factor
 class WithAverage(Levels):
     """One more level, and no more columns. Interactions average with it, as they cross codings."""
 
-    seen: Levels
     shares: Array
     unseen: Array  # levels that have a label, and are averaged all the same
 
+    @property
+    def size(self) -> int:
+        return len(self.labels) + 1
+
     def coding(self, reduced: bool) -> tuple[Coding, list[str]]:
-        (levels, width, level, column, value), suffixes = self.seen.coding(reduced)
+        (levels, width, level, column, value), suffixes = super().coding(reduced)
         average = np.bincount(column, value * self.shares[level], width)
         used = np.flatnonzero(average)
         level = np.append(level, np.full(len(used), levels))
@@ -31,7 +34,7 @@ class WithAverage(Levels):
         return Coding(levels + 1, width, *entries), suffixes
 
     def match(self, factor: Factor) -> Array:
-        codes = self.seen.match(factor).astype(np.int32)
+        codes = super().match(factor).astype(np.int32)
         return np.where(np.isin(codes, [UNSEEN, *self.unseen]), len(self.shares), codes)
 
 
@@ -41,12 +44,11 @@ def averaging(spec: Spec, weights: Mapping[int, Array], weightless_too: bool = F
     for v, weight in weights.items():
         seen = spec.levels(v)
         encodings[v] = WithAverage(
-            [*seen.labels, "(average)"],
-            seen=seen,
+            *(getattr(seen, field.name) for field in fields(Levels)),
             shares=weight / weight.sum(),
             unseen=np.flatnonzero((weight == 0) & weightless_too),
         )
-    return Spec(spec.recipe, encodings, spec.response, spec.groups)
+    return Spec(spec.recipe, encodings, spec.response, spec.groups, spec.bases)
 
 
 def level_codes(spec: Spec, rows: Rows) -> dict[int, Array]:
@@ -54,7 +56,7 @@ def level_codes(spec: Spec, rows: Rows) -> dict[int, Array]:
     codes: dict[int, Array] = {}
     for factors, k in spec.columns.crossings.items():
         if not codes.keys() >= set(factors):
-            sizes = [len(spec.levels(v).labels) for v in factors]
+            sizes = [spec.levels(v).size for v in factors]
             codes.update(zip(factors, np.unravel_index(rows.codes[k], sizes, "F"), strict=True))
     return codes
 

@@ -110,6 +110,11 @@ class Levels:
             )
         return cls(labels, contrast=_contrast(name, chosen, labels))
 
+    @property
+    def size(self) -> int:
+        """How many codes there are."""
+        return len(self.labels)
+
     def coding(self, reduced: bool) -> tuple[Coding, list[str]]:
         """The contrast matrix, and what each of its columns adds to the factor's name."""
         count = len(self.labels)

@@ -320,7 +320,7 @@ class Spec:
     def _cross(self, factors: tuple[int, ...], codes: dict[int, Array]) -> Array:
         if len(factors) == 1:
             return codes[factors[0]]
-        sizes = [len(self.levels(v).labels) for v in factors]
+        sizes = [self.levels(v).size for v in factors]
         crossed: Array = codes[factors[0]].astype(code_type(prod(sizes)))
         for k, v in enumerate(factors[1:], 1):
             crossed += codes[v].astype(crossed.dtype) * prod(sizes[:k])

@@ -8,7 +8,7 @@ from scipy import special
 from glmfit.design import Rows
 from glmfit.errors import ModelError
 from glmfit.fitting import Estimate
-from glmfit.inference.diagnostics.simulation import generator
+from glmfit.inference.diagnostics.simulation import generator, refuse_sampling_weights
 from glmfit.inference.model import Model
 from glmfit.support.arrays import Array
 
@@ -20,6 +20,7 @@ def quantile_residuals(
     likelihood, b, scale = estimate.likelihood, estimate.coefficients, model.scale
     response, none = likelihood.response, np.zeros(0)
     response.tail(none, np.zeros((*response.shape, 0)), none, False, False)  # refuses early
+    refuse_sampling_weights(model, likelihood.data.totals, "A quantile residual")
 
     def residuals(rows: Rows) -> dict[str, Array]:
         y, eta, prior = rows.y, likelihood.fitted_eta(rows, b), rows.priors

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
+from glmfit.chunks.source import Totals
 from glmfit.design import Rows
 from glmfit.errors import ModelError
 from glmfit.fitting import Estimate
@@ -26,6 +27,7 @@ def simulated(
         raise ModelError(
             f"There is no distribution to draw from, since {reason}. Resample the rows instead."
         )
+    refuse_sampling_weights(model, totals, "simulate()")
     if not scale > 0:
         raise ModelError("The fit is exact, so it has no dispersion to draw with. Add rows.")
     are_shares = response.kind == "binary" and totals.weighted
@@ -43,6 +45,17 @@ def simulated(
         return {f"sim_{k}": each for k, each in enumerate(values, 1)}
 
     return draws
+
+
+def refuse_sampling_weights(model: Model, totals: Totals, purpose: str) -> None:
+    """Whole weights on whole responses could be trials, but robust errors say that they are not."""
+    is_robust = model.uncertainty and not model.uncertainty.trusts_likelihood
+    is_whole = model.response.is_discrete and not totals.fractional_responses
+    if is_robust and is_whole and totals.weighted and "weights" in model.spec.recipe.roles:
+        raise ModelError(
+            f"{purpose} needs weights that are counts, and robust errors mark these as sampling "
+            "weights. If rows stand for repeats, pass freq_weights=."
+        )
 
 
 def generator(seed: int, rows: Rows, values: Array) -> np.random.Generator:
