@@ -18,7 +18,7 @@ from glmfit.errors import DataError
 from glmfit.support.arrays import Array
 
 Weights = Callable[[Rows], Array]
-FIRST_TRIALS, MOST_TRIALS = 4, 1024
+AT_ONCE, MOST_TRIALS = 4, 1024
 COMPILED_FROM = 5000  # rows
 
 
@@ -110,24 +110,24 @@ def _by_peeling(links: Array, size: int, random: np.random.Generator) -> Span:
     peel(links, by_level.indptr, by_level.indices, unknown, ready, order, by)
 
     def solutions(seed: int) -> Array:
-        values = np.random.default_rng(seed).integers(PRIME, size=(size, FIRST_TRIALS))
+        values = np.random.default_rng(seed).integers(PRIME, size=(size, AT_ONCE))
         substitute(values, links, order, by)
         return values
 
-    trials = FIRST_TRIALS
+    def residuals(seed: int, rows: Array) -> Array:
+        values = solutions(seed)
+        return np.asarray(sum(values.take(codes, axis=0) for codes in rows.T) % PRIME)
+
+    unmet, trials = links[residuals(0, links) @ np.ones(AT_ONCE, int) > 0], AT_ONCE
     while trials <= MOST_TRIALS:
         # Random sums of the rows have the rank of the rows, as long as there are enough sums.
-        height, seeds = 4 * trials + 64, range(trials // FIRST_TRIALS)
+        height, seeds, entries = 4 * trials + 64, range(trials // AT_ONCE), 3 * len(unmet)
+        weights, sums = random.integers(1, 2**8, entries), random.integers(height, size=entries)
         mixing = sparse.csc_array(
-            (
-                random.integers(1, 2**8, 3 * count),
-                random.integers(height, size=3 * count),
-                np.arange(0, 3 * count + 1, 3),
-            ),
-            (height, count),
+            (weights, sums, np.arange(0, entries + 1, 3)), (height, len(unmet))
         )
-        residuals = np.hstack([mixing @ (d @ solutions(seed) % PRIME) for seed in seeds]) % PRIME
-        rank, blend = _kernel(residuals)
+        mixed = np.hstack([mixing @ residuals(seed, unmet) for seed in seeds]) % PRIME
+        rank, blend = _kernel(mixed)
         if rank < trials:
             terms = zip(seeds, blend.reshape(len(seeds), -1), strict=True)
             null = sum((solutions(seed) * some % PRIME).sum(axis=1) for seed, some in terms)

@@ -102,8 +102,7 @@ class AbsorbedEstimate(Estimate):
 
         def sums(rows: Rows) -> LevelSums:
             u = np.cos(cluster(rows))  # of the cluster's number, so that it differs between them
-            powers = np.array([u**0, u, u**2])
-            return LevelSums(levels, rows, 1.0 * (rows.weights > 0), lambda: [powers], 3)
+            return LevelSums(levels, rows, 1.0 * (rows.weights > 0), lambda: [[u**0, u, u**2]], 3)
 
         count, first, second = self.likelihood.data.total(sums).table.T
         varies = second * count - first**2 > 1e-10 * count**2

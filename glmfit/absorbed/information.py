@@ -11,19 +11,24 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
 
 from glmfit.absorbed import loops
 from glmfit.absorbed.levels import Levels
+from glmfit.chunks import in_order
+from glmfit.chunks.source import add_all
 from glmfit.design import DenseInformation, Factorization, Information
 from glmfit.support.arrays import Array
 from glmfit.support.caching import cached_property
 
 RIDGE = 1e-12  # of the diagonal, so that rounding cannot run away along directions that no row sees
-FOR_A_STEP, FOR_ERRORS, FOR_RANK = 1e-4, 1e-8, 1e-12  # the share of a residual that may be left
+# The share of its residual that a solve may leave.
+FOR_A_STEP, FOR_ERRORS, FOR_RANK = (1e-4, 3e-2), 1e-8, 1e-12
+ROWS_TO_SHARE, MOST_SHARES = 80_000, 4
+
+ByFactor = dict[int, Array]  # by its place among the levels
 
 
 class Links(NamedTuple):
@@ -33,12 +38,15 @@ class Links(NamedTuple):
     weights: Array
     is_large: bool
 
-    def carry(self, out: Array, to: int, values: Array, origin: int) -> None:
-        codes, w = self.codes, self.weights
+    def carry(self, outs: ByFactor, values: ByFactor) -> None:
+        to, origin = (tuple(self.codes[k] for k in factors) for factors in (outs, values))
+        sums, given = tuple(outs.values()), tuple(values.values())
         if self.is_large:
-            loops.compiled(loops.carry)(out, codes[to], w, values, codes[origin])
-        else:
-            out += np.bincount(codes[to], w * values[codes[origin]], len(out))
+            loops.compiled(loops.carry)(sums, to, self.weights, given, origin)
+            return
+        total = self.weights * sum(v[codes] for v, codes in zip(given, origin, strict=True))
+        for out, codes in zip(sums, to, strict=True):
+            out += np.bincount(codes, total, len(out))
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +56,7 @@ class JointInformation(Information, Factorization):
     cross: Array  # D'WX
     totals: Array  # the diagonal of D'WD
     links: list[Links]
-    tolerance: float = FOR_A_STEP
+    tolerance: float | None = None
 
     @property
     def factorization(self) -> JointInformation:
@@ -71,47 +79,47 @@ class JointInformation(Information, Factorization):
 
     def __matmul__(self, x: Array) -> Array:
         b, effects = np.split(x, [len(self.square)])
-        product = self.cross @ b + self.totals * effects
-        self._carry_among(product, effects, dict(enumerate(self.levels.parts)))
-        return np.concatenate([self.square @ b + effects @ self.cross, product])
+        first, *others = (effects[part] for part in self.levels.parts)
+        given = dict(enumerate(others, 1))
+        own = self.totals[: len(first)] * first + self._to_first(given)
+        product = self.cross @ b + np.append(own, self._to_others({0: first, **given}))
+        return np.append(self.square @ b + effects @ self.cross, product)
 
     def solve(self, right: Array) -> Array:
-        p, first = len(self.square), self.levels.parts[0].stop
-        own = right[p : p + first] * self._inverse
-        reduced = np.concatenate([right[:p], right[p + first :]]) - self._from_first(own)
-        x = conjugate_gradients(self._schur, self._precondition, reduced, self.tolerance)
-        return np.concatenate([x[:p], own - self._to_first(x) * self._inverse, x[p:]])
+        """The slopes and the other factors' effects come first, from the Schur complement."""
+        p, inverse = len(self.square), self._inverse
+        slopes, first, others = np.split(right, [p, p + len(inverse)])
+        own = first * inverse
+        reduced = np.append(slopes - own @ self._first_cross, others - self._to_others({0: own}))
+        tolerance = self.tolerance
+        if tolerance is None:  # a long step need not be exact (Eisenstat and Walker, 1996)
+            size = (first @ own + reduced @ self._precondition(reduced)) / self.totals.sum()
+            tolerance = np.clip(np.sqrt(abs(size)), *FOR_A_STEP)
+        x = conjugate_gradients(self._schur, self._precondition, reduced, tolerance)
+        return np.concatenate([x[:p], own - self._regression(x), x[p:]])
 
-    # Below, a vector holds the slopes and then the effects of all factors but the first.
-
-    def _to_first(self, x: Array) -> Array:
-        sums = self._first_cross @ x[: len(self.square)]
-        for links in self.links:
-            for k, part in enumerate(self._others, 1):
-                links.carry(sums, 0, x[part], k)
-        return sums
-
-    def _from_first(self, effects: Array) -> Array:
-        sums = np.concatenate([effects @ self._first_cross, np.zeros(len(self._other_totals))])
-        for links in self.links:
-            for k, part in enumerate(self._others, 1):
-                links.carry(sums[part], k, effects, 0)
-        return sums
+    def _regression(self, x: Array) -> Array:
+        """On the first factor, of the predictor that these slopes and other effects give."""
+        b, effects = np.split(x, [len(self.square)])
+        return (self._first_cross @ b + self._to_first(self._split(effects))) * self._inverse
 
     def _schur(self, x: Array) -> Array:
         b, effects = np.split(x, [len(self.square)])
-        cross = self.cross[len(self._inverse) :]
-        product = self._ridge * x - self._from_first(self._to_first(x) * self._inverse)
-        product += np.concatenate(
-            [self.square @ b + effects @ cross, cross @ b + self._other_totals * effects]
-        )
-        self._carry_among(product, x, dict(enumerate(self._others, 1)))
-        return product
+        first, cross = -self._regression(x), self.cross[len(self._inverse) :]
+        slopes = self.square @ b + first @ self._first_cross + effects @ cross
+        others = cross @ b + self._to_others({0: first, **self._split(effects)})
+        return np.append(slopes, others) + self._ridge * x
 
-    def _carry_among(self, out: Array, x: Array, parts: dict[int, slice]) -> None:
-        for links in self.links:
-            for j, k in permutations(parts, 2):
-                links.carry(out[parts[j]], j, x[parts[k]], k)
+    def _split(self, others: Array) -> ByFactor:
+        first, *parts = self.levels.parts
+        ends = ((part.start - first.stop, part.stop - first.stop) for part in parts)
+        return {k: others[start:stop] for k, (start, stop) in enumerate(ends, 1)}
+
+    def _to_first(self, values: ByFactor) -> Array:
+        return _carried(self.links, values, len(self._inverse), lambda out: {0: out})
+
+    def _to_others(self, values: ByFactor, links: list[Links] | None = None) -> Array:
+        return _carried(links or self.links, values, len(self._other_totals), self._split)
 
     @cached_property
     def _precondition(self) -> Callable[[Array], Array]:
@@ -119,13 +127,10 @@ class JointInformation(Information, Factorization):
         p, cross = len(self.square), self._first_cross
         within = self.square - cross.T @ (cross * self._inverse[:, None]) + np.diag(self._ridge[:p])
         slopes = DenseInformation.of_square(within).factorization
-        explained = np.zeros(len(self._ridge))
-        for links in self.links:
-            squares = links._replace(weights=links.weights**2)
-            for k, part in enumerate(self._others, 1):
-                squares.carry(explained[part], k, self._inverse, 0)
-        diagonal = abs(self._other_totals - explained[p:]) + self._ridge[p:]
-        return lambda r: np.concatenate([slopes.solve(r[:p]), r[p:] / diagonal])
+        squares = [links._replace(weights=links.weights**2) for links in self.links]
+        explained = self._to_others({0: self._inverse}, squares)
+        diagonal = abs(self._other_totals - explained) + self._ridge[p:]
+        return lambda r: np.append(slopes.solve(r[:p]), r[p:] / diagonal)
 
     @cached_property
     def _ridge(self) -> Array:
@@ -145,11 +150,21 @@ class JointInformation(Information, Factorization):
     def _other_totals(self) -> Array:
         return self.totals[self.levels.parts[0].stop :]
 
-    @cached_property
-    def _others(self) -> list[slice]:
-        first, *others = self.levels.parts
-        shift = len(self.square) - first.stop
-        return [slice(part.start + shift, part.stop + shift) for part in others]
+
+def _carried(
+    links: list[Links], values: ByFactor, size: int, split: Callable[[Array], ByFactor]
+) -> Array:
+    """Threads share the rows if there are enough of them to outweigh a copy of the sums each."""
+
+    def sums(some: list[Links]) -> Array:
+        out = np.zeros(size)
+        for each in some:
+            each.carry(split(out), values)
+        return out
+
+    rows = sum(len(each.weights) for each in links)
+    shares = int(np.clip(rows // (4 * size + ROWS_TO_SHARE), 1, MOST_SHARES))
+    return add_all(in_order(sums, [links[k::shares] for k in range(shares)]))
 
 
 def conjugate_gradients(

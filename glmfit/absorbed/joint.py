@@ -14,10 +14,11 @@ from glmfit.absorbed.levels import Levels, LevelSums
 from glmfit.chunks import Source
 from glmfit.design import Design, Direction, Rows
 from glmfit.fitting.glm_likelihood import GlmLikelihood
+from glmfit.solvers import Point
 from glmfit.support.arrays import Array, to_dense
 from glmfit.support.caching import cached_property
 
-AT_ONCE = 8  # columns
+AT_ONCE = 4  # columns
 Gram = tuple[Array, LevelSums, list[Links]]
 
 
@@ -117,6 +118,23 @@ class JointLikelihood(GlmLikelihood):
             escaped = np.logical_or.reduce([self.moves(rows, z) > 0.5 for z in self._spread_drifts])
             rows.scratch["escaped"] = self.drifts, escaped
         return escaped
+
+    def first_point(self) -> Point:
+        """Under a log link, a sweep of iterative proportional fitting is cheap and comes close."""
+        if self.response.link.known_as != "log" or self.response.is_bounded:
+            return super().first_point()
+        b, design = self.start(), self.design
+        for k, part in enumerate(design.levels.parts):
+            z, factor = design.spread(b), design.levels.only(k)
+
+            def sums(rows: Rows, z: Array = z, factor: Levels = factor) -> LevelSums:
+                mean = np.exp(self.predictor(design.block(rows), rows, z))
+                return LevelSums(factor, rows, self.weights(rows), lambda: [[rows.t, mean]], 2)
+
+            ratios = np.log(np.divide(*self.data.total(sums).table.T))
+            b[design.slopes.size :][part] = np.nan_to_num(ratios, posinf=0, neginf=0)
+        point = self(b, "expected")
+        return point if point.is_feasible else super().first_point()
 
     def reconditioned(self, b: Array) -> tuple[Self, Array]:
         return self, b

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -11,7 +11,7 @@ from glmfit.absorbed import loops
 from glmfit.design import GroupEffects, Rows
 from glmfit.support.arrays import Array
 
-Columns = Callable[[], Iterable[Array]]  # a few at a time, each batch as columns by rows
+Columns = Callable[[], Iterable[Sequence[Array]]]  # a few at a time
 
 
 class Levels:
@@ -24,13 +24,21 @@ class Levels:
         self.parts = [slice(*pair) for pair in pairwise(ends)]
         self.size: int = ends[-1]
 
+    def only(self, k: int) -> Levels:
+        return Levels({self.groupings[k]: self.parts[k].stop - self.parts[k].start})
+
     def codes(self, rows: Rows) -> list[Array]:
         return [rows.groupings[grouping] for grouping in self.groupings]
 
     def add_to(self, eta: Array, rows: Rows, effects: Array) -> Array:
         """η + D α, in place; or that for each row of a matrix of effects."""
-        for part, codes in zip(self.parts, self.codes(rows), strict=True):
-            eta += effects[..., part].take(codes, axis=-1)
+        codes = tuple(self.codes(rows))
+        for out, own in zip(np.atleast_2d(eta), np.atleast_2d(effects), strict=True):
+            values = tuple(np.ascontiguousarray(own[part]) for part in self.parts)
+            if rows.is_large:
+                loops.compiled(loops.gather)(out, values, codes)
+            else:
+                out += sum(v.take(at, mode="clip") for v, at in zip(values, codes, strict=True))
         return eta
 
     def by_group(self, effects: Array) -> tuple[GroupEffects, ...]:
@@ -49,8 +57,7 @@ class LevelSums:
     def __init__(
         self, levels: Levels, rows: Rows, w: Array, columns: Columns | None = None, width: int = 1
     ) -> None:
-        ones = np.ones((1, rows.count)) if columns is None else None
-        self._pending = (levels, rows, w, columns or (lambda: [ones]))
+        self._pending = (levels, rows, w, columns or (lambda: [[np.ones(rows.count)]]))
         self._shape, self._table = (levels.size, width), None
 
     @property
@@ -64,13 +71,15 @@ class LevelSums:
         if self._table is not None:
             return np.add(table, self._table, out=table)
         (levels, rows, w, columns), first = self._pending, 0
-        for x in columns():
+        w = np.require(w, float, "CW")
+        for some in columns():
+            x = tuple(np.require(column, float, "CW") for column in some)
             for part, codes in zip(levels.parts, levels.codes(rows), strict=True):
                 out = table[part, first : first + len(x)]
                 if rows.is_large:
                     loops.compiled(loops.scatter)(out, codes, w, x)
                 else:
-                    np.add.at(out, codes, (w * x).T)
+                    np.add.at(out, codes, (w * np.array(x)).T)
             first += len(x)
         return table
 

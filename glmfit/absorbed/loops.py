@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import TypeVar
 
+import numpy as np
+
 from glmfit.design.effects import PRIME
 from glmfit.support.arrays import Array
 from glmfit.support.forks import no_fork
@@ -18,17 +20,38 @@ def compiled(function: F) -> F:
     return kernel(function)
 
 
-def scatter(out: Array, level: Array, w: Array, x: Array) -> None:
-    """Adds w x to the row of `out` for each row's level. `x` is columns by rows."""
+def gather(eta: Array, values: tuple[Array, ...], codes: tuple[Array, ...]) -> None:
+    """Adds the values at each row's levels. A row that has no level gets any."""
+    for i in range(len(eta)):
+        total = eta[i]
+        for k in range(len(codes)):
+            total += values[k][min(np.uint32(codes[k][i]), np.uint32(len(values[k]) - 1))]
+        eta[i] = total
+
+
+def scatter(out: Array, codes: Array, w: Array, x: tuple[Array, ...]) -> None:
+    """Adds w times each column of x to the row of `out` for each row's level."""
     for i in range(len(w)):
+        level, weight = np.uint32(codes[i]), w[i]
         for j in range(len(x)):
-            out[level[i], j] += w[i] * x[j, i]
+            out[level, j] += weight * x[j][i]
 
 
-def carry(out: Array, to: Array, w: Array, values: Array, origin: Array) -> None:
-    """Adds w times the value at one of each row's levels to `out` at another."""
+def carry(
+    outs: tuple[Array, ...],
+    to: tuple[Array, ...],
+    w: Array,
+    values: tuple[Array, ...],
+    origin: tuple[Array, ...],
+) -> None:
+    """Adds w times the sum of the values at some of each row's levels to `outs` at others."""
     for i in range(len(w)):
-        out[to[i]] += w[i] * values[origin[i]]
+        total = 0.0
+        for k in range(len(origin)):
+            total += values[k][np.uint32(origin[k][i])]
+        total *= w[i]
+        for k in range(len(to)):
+            outs[k][np.uint32(to[k][i])] += total
 
 
 def peel(

@@ -30,7 +30,7 @@ def without_perfect_levels(joint: JointLikelihood) -> JointLikelihood:
 
     def sums(rows: Rows) -> LevelSums:
         counted, sides = 1.0 * (limiting.weights(rows) > 0), response.sides(rows.t)
-        return LevelSums(levels, rows, counted, lambda: [np.array([counted, sides])], 2)
+        return LevelSums(levels, rows, counted, lambda: [[counted, sides]], 2)
 
     while response.can_separate:
         count, sides = joint.data.total(sums).table.T

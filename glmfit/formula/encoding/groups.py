@@ -31,6 +31,11 @@ class Labelled:
             labels = pd.Index(column.levels)
             is_ranked = column.origin == "declared"
             return cls(column.codes, pd.CategoricalIndex(labels, labels) if is_ranked else labels)
+        if isinstance(column, np.ndarray) and column.dtype.kind == "i" and len(column):
+            low, high = int(column.min()), int(column.max())
+            if high - low < len(column):  # they are codes already
+                codes = np.subtract(column, low, dtype=np.int64).astype(np.int32)
+                return cls(codes, pd.Index(np.arange(high - low + 1) + low))
         codes, found = pd.factorize(column)
         if isinstance(found, np.ndarray):
             found = as_written(found)
