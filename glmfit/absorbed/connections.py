@@ -10,6 +10,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from glmfit.absorbed import loops
+from glmfit.absorbed.information import FOR_RANK, JointInformation, Links
 from glmfit.absorbed.levels import Levels, LevelSums
 from glmfit.chunks import Source
 from glmfit.design import Rows
@@ -18,7 +19,7 @@ from glmfit.errors import DataError
 from glmfit.support.arrays import Array
 
 Weights = Callable[[Rows], Array]
-AT_ONCE, MOST_TRIALS = 4, 1024
+AT_ONCE, MOST_TRIALS, MOST_PROBES = 4, 64, 1024
 COMPILED_FROM = 5000  # rows
 
 
@@ -70,7 +71,8 @@ def span_of(levels: Levels, data: Source, weights: Weights) -> Span:
     for codes, part in zip(links, levels.parts, strict=True):
         codes += part.start
     if len(links) > 2:
-        return _by_peeling(np.column_stack(links), levels.size, random)
+        table = np.column_stack(links)
+        return _by_peeling(table, levels.size, random) or _by_probing(table, levels, random)
     count, component = _components(*links, levels.size)
     null = random.integers(PRIME, size=count)[component]
     null[levels.parts[1]] *= -1
@@ -90,13 +92,13 @@ def _components(a: Array, b: Array, count: int) -> tuple[int, Array]:
     return count, component
 
 
-def _by_peeling(links: Array, size: int, random: np.random.Generator) -> Span:
+def _by_peeling(links: Array, size: int, random: np.random.Generator) -> Span | None:
     """Solves D α = 0 by structured Gaussian elimination (LaMacchia and Odlyzko, 1990).
 
     A row with one unknown level fixes that level, and where there is none a level is left free.
     Each fixed level adds one to the rank. The other rows constrain the free levels, and the rank of
     those constraints is that of their residuals under enough random values. Arithmetic modulo a
-    prime is exact, however long the chains of substitution.
+    prime is exact, however long the chains of substitution. None if the constraints are many.
     """
     count, width = links.shape
     peel, substitute = (
@@ -133,6 +135,36 @@ def _by_peeling(links: Array, size: int, random: np.random.Generator) -> Span:
             null = sum((solutions(seed) * some % PRIME).sum(axis=1) for seed, some in terms)
             return Span(int((by >= 0).sum()) + rank, np.asarray(null) % PRIME)
         trials *= 4
+    return None
+
+
+def _by_probing(links: Array, levels: Levels, random: np.random.Generator) -> Span:
+    """For rows that are linked at random. Few directions of the null space are left once the rows
+    that have a level to themselves are gone, and projections of random vectors find them all.
+    """
+
+    def null_vector(links: Array) -> Array:
+        totals = np.bincount(links.ravel(), minlength=levels.size).astype(float)
+        codes = [codes - part.start for codes, part in zip(links.T, levels.parts, strict=True)]
+        rows, none = [Links(codes, np.ones(len(links)), True)], np.zeros((levels.size, 0))
+        gram = JointInformation(levels, none[:0], none, totals, rows, FOR_RANK)
+        v = random.normal(size=levels.size)
+        return v - gram.solve(gram @ v)
+
+    core, rank = links, 0
+    while (own := (np.bincount(core.ravel())[core] == 1).any(axis=1)).any():
+        core, rank = core[~own], rank + int(own.sum())
+    used = np.unique(core)
+    buckets, weights = (
+        random.integers(4 * MOST_PROBES, size=len(used)),
+        random.normal(size=len(used)),
+    )
+    sketches: list[Array] = []
+    while len(sketches) < MOST_PROBES:
+        for _ in range(len(sketches) // 4 + len(levels.parts)):
+            sketches.append(np.bincount(buckets, weights * null_vector(core)[used], 1))
+        if (nullity := np.linalg.matrix_rank(np.array(sketches), rtol=1e-7)) < len(sketches):
+            return Span(rank + len(used) - int(nullity), 1e5 * null_vector(links))
     raise DataError(
         "The absorbed factors are too many and too thinly linked for their degrees of freedom to "
         "be counted. Absorb at most two large factors, or drop the levels that have few rows."

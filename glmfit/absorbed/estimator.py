@@ -105,7 +105,9 @@ class Absorbing(Estimator):
         if not columns.is_clearly_independent(point.information.dense):
             aliased = Flat.of(columns, data, lambda rows: rows.repeats)
             columns = columns.keeping(aliased.kept)
-            infinite = Flat.of(columns, data, lambda rows: 1.0 * (joint.weights(rows) > 0))
+            infinite = Flat.none(columns)
+            if joint.drifts:
+                infinite = Flat.of(columns, data, lambda rows: 1.0 * (joint.weights(rows) > 0))
             *path, end = (infinite.pinned(aliased.pinned(v)) for v in (*path, found.coefficients))
             likelihood, b = PartialledLikelihood.at(joint, columns, end)
             fixed = ~infinite.kept[columns.columns]

@@ -12,7 +12,7 @@ from glmfit.absorbed.connections import Stayers
 from glmfit.absorbed.information import JointInformation, Links
 from glmfit.absorbed.levels import Levels, LevelSums
 from glmfit.chunks import Source
-from glmfit.design import Design, Direction, Rows
+from glmfit.design import Design, Direction, Information, Rows
 from glmfit.fitting.glm_likelihood import GlmLikelihood
 from glmfit.solvers import Point
 from glmfit.support.arrays import Array, to_dense
@@ -135,6 +135,10 @@ class JointLikelihood(GlmLikelihood):
             b[design.slopes.size :][part] = np.nan_to_num(ratios, posinf=0, neginf=0)
         point = self(b, "expected")
         return point if point.is_feasible else super().first_point()
+
+    def support(self, information: Information) -> float:
+        """The decrement is a sum over the levels, so its bound grows with their number."""
+        return max(super().support(information), self.design.levels.size / 100)
 
     def reconditioned(self, b: Array) -> tuple[Self, Array]:
         return self, b

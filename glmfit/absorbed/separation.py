@@ -67,19 +67,19 @@ class JointSearch(Search):
             is_open = (joint.response.sides(rows.t) != 0) & (joint.weights(rows) > 0)
             return is_open & (is_fitted | (joint.moves(rows, step) > 0.1))
 
-        for guess in (iterate.step, b):
+        for guess in (iterate.step, b) if _count(joint, drifting) else ():
             if (drift := _recession(joint, drifting, guess)) is not None:
                 return Restart(joint.replace(drifts=(*joint.drifts, drift)), None, b)
-            if not joint.data.total(lambda rows: int(drifting(rows).sum())):
-                break
         return None
+
+
+def _count(joint: JointLikelihood, nominated: Nomination) -> int:
+    return joint.data.total(lambda rows: int(nominated(rows).sum()))
 
 
 def _recession(joint: JointLikelihood, nominated: Nomination, guess: Array) -> Array | None:
     """A direction near the guess in which some nominated rows gain, and no other row moves."""
     for _ in range(MOST_ROUNDS):
-        if not joint.data.total(lambda rows, nominated=nominated: int(nominated(rows).sum())):
-            return None
         direction = _sparing(joint, nominated, guess) / (2 * STILL)
         z = joint.design.spread(direction)
 
@@ -91,7 +91,7 @@ def _recession(joint: JointLikelihood, nominated: Nomination, guess: Array) -> A
             return int(moved.sum()), int(gaining(rows).sum())
 
         moved, gained = joint.data.total(counts)
-        if moved == gained:
+        if moved == gained or not gained:
             return direction if gained else None
         nominated = gaining
     return None
