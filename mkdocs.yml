@@ -43,6 +43,7 @@ nav:
       - fitting.md
       - inference.md
       - designs.md
+      - fixed-effects.md
       - estimands.md
       - tables.md
       - pricing.md

@@ -3,7 +3,7 @@
 import argparse
 import json
 
-from benchmarks import after_fit, designs, estimands, fits, large, learning, publish
+from benchmarks import absorbed, after_fit, designs, estimands, fits, large, learning, publish
 from benchmarks.harness import measure, run
 
 SUITES = {
@@ -13,6 +13,7 @@ SUITES = {
     "estimands": estimands.RACES,
     "learning": learning.RACES,
     "designs": designs.RACES,
+    "absorbed": absorbed.RACES,
     "large": large.RACES,
 }
 

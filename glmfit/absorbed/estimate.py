@@ -17,13 +17,14 @@ from glmfit.absorbed.joint import AT_ONCE
 from glmfit.absorbed.levels import LevelSums
 from glmfit.absorbed.partialled import PartialledDesign, PartialledLikelihood
 from glmfit.chunks.source import CHUNK_ROWS
-from glmfit.design import Rows
+from glmfit.design import Design, Rows
 from glmfit.errors import ModelError
 from glmfit.fitting import Estimate
 from glmfit.support.arrays import Array, to_dense
 from glmfit.support.caching import cached_property
 
 MOST_COLUMNS, MOST_NUMBERS = 2000, 50_000_000
+SAMPLE = 2000
 PerRow = Callable[[Rows], Array]
 
 
@@ -72,13 +73,37 @@ class AbsorbedEstimate(Estimate):
         return self._with(further), np.hstack([forms, effects @ further.T])
 
     def unseen_by(self, cluster: PerRow) -> Array:
-        further = self.further
-        root = np.zeros((len(further), 0))
-        for k in self._nested(cluster)[:1] if len(further) else ():
+        """Of the slopes whose columns are 0 outside one cluster, and of nested effects."""
+        design, count = self.likelihood.design, len(self.further)
+        alone = np.isin(design.columns, self._confined(cluster)) & self.is_free
+        sizes = design.column_scale[design.columns] / np.sqrt(self.point.information.diag())
+        slopes = np.zeros((self.columns.layout.size, alone.sum()))
+        slopes[design.columns[alone], np.arange(alone.sum())] = sizes[alone]
+        effects = np.zeros((count, 0))
+        for k in self._nested(cluster)[:1] if count else ():
             part = self.columns.joint.levels.parts[k]
-            sums = self._weighted(further)[:, part] * np.sqrt(self._inverse_totals[part])
-            root = np.linalg.qr(sums.T, mode="r").T
-        return np.vstack([np.zeros((self.columns.layout.size, root.shape[1])), root])
+            sums = self._weighted(self.further)[:, part] * np.sqrt(self._inverse_totals[part])
+            effects = np.linalg.qr(sums.T, mode="r").T
+        return linalg.block_diag(slopes, effects)
+
+    def _confined(self, cluster: PerRow) -> Array:
+        """The model's columns that are 0 outside one cluster. A sample clears most."""
+        raw = Design(self.columns.joint.layout)
+
+        def ends(rows: Rows) -> list[Array]:
+            found, (at, column) = np.full((2, raw.size), np.nan), raw.sparse(rows).nonzero()
+            counted = self.likelihood.weights(rows)[at] > 0
+            for end, reduction in zip(found, (np.fmin, np.fmax), strict=True):
+                reduction.at(end, column[counted], cluster(rows)[at[counted]])
+            return [found]
+
+        def confined(parts: list[Array]) -> Array:
+            found = np.concatenate(parts)
+            return raw.columns[~(np.fmin.reduce(found) < np.fmax.reduce(found))] - 1
+
+        data = self.likelihood.data
+        suspects = confined(data.total_of_samples(SAMPLE, lambda few: ends(few.rows)))
+        return confined(data.total(ends)) if suspects.size else suspects
 
     @cached_property
     def _information(self) -> JointInformation:
@@ -101,7 +126,7 @@ class AbsorbedEstimate(Estimate):
         levels = self.columns.joint.levels
 
         def sums(rows: Rows) -> LevelSums:
-            u = np.cos(cluster(rows))  # of the cluster's number, so that it differs between them
+            u = np.sin(1e6 * cluster(rows))  # which differs widely between clusters
             return LevelSums(levels, rows, 1.0 * (rows.weights > 0), lambda: [[u**0, u, u**2]], 3)
 
         count, first, second = self.likelihood.data.total(sums).table.T

@@ -5,10 +5,32 @@ import numpy as np
 from glmfit.absorbed.connections import Span
 from glmfit.absorbed.joint import JointLikelihood
 from glmfit.design import Rows
+from glmfit.errors import warn
+from glmfit.formula import Spec
+from glmfit.formula.encoding.levels import Levels
 from glmfit.support.arrays import Array
 
 # With T trials to an effect, slopes are too large by about 1 / (T - 1) (Neyman and Scott, 1948).
 FEW_TRIALS, MANY_GROUPS = 20, 10
+COSTLY_LEVELS = 1500  # in a second factor: from here, its dense block takes seconds
+
+
+def suggest_absorbing(spec: Spec) -> None:
+    """Warns before a fit that has several large ordinary factors."""
+    if len(spec.names) < 2 * COSTLY_LEVELS:
+        return
+    large = [
+        spec.formula.term_name(term)
+        for term, at in spec.columns.terms.items()
+        if at.stop - at.start >= COSTLY_LEVELS
+        and all(isinstance(spec.encodings[v], Levels) for v in term)
+    ]
+    if len(large) > 1 and not spec.formula.submodels:
+        warn(
+            "Several large factors take much time and memory as ordinary terms. If you need no "
+            f"errors for their levels, absorb them: write y ~ x | {' + '.join(large)}.",
+            UserWarning,
+        )
 
 
 def notes_on(joint: JointLikelihood, is_fitted: Array, left: Span) -> tuple[str, ...]:

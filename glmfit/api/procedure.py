@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from glmfit.absorbed import Absorbing
+from glmfit.absorbed import Absorbing, suggest_absorbing
 from glmfit.chunks import serial_blas
 from glmfit.data import Training
 from glmfit.design import Design
@@ -94,6 +94,8 @@ def structured(
         if grouped.strata is not None and not grouped.absorbed:
             return ConditionalMaximum(estimator, grouped.strata), errors
         grouped.refuse("glmfit")
+        if type(estimator) is MaximumLikelihood:
+            suggest_absorbing(spec)
         return estimator, errors
     if grouped.spans_intercept:
         raise ModelError(

@@ -158,7 +158,7 @@ class Estimate:
         return self
 
     def unseen_by(self, cluster: Callable[[Rows], Array]) -> Array:
-        """A root of the covariance that is due to fixed effects within these clusters."""
+        """A root of the covariance within single clusters that absorbing effects has hidden."""
         return np.zeros((0, 0))
 
     def for_forms(self, gradients: Array) -> tuple[Estimate, Array]:

@@ -28,6 +28,15 @@ class Meat(Protocol):
 
 def blind_spots(estimate: Estimate, meat: Meat, draw: Draw) -> Covariance | None:
     """The model's own covariance along those directions, if there are any."""
+    found = _among_columns(estimate, meat, draw)
+    root = estimate.unseen_by(lambda rows: draw(rows)[0])
+    if not root.size:
+        return found
+    root = root * np.sqrt(estimate.scale)
+    return Covariance.sum([Covariance(np.zeros(len(root)), root, root), *filter(None, [found])])
+
+
+def _among_columns(estimate: Estimate, meat: Meat, draw: Draw) -> Covariance | None:
     likelihood, information = estimate.likelihood, estimate.point.information
     design, free = likelihood.design, estimate.is_free
     if not free.any():

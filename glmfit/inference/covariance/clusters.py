@@ -50,10 +50,7 @@ class Clusters:
 
     def blind_spots(self, meat: Meat) -> Covariance | None:
         u = np.random.default_rng(0).permutation(np.linspace(-1, 1, self.count))
-        found = blind_spots(self._estimate, meat, lambda rows: (own := u[self.of(rows)], own**2))
-        root = self._estimate.unseen_by(self.of) * np.sqrt(self._estimate.scale)
-        within = Covariance(np.zeros(len(root)), root, root)
-        return Covariance.sum([within, *filter(None, [found])]) if root.size else found
+        return blind_spots(self._estimate, meat, lambda rows: (own := u[self.of(rows)], own**2))
 
     def of(self, rows: Rows) -> Array:
         return np.maximum(self._index.get_indexer(self._keys(rows)), 0)
