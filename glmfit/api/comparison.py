@@ -107,7 +107,7 @@ def table(
             return frame_estimates(source, renames)
         model, frame = source._model, (source.ratios if ratios else source.tidy)(alpha, method)
         holds = (ratios and ratio_name(model.response)) or "Coefficient"
-        entries = coefficient_entries(model, frame, renames)
+        entries = coefficient_entries(model, frame, renames, ratios)
         interval = interval_name(alpha, method)
         measures = {"nobs": model.nobs} if model.has_sampling_weights else source._glance()
         return Estimates(entries, holds, interval, measures, fit_notes(model, alpha))

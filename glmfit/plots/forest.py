@@ -24,17 +24,19 @@ def forest(ax: Axes | None, entries: list[Entry], label: str) -> Axes:
     terms = {term: k for k, term in enumerate(dict.fromkeys(entry.term for entry in entries))}
     shown = sorted({e.reads: e for e in entries}.values(), key=lambda entry: terms[entry.term])
     row_of = {entry.reads: row for row, entry in enumerate(shown)}
-    labels = [entry.label + f" ({REFERENCE})" * (entry.value == REFERENCE) for entry in shown]
+    bases = {e.reads for e in entries}.difference(e.reads for e in entries if e.value != REFERENCE)
+    labels = [entry.label + f" ({REFERENCE})" * (entry.reads in bases) for entry in shown]
     height = 1 + ROW * max(1, 0.7 * len(blocks)) * len(shown)
-    width = 4.5 + CHARACTER * max(map(len, labels)) + 1.5 * (len(blocks) > 1)
+    legend = 0.8 + CHARACTER * max(map(len, blocks)) if len(blocks) > 1 else 0
+    width = 4.5 + CHARACTER * max(map(len, labels)) + legend
     ax = axes(ax, label, "", (width, min(height, MOST_HEIGHT)))
 
     for k, block in enumerate(blocks):
         shift = (k - (len(blocks) - 1) / 2) * 0.7 / len(blocks)
         own = [entry for entry in entries if entry.block == block and entry.value != REFERENCE]
         _series(ax, own, [row_of[entry.reads] + shift for entry in own], plain(block or "mean"))
-    bases = [row for row, entry in enumerate(shown) if entry.value == REFERENCE]
-    ax.plot([1] * len(bases), bases, "o", color="0.4", markerfacecolor="white", markersize=5)
+    rows = sorted(row_of[reads] for reads in bases)
+    ax.plot([1] * len(rows), rows, "o", color="0.4", markerfacecolor="white", markersize=5)
     ax.axvline(1, **GUIDE | {"zorder": 1})
     for k, (_, term) in enumerate(groupby(range(len(shown)), lambda row: shown[row].term)):
         if k % 2 == 0:

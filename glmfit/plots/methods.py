@@ -23,6 +23,7 @@ from glmfit.plots.caterpillar import caterpillar
 from glmfit.plots.effect import curves
 from glmfit.plots.forest import forest
 from glmfit.report.paper import coefficient_entries, first, interval_name, matched
+from glmfit.response_models import Label
 from glmfit.support.arrays import Array, spread
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ class Plots:
         `terms` and `labels` choose, order and rename the rows, as in `glmfit.table`.
         """
         model, table = self._fit._model, self._fit.ratios(alpha, method)
-        rows = matched([coefficient_entries(model, table, labels or {})], terms)
+        rows = matched([coefficient_entries(model, table, labels or {}, ratios=True)], terms)
         entries = [e for e in map(first, rows) if not (e.is_intercept or e.is_basis)]
         if not entries:
             raise ModelError(
@@ -151,7 +152,7 @@ class Plots:
         fit._model.response.as_glm("plot.residuals()")
         training, estimate = fit._needs_data("plot.residuals()")
 
-        def collect(function: Callable[[Rows], Mapping[str, Array]]) -> list[Array]:
+        def collect(function: Callable[[Rows], Mapping[Label, Array]]) -> list[Array]:
             parts = training.source.total(
                 lambda rows: [{k: v[rows.weights > 0] for k, v in function(rows).items()}]
             )

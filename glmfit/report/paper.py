@@ -20,6 +20,7 @@ from glmfit.report.sections import SECTIONS, Section
 STARS = (0.05, 0.01, 0.001)
 MEASURES = {"nobs": "Observations", "llf": "Log-likelihood", "deviance": "Deviance", "aic": "AIC"}
 MOST_DECIMALS = 6  # that are added to show a small number
+RATIOS = {"logit": "odds ratios", "log": "ratios"}
 REFERENCE = "ref."
 
 Cell = tuple[str, str]  # a number, and what hangs to the right of the column of numbers
@@ -57,7 +58,9 @@ def interval_name(alpha: float | None, method: str = "wald") -> str:
     return f"{level}{'profile ' * (method == 'profile')}CI"
 
 
-def coefficient_entries(model: Model, frame: pd.DataFrame, labels: Renames) -> list[Entry]:
+def coefficient_entries(
+    model: Model, frame: pd.DataFrame, labels: Renames, ratios: bool
+) -> list[Entry]:
     """For a frame of some of the coefficients, with each reference level before its factor."""
     rows = dict(zip(frame.index, frame.to_dict("records"), strict=True))
     plain, formula = captions(model), model.spec.formula
@@ -68,6 +71,8 @@ def coefficient_entries(model: Model, frame: pd.DataFrame, labels: Renames) -> l
         if name not in rows:
             continue
         block, term, variables = caption.block, caption.term, caption.variables
+        if ratios and (link := model.response.links.get(block)):  # which need not be the mean's
+            block += f" ({RATIOS.get(link.known_as or '', 'exponentiated')})"
         columns = formula.variables[variables[0]].columns if len(variables) == 1 else ()
         aliases = (term, formula.term_name(variables), *columns * (len(columns) == 1))
         if caption.reference and (not entries or entries[-1][:2] != (block, term)):
@@ -230,6 +235,8 @@ def side_by_side(
         cells = (style.lines(row[k].value if k in row else "") for k in range(len(listed)))
         above, below = zip(*cells, strict=True)
         body += [(entry.label, above), *[("", below)] * any(text for text, _ in below)]
+    if block and any(column.measures for column in listed):
+        body.append(("Whole model", ()))
     for name, title in MEASURES.items():
         values = [column.measures.get(name, math.nan) for column in listed]
         if any(map(math.isfinite, values)):

@@ -89,3 +89,10 @@ def test_a_table_names_its_ratios_and_what_is_absorbed(births):
     table = glmfit.table(fit, ratios=True)
     assert table.headers[1].strip() == "Hazard ratio (SE)"
     assert "Absorbed effects: race, 3 levels." in table.notes
+
+
+def test_each_parameter_has_a_block_and_its_own_kind_of_ratio(births):
+    fit = glmfit.glm("ftv ~ race; zero ~ factor(race)", births, glmfit.Hurdle("poisson"))
+    labels = [row[0] for row in glmfit.table(fit, ratios=True, inline=True, terms=["race"]).rows]
+    levels = ["race: black", "race: other", "race: white"]
+    assert labels[:8] == [*levels, "zero (odds ratios)", *levels, "Whole model"]
