@@ -226,18 +226,15 @@ def test_separated_classes_have_the_effects_of_their_limit():
     assert means.index[means["std_error"].isna()].tolist() == [("BC", "parttime")]
 
 
-def test_an_infinite_mean_on_the_boundary_has_no_average():
-    data = {"x": [0.0, 1, 2, 3, 4, 9], "y": [1, 1.5, 3, 8, 40, 5]}
+@pytest.mark.parametrize("origin", [0, -9, 1e6])
+def test_an_infinite_mean_on_the_boundary_has_no_average(origin):
+    data = {"x": np.add([0, 1, 2, 3, 4, 9], origin), "y": [0.3, 0.5, 3, 8, 40, 30]}
     with pytest.warns(glmfit.BoundaryWarning):
-        fit = glmfit.glm(
-            "y ~ x", data | {"y": [0.3, 0.5, 3, 8, 40, 30]}, "inverse_gaussian", link="inverse"
-        )
+        fit = glmfit.glm("y ~ x", data, "inverse_gaussian", link="inverse")
     assert fit.marginal_effects().isna().all(axis=None)
-    assert fit.marginal_means(at={"x": [2, 9, 10]})["estimate"].isna().tolist() == [
-        False,
-        True,
-        True,
-    ]
+    means = fit.marginal_means(at={"x": np.add([2, 9, 10], origin)})
+    assert means["estimate"].isna().tolist() == [False, True, True]
+    assert fit.marginal_means(by="x")["estimate"].isna().tolist() == [False] * 5 + [True]
 
 
 class RandomSlope:

@@ -40,6 +40,7 @@ class Scenario:
     rows: Rows
     values: list[Column]  # of the formula's variables
     grid: Array | None = None  # weights by which η is averaged into a single row
+    observed: Rows | None = None  # the chunk that these were set or selected from
 
     @classmethod
     def of(
@@ -51,7 +52,8 @@ class Scenario:
     def select(self, positions: Array) -> Scenario:
         rows = self.rows.select(positions)
         rows.compact()
-        return Scenario.of(self.predictor, self.table.select(positions), rows)
+        selected = Scenario.of(self.predictor, self.table.select(positions), rows)
+        return replace(selected, observed=self.rows)
 
     def setting(self, changes: Setting) -> Scenario:
         """Only the variables that change are evaluated again."""
@@ -74,7 +76,7 @@ class Scenario:
             rows, _ = spec.encode_new(table)
         rows = replace(changed, offset=rows.offset, further_offsets=rows.further_offsets)
         rows.weight, rows.is_large = self.rows.weight, self.rows.is_large
-        return Scenario(self.predictor, table, rows, values, self.grid)
+        return Scenario(self.predictor, table, rows, values, self.grid, self.observed or self.rows)
 
     def mean(self) -> Array:
         values = self._weighted(self._means.at(self._eta)).sum(axis=1)
@@ -141,7 +143,8 @@ class Scenario:
             if np.isfinite(edge) and np.isinf(model.response.mean(np.array([edge]))).any():
                 # The intercept serves if every row is there, though it grows with x's origin.
                 intercept = model.coefficients[model.is_intercept] / 100
-                size = abs(np.append(eta - edge, intercept)).max()
+                others = self.predictor.linear(self.observed or self.rows)
+                size = abs(np.append(others - edge, intercept)).max()
                 margin = ON_EDGE * size if model.boundary else 0
                 eta = np.where(inward * (eta[0] - edge) > margin, eta, np.nan)
         return eta
