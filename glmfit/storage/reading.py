@@ -194,7 +194,8 @@ def _response_model(model: schema.SavedModel, own: Own) -> ResponseModel:
 def _uncertainty(saved: schema.Uncertainty) -> Uncertainty:
     blind = _covariance(saved.blind) if saved.blind else None
     covariance = _covariance(saved.covariance)
-    own_df = saved.satterthwaite and Satterthwaite(*map(np.array, astuple(saved.satterthwaite)))
+    own = saved.satterthwaite
+    own_df = Satterthwaite(*map(np.array, astuple(own))) if own else None
     return Uncertainty(covariance, saved.df, saved.cov_type, saved.description, blind, own_df)
 
 

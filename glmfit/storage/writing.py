@@ -107,14 +107,14 @@ def _family(response: ResponseModel) -> schema.Family:
 
 
 def _uncertainty(uncertainty: Uncertainty) -> schema.Uncertainty:
+    own = uncertainty.satterthwaite
     return schema.Uncertainty(
         _covariance(uncertainty.covariance),
         float(uncertainty.df),
         uncertainty.cov_type,
         uncertainty.description,
         _covariance(uncertainty.blind) if uncertainty.blind else None,
-        uncertainty.satterthwaite
-        and schema.Satterthwaite(*(x.tolist() for x in vars(uncertainty.satterthwaite).values())),
+        schema.Satterthwaite(*(x.tolist() for x in vars(own).values())) if own else None,
     )
 
 
