@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, TypedDict, Unpack
+from typing import TYPE_CHECKING, TypedDict, TypeVar, Unpack
 
 import numpy as np
 from scipy import special
@@ -23,7 +23,6 @@ from glmfit.plots.caterpillar import caterpillar
 from glmfit.plots.effect import curves
 from glmfit.plots.forest import forest
 from glmfit.report.paper import coefficient_entries, first, interval_name, matched
-from glmfit.response_models import Label
 from glmfit.support.arrays import Array, spread
 
 if TYPE_CHECKING:
@@ -32,6 +31,7 @@ if TYPE_CHECKING:
     from glmfit.api.fit import Fit
 
 MOST_POINTS = 10_000
+Name = TypeVar("Name")
 
 
 class ForestRows(TypedDict, total=False):
@@ -152,7 +152,7 @@ class Plots:
         fit._model.response.as_glm("plot.residuals()")
         training, estimate = fit._needs_data("plot.residuals()")
 
-        def collect(function: Callable[[Rows], Mapping[Label, Array]]) -> list[Array]:
+        def collect(function: Callable[[Rows], Mapping[Name, Array]]) -> list[Array]:
             parts = training.source.total(
                 lambda rows: [{k: v[rows.weights > 0] for k, v in function(rows).items()}]
             )
