@@ -101,6 +101,14 @@ class CompiledBlock:
                 out[own, own] = out[own, 0]
         return out
 
+    def quadratic(self, matrix: Array) -> Array:
+        """x'Mx for each row x, of a layout with no slots."""
+        x, out = _aligned(rounded_up(len(matrix), 4), WIDE_TILE), np.zeros(self.count)
+        x[0] = 1
+        lower = np.pad(np.tril(matrix) + np.tril(matrix.T, -1), (0, len(x) - len(matrix)))
+        kernels.dense_quadratic(self.numbers, self.cells.shift, self.cells.scale, lower, x, out)
+        return out
+
     def _staging(self, tile: int = TILE) -> tuple[Array, Array, Array, Array]:
         shape = len(self.slots), tile
         return self.slots, self.standard, np.empty(shape, np.uint32), np.ones(shape)

@@ -19,6 +19,7 @@ from glmfit.design.predictors import Weights
 from glmfit.design.rows import Rows
 from glmfit.support.arrays import Array, Matrix, matrix, mirrored, to_dense
 from glmfit.support.caching import cached_property
+from glmfit.support.forks import no_fork
 
 CACHED_NUMBERS = 100_000
 
@@ -162,6 +163,10 @@ class Design:
     def quadratic(self, rows: Rows, diagonal: Array, left: Array, right: Array) -> Array:
         """x'(diag(diagonal) + left right')x for each row x, given by `on_cells`."""
         values = self.cells.of(rows).times(diagonal) if diagonal.any() else np.zeros(rows.count)
+        if right is not left and rows.is_large and rows.sparse is None and not self.layout.slots:
+            with no_fork:
+                from glmfit.design.compiled import CompiledBlock
+            return values + CompiledBlock(self.cells, rows).quadratic(left @ right.T)
         length = max(CACHED_NUMBERS // max(left.shape[1], len(self.layout.dense_numbers), 1), 64)
         for first in range(0, rows.count, length):
             part = slice(first, min(first + length, rows.count))

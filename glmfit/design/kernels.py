@@ -168,6 +168,39 @@ def dense_gram(
                     out[j + (at >> 2), k + (at & 3)] += sums[at]
 
 
+@inlined
+def _entries(c: Array, j: int, k: int) -> tuple[float, ...]:
+    return c[j, k], c[j, k + 1], c[j, k + 2], c[j, k + 3]
+
+
+@inlined
+def _dot(a: tuple[float, ...], b: tuple[float, ...]) -> float:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2] + a[3] * b[3]
+
+
+@kernel
+def dense_quadratic(
+    numbers: Array, shift: Array, scale: Array, lower: Array, x: Array, out: Array
+) -> None:
+    """out += x'Lx for each row, four by four, where L is lower triangular. `x` is workspace."""
+    for first in range(0, len(out), x.shape[1]):
+        count = len(out) - first if len(out) - first < x.shape[1] else x.shape[1]
+        stage_dense(numbers, shift, scale, first, count, x)
+        values = floats_at(out.ctypes.data + np.uint64(8 * first))
+        for j in range(0, len(x), 4):
+            for k in range(0, j + 1, 4):
+                c0, c1 = _entries(lower, j, k), _entries(lower, j + 1, k)
+                c2, c3 = _entries(lower, j + 2, k), _entries(lower, j + 3, k)
+                for i in range(count):
+                    four = x[k, i], x[k + 1, i], x[k + 2, i], x[k + 3, i]
+                    values[i] += (
+                        x[j, i] * _dot(c0, four)
+                        + x[j + 1, i] * _dot(c1, four)
+                        + x[j + 2, i] * _dot(c2, four)
+                        + x[j + 3, i] * _dot(c3, four)
+                    )
+
+
 @kernel
 def _stage_slots(
     slots: Array, standard: Array, first: int, count: int, cell: Array, value: Array
