@@ -3,7 +3,17 @@
 import argparse
 import json
 
-from benchmarks import absorbed, after_fit, designs, estimands, fits, large, learning, publish
+from benchmarks import (
+    absorbed,
+    additive,
+    after_fit,
+    designs,
+    estimands,
+    fits,
+    large,
+    learning,
+    publish,
+)
 from benchmarks.harness import measure, run
 
 SUITES = {
@@ -11,6 +21,7 @@ SUITES = {
     "variations": fits.VARIATIONS,
     "after": after_fit.RACES,
     "estimands": estimands.RACES,
+    "additive": additive.RACES,
     "learning": learning.RACES,
     "designs": designs.RACES,
     "absorbed": absorbed.RACES,

@@ -282,7 +282,7 @@ class Fit:
     def dfbeta(self) -> object:
         """About how much each row adds to each estimate, by one step from the fit, as in R."""
         changes = deletion_changes(self._needs_data("dfbeta()")[1], self._predictor)
-        return self._wide("dfbeta()", len(self._model.names), changes)
+        return self._wide("dfbeta()", len(self._model.listed), changes)
 
     def simulate(self, n: int = 1, seed: int = 0) -> object:
         """`n` sets of responses for the rows used, drawn at the estimates. `cbind` gives shares."""

@@ -441,7 +441,7 @@ def marginal_means_new(o):
 @cell("marginal_effects", lambda fit: fit.marginal_effects(ALPHA), needs_rows=True)
 def marginal_effects(o):
     """A slope in x, and differences for the 0/1 number b and the factor g."""
-    o, d = o.population, o.data
+    o, d, smoothed = o.population, o.data, ["time"] * hasattr(o, "basis")
 
     def effects(b):
         mean = partial(average, o, b, d)
@@ -452,6 +452,7 @@ def marginal_effects(o):
                 mean("g", "v") - mean("g", "u"),
                 mean("g", "w") - mean("g", "u"),
                 *([mean("sure", 1) - mean("sure", 0)] if "sure" in o.columns else []),
+                *[slope(lambda h: mean("time", d["time"] + h), 0.0, 1e-4) for _ in smoothed],
             ]
         )
 
@@ -459,7 +460,7 @@ def marginal_effects(o):
         terms = [("x", "slope"), ("b", "1 - 0"), ("g", "v - u"), ("g", "w - u")]
         rows = [(*term, label) for term in terms for label in o.classes]
         return o.delta(effects, pd.MultiIndex.from_tuples(rows), ALPHA)
-    names = ["x", "b", "g[T.v]", "g[T.w]", *{"sure"}.intersection(o.columns)]
+    names = ["x", "b", "g[T.v]", "g[T.w]", *{"sure"}.intersection(o.columns), *smoothed]
     table = o.delta(effects, names, ALPHA)
     table.loc[table.index == "sure", "std_error":] = np.nan  # one of its two means is a limit
     if "both" in o.columns:  # which is x + b, so none of the three can change alone

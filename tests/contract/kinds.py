@@ -10,7 +10,7 @@ from scipy import special, stats
 from scipy.special import expit, ndtr
 
 import glmfit
-from tests.contract import mixed, oracle
+from tests.contract import mixed, oracle, smooths
 from tests.contract.oracle import Law
 
 MIXED = ("variance_components", "random_effects", "intraclass_correlation")
@@ -45,6 +45,7 @@ def simulate(rows, seed):
         "value": eta + random.normal(size=rows),
         "grade": np.array(CLASSES)[np.digitize(eta + random.logistic(size=rows), [-0.6, 0.8])],
     }
+    columns["wavy"] = columns["value"] + np.sin(3 * time)
     return pd.DataFrame(columns).assign(sited=lambda d: d["value"] + np.cos(d["site"]))
 
 
@@ -297,6 +298,15 @@ KINDS = {
         f"over ~ {TERMS} + (1 | site)", {"family": "poisson", "method": "Laplace"},
         ("poisson", "log"), one("over", POISSON, np.exp, mixed.Mixed), AMOUNTS | ROBUST,
         mixed.expectations(arrays(NEW)),
+    ),
+    "additive": Kind(
+        f"wavy ~ {TERMS} + s(time, k=5)", {}, ("gaussian", "identity"),
+        one("wavy", GAUSSIAN, np.positive, smooths.Smooth), AMOUNTS | ROBUST | {"rate_ratios"},
+        smooths.EXPECTATIONS,
+    ),
+    "poisson_additive": Kind(
+        f"count ~ {TERMS} + s(time, k=5)", {"family": "poisson"}, ("poisson", "log"),
+        one("count", POISSON, np.exp, smooths.Smooth), NUMBERS | ROBUST, smooths.EXPECTATIONS,
     ),
     "absorbed": Kind(
         f"count ~ {ABSORBING}", {"family": "poisson"}, ("poisson", "log"),

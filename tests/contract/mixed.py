@@ -176,13 +176,18 @@ def tests(omitted):
     return lambda o: pd.DataFrame([o.test_of(*pair) for pair in omitted.items()], list(omitted))
 
 
+TERM_TESTS = {
+    "anova": tests({"x": ["b", "g", "x:b"], "b": ["g", "x:b"], "g": ["x:b"], "x:b": []}),
+    "anova marginal": tests({"x": ["x:b"], "b": ["x:b"], "g": [], "x:b": []}),
+    "drop1": tests({"g": [], "x:b": []}),
+}
+
+
 def expectations(new):
     """Where a mixed model's answer is not the one that the usual cell works out."""
     of_g = np.eye(6)[3:5]
     return {
         "predictions": lambda o: o.predictions(new, range(len(new["x"]))),
-        "anova": tests({"x": ["b", "g", "x:b"], "b": ["g", "x:b"], "g": ["x:b"], "x:b": []}),
-        "anova marginal": tests({"x": ["x:b"], "b": ["x:b"], "g": [], "x:b": []}),
-        "drop1": tests({"g": [], "x:b": []}),
+        **TERM_TESTS,
         "wald_test": lambda o: pd.DataFrame([o.joint(of_g, of_g @ o.b - [0, 1])]).to_dict("list"),
     }

@@ -20,7 +20,7 @@ import pytest
 import glmfit
 from tests.contract import designs
 from tests.contract.cells import CELLS, saved
-from tests.contract.kinds import DATA, KINDS, NEW, arrays
+from tests.contract.kinds import DATA, KINDS, NEW, WITHOUT_ROWS, arrays
 from tests.support import seeds
 
 KINDS = KINDS | designs.KINDS
@@ -122,7 +122,7 @@ def check(kind, name, fit, new, source):
     if is_moot or refused & {name, name.split()[0]} or (cell.needs_rows and source == "saved"):
         with pytest.raises(glmfit.ModelError, match=r"(\S+ ){6}"):  # with a reason
             cell.ask(*arguments)
-    elif source == "saved" and kind.oracle.absorbed and name == "marginal_means new":
+    elif source == "saved" and kind.by_source is WITHOUT_ROWS and name == "marginal_means new":
         want = expected(kind, name)[["estimate"]].assign(std_error=np.nan)  # errors need the rows
         assert_matches(cell.ask(*arguments), want)
     else:

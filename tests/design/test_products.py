@@ -36,6 +36,9 @@ def test_products(terms, levels, is_large):
     assert not empty.transposed(v[:0]).any()
     assert_close(design.information(block.gram(v)).to_dense(), x.T * v @ x, atol=1e-10)
     assert_close(design.collect_squares(block.squares(v)), v @ x**2, atol=1e-10)
+    left, right = random.normal(size=(2, design.size, 3))
+    forms = design.quadratic(rows, np.zeros(1), design.on_cells(left), design.on_cells(right))
+    assert_close(forms, (x @ left * (x @ right)).sum(axis=1), atol=1e-10)
     assert_close(to_dense(design.sparse(rows)), x, atol=1e-12)
     assert_close(
         fit.cov_params(),

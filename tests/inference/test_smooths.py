@@ -22,7 +22,8 @@ def test_mgcv_gives_the_same(case):
     fit = glmfit.glm(case["formula"], data, case["family"])
     table, new = fit.smooths(), fit.predictions(data.iloc[case["rows"]], "link")
     assert_close(table.edf, case["edf"][: len(table)], 1e-3)
-    assert_close(table.p_value, case["p_value"][: len(table)], 2e-2, 1e-5)
+    if case is not CASES["nested"]:  # where the line that two smooths share is split arbitrarily
+        assert_close(table.p_value, case["p_value"][: len(table)], 2e-2, 1e-5)
     for name in ("params", "bse", "deviance", "scale"):
         assert_close(getattr(fit, name), case[name], 1e-3)
     if "|" not in fit.formula:  # mgcv counts random effects too
@@ -74,6 +75,19 @@ def test_a_straight_line_is_an_ordinary_optimum():
     assert_close(smooth.smooths().loc["s(x)", ["edf", "p_value"]], [1, line.pvalues["x"]])
     assert_close([smooth.aic, smooth.df_resid], [line.aic, line.df_resid])
     assert_close(smooth.predictions({"x": [-9, 50]}), line.predictions({"x": [-9, 50]}))
+
+
+def test_a_separated_smooth_has_no_test():
+    with pytest.warns(glmfit.SeparationWarning):
+        assert glmfit.logit("I(x > 0) ~ s(x)", DATA).smooths().p_value.isna().all()
+
+
+def test_robust_errors_keep_the_allowance_for_bias():
+    d = simulated(3000).assign(value=lambda d: d.value + np.sin(d.z))
+    classical, robust = (glmfit.glm("value ~ s(z, k=30)", d, cov_type=t) for t in (None, "HC1"))
+    assert_close(
+        robust.predictions().std_error.mean(), classical.predictions().std_error.mean(), 0.03
+    )
 
 
 def test_units_do_not_matter():

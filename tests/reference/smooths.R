@@ -18,7 +18,7 @@ unbox <- jsonlite::unbox
 cases <- list(
   missing_rows = case("airquality", "log(ozone) ~ s(wind) + s(temp, k=6)"),
   tensor = case("airquality", "log(ozone) ~ te(wind, temp, k=c(4, 5))"),
-  nested = case("airquality", "log(ozone) ~ s(wind) + te(wind, temp, k=4)"),
+  nested = case("airquality", "log(ozone) ~ s(wind) + te(wind, temp)"),
   cyclic = case("airquality", "temp ~ wind + s(solar, bs='cc', k=8) + s(month, k=5)"),
   period = case("airquality", "temp ~ s(month, bs='cc', k=6, period=c(0, 12))",
                 theirs = "temp ~ s(month, bs='cc', k=6)", knots = list(month = c(0, 12))),

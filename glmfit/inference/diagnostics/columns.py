@@ -43,7 +43,7 @@ def deletion_changes(
         pull = np.where(chunk.hat < 1, np.sqrt(weight) * chunk.resid_deviance, np.nan)
         moves = design.to_model @ (inverse @ to_dense(design.sparse(rows).T))
         moves[~model.is_finite] = np.nan
-        return dict(zip(model.names, moves * pull / (1 - chunk.hat), strict=True))
+        return dict(zip(model.listed, moves[model.is_listed] * pull / (1 - chunk.hat), strict=True))
 
     return changes
 

@@ -41,7 +41,10 @@ def smooth_tests(
         forms = sparse.eye_array(len(column), format="csr")[own].toarray()
         b, covariance = estimate.model_coefficients[own], uncertainty.covariance.of_forms(forms)
         df, is_all_penalized = uncertainty.joint_df(forms), smooth.basis.penalties.any(axis=0).all()
-        if not (np.isfinite(covariance).all() and covariance.any() and df > 0):
+        is_separated = (
+            estimate.cone is not None and (estimate.cone.coefficient_signs[own] != 0).any()
+        )
+        if is_separated or not (np.isfinite(covariance).all() and covariance.any() and df > 0):
             test = (np.nan,) * 3
         elif is_all_penalized and uncertainty.trusts_likelihood and not estimate.random:
             pull = posterior @ to_model[own].T
