@@ -1,6 +1,8 @@
 """Generalized linear models from R formulas, with R's numbers."""
 
-from glmfit import datasets, families, metrics
+from typing import TYPE_CHECKING
+
+from glmfit import datasets, errors, families, metrics
 from glmfit.api.comparison import anova, table
 from glmfit.api.fit import Fit
 from glmfit.api.glm import glm, logit
@@ -64,3 +66,8 @@ __all__ = [
     "path",
     "table",
 ]
+
+if not TYPE_CHECKING:  # to a type checker, it would make every name valid
+
+    def __getattr__(name):
+        raise errors.unknown_attribute("glmfit", name)

@@ -4,6 +4,12 @@ They are listed by where they are typed. Case and punctuation do not count.
 """
 
 PEER_SPELLINGS = {
+    "glmfit": {
+        "GLM ols lm glmer lmer gam feglm": "every model is glm(formula, data, family)",
+        "probit": "use logit(formula, data, link='probit')",
+        "poisson glm.nb negativebinomial mnlogit": "use glm(formula, data, family)",
+        "glmnet": "use path(), or glm() with penalty=",
+    },
     "A fit": {
         "fit": "glm() returns the fit itself, so leave out .fit()",
         "fit_regularized": "pass penalty=glmfit.ElasticNet(alpha, l1_ratio) to glm()",
@@ -51,7 +57,7 @@ PEER_SPELLINGS = {
         "InverseGaussian": "write family='inverse_gaussian'",
         "NegativeBinomial negbin nb nbinom2": "write family='negative_binomial' to estimate theta, "
         "or glmfit.NegativeBinomial(theta), where theta is 1 over statsmodels' alpha",
-        "Tweedie": "write family=glmfit.Tweedie(power)",
+        "Tweedie": "write family='tweedie' to estimate the power, or glmfit.Tweedie(power)",
         "mnlogit multinom": "write family='multinomial'",
         "polr cumulative": "write family='ordinal'",
     },

@@ -72,7 +72,7 @@ def rating_table(
     alpha: float,
     bins: int,
 ) -> pd.DataFrame:
-    model.response.as_glm("rating_table()")
+    _require_one_predictor(model)
     model.require_no_groups("rating_table()")
     axes = _axes(model, training, bins)
     axis_of = {v: a for a, axis in enumerate(axes) for v in axis.variables}
@@ -104,6 +104,16 @@ def with_points(table: pd.DataFrame, points: float, odds: float, double: float) 
         raise ModelError("A scorecard needs finite points, odds above 0, and a nonzero double.")
     slope, is_base = double / np.log(2), np.arange(len(table)) == 0
     return table.assign(points=is_base * (points - slope * np.log(odds)) - slope * table["effect"])
+
+
+def _require_one_predictor(model: Model) -> None:
+    """Further parameters may be constants that leave the mean alone, as a Tweedie's power does."""
+    response, parts = model.response, model.spec.formula.submodels
+    if parts and not any(any(part.terms) for part in parts):
+        eta = np.full((*response.shape, 1), 0.5)
+        if np.allclose(response.mean(eta), response.link.inverse(eta[0])):
+            return
+    response.as_glm("rating_table()")
 
 
 def _axes(model: Model, training: Training, bins: int) -> list[Axis]:
@@ -189,12 +199,14 @@ def _forms(model: Model, axes: list[Axis], terms: list[Term]) -> Iterator[Matrix
     inclusion and exclusion. A term takes those of its own that no earlier term has.
     """
     spec, design = model.spec, model.design
+    width = len(spec.names)  # each further parameter has one column, after the mean's
+    of_mean = sparse.diags_array(1.0 * (np.arange(width) < width - len(spec.formula.submodels)))
     taken: set[frozenset[int]] = set()
     for term in terms:
         cells, count = _cells(axes, term), prod(_shape(axes, term))
         own = set(_subsets(term)) - taken
         taken |= own
-        total = size = sparse.csr_array((count, len(spec.names)))
+        total = size = sparse.csr_array((count, width))
         for moved in _subsets(term):
             values: dict[int, Column] = {}
             for a, axis in enumerate(axes):
@@ -203,7 +215,7 @@ def _forms(model: Model, axes: list[Axis], terms: list[Term]) -> Iterator[Matrix
             rows, _ = spec.predictors(Table({}, count), [values[v] for v in sorted(values)])
             x = design.sparse(rows) @ sparse.csr_array(design.to_model).T
             total, size = total + sign * x, size + abs(x)
-        yield total.multiply(abs(total) > 1e-14 * size)
+        yield total.multiply(abs(total) > 1e-14 * size) @ of_mean
 
 
 def _effects(model: Model, forms: Matrix, alpha: float) -> pd.DataFrame:

@@ -102,6 +102,7 @@ def fitted(formula="ftv ~ age", **options):
     ("mistake", "remedy"),
     [
         (lambda: FIT.fit(), "leave out .fit"),
+        (lambda: glmfit.ols, "every model is glm"),
         (lambda: FIT.coef_, "params"),
         (lambda: FIT.get_margeff(), "marginal_effects"),
         (lambda: fitted(family="Gamma"), "family='gamma'"),

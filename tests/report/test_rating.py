@@ -66,6 +66,14 @@ def test_a_curve_is_rated_in_bands_and_points_add_to_a_score():
     assert_allclose(score.ravel(), 500 + 40 * np.log2((1 - p) / p / 20))
 
 
+def test_a_constant_further_parameter_is_no_part_of_the_rate():
+    fit = glmfit.glm("I(bwt / 5000) ~ race", BIRTHS, "beta")
+    table = fit.rating_table().query("effect != 0")
+    assert_allclose(table[["relativity", *ENDS]], fit.ratios()[["estimate", *ENDS]][:3])
+    with pytest.raises(glmfit.ModelError, match="single linear predictor"):
+        glmfit.glm("ftv ~ race", BIRTHS, glmfit.ZeroInflated("poisson")).rating_table()
+
+
 def test_what_the_data_do_not_determine_is_not_rated():
     data = CARS[(CARS.group != "<1l") | (CARS.age != ">35")]
     with pytest.warns(glmfit.AliasingWarning):
