@@ -11,7 +11,7 @@ import pandas as pd
 from glmfit.api.fit import Fit
 from glmfit.api.procedure import fitting
 from glmfit.errors import ModelError, check_choice
-from glmfit.inference.hypotheses.anova import between, require_maximum_likelihood
+from glmfit.inference.hypotheses.anova import at_boundaries, between, require_maximum_likelihood
 from glmfit.inference.hypotheses.nesting import check_nested
 from glmfit.inference.ratios import ratio_name
 from glmfit.penalties.quadratic.comparison import compare_mixed
@@ -44,14 +44,15 @@ def anova(*fits: Fit) -> pd.DataFrame:
     ordered = sorted(fits, key=lambda fit: fit._model.parameters)
     for fit in ordered:
         require_maximum_likelihood(fit._model)
+    models = [fit._model for fit in ordered]
     fitted = [(fit._model, *fit._needs_data("anova()")) for fit in ordered]
     if any(estimate.marginal for _, _, estimate in fitted):
         with fitting():
-            return compare_mixed(fitted)
+            return at_boundaries(compare_mixed(fitted), models)
     for small, large in pairwise(fitted):
         check_nested(small, large)
     deviances, llfs = np.array([(fit.deviance, fit.llf) for fit in ordered]).T
-    return between([fit._model for fit in ordered], deviances, llfs)
+    return at_boundaries(between(models, deviances, llfs), models)
 
 
 def table(

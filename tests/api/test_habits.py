@@ -62,6 +62,8 @@ def test_poisson_against_negative_binomial_is_a_test_on_the_boundary():
     assert_allclose(test, [1, 8.393780617712, 0.001882534988], 1e-6)
     test = glmfit.anova(poisson.update(". ~ 1"), wider).iloc[0]
     assert_allclose(test.p_value, stats.chi2.sf(test.statistic, [1, 2]).mean())
+    test = glmfit.anova(*(fit.update(". ~ . + (1 | race)") for fit in (poisson, wider))).iloc[0]
+    assert_allclose(test.p_value, stats.chi2.sf(test.statistic, 1) / 2)
     with pytest.raises(glmfit.ModelError, match="not nested"):
         glmfit.anova(poisson, wider.update(". ~ lwt"))
 

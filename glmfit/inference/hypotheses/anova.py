@@ -120,12 +120,17 @@ def between(models: Sequence[Model], deviances: Array, llfs: Array) -> pd.DataFr
     df = np.array([large.parameters - small.parameters for small, large in pairwise(models)])
     names = [model.spec.formula.text for model in models[1:]]
     ranks = np.array([model.rank for model in models[1:]])
-    results = table(models[-1], names, changes, df, deviances[1:], ranks).rename_axis("model")
-    # On the boundary, the statistic is an even mixture of two chi-squares (Self and Liang, 1987).
-    on_boundary = [small.response.name == large.response.limit for small, large in pairwise(models)]
-    fewer = np.where(df > 1, wald.chi_square_or_f(changes, df - 1, np.inf), 0)
-    results["p_value"] = results["p_value"].mask(on_boundary, (results["p_value"] + fewer) / 2)
-    return results
+    return table(models[-1], names, changes, df, deviances[1:], ranks).rename_axis("model")
+
+
+def at_boundaries(results: pd.DataFrame, models: Sequence[Model]) -> pd.DataFrame:
+    """Where one family is the limit of the next, the statistic is an even mixture of two
+    chi-squares (Self and Liang, 1987).
+    """
+    is_limit = [small.response.name == large.response.limit for small, large in pairwise(models)]
+    statistic, df, p = results["statistic"], results["df"], results["p_value"]
+    fewer = np.where(df > 1, wald.chi_square_or_f(statistic, df - 1, np.inf), 0)
+    return results.assign(p_value=p.mask(is_limit, (p + fewer) / 2))
 
 
 def table(
