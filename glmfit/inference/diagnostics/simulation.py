@@ -41,7 +41,7 @@ def simulated(
             each[used] = response.sample(eta[..., used], rows.priors[used] / scale, random)
         if labels is not None:
             values = pd.Index(labels).to_numpy()[np.nan_to_num(values).astype(np.intp)]
-            values = values if used.all() else np.where(used, values, None)
+            values = values if used.all() else np.where(used, values, np.array(None))
         return {f"sim_{k}": each for k, each in enumerate(values, 1)}
 
     return draws
