@@ -50,13 +50,14 @@ def stayers_of(levels: Levels, data: Source) -> Stayers | None:
     if len(levels.parts) == 1:
         return None
     first, *others = codes_of(levels, data, lambda rows: rows.weights)
-    homes, moves = np.zeros((len(others), levels.parts[0].stop), np.int32), False
+    homes = np.zeros((len(others), levels.parts[0].stop), np.int32)
+    is_away = np.zeros(len(first), dtype=bool)
     for home, codes in zip(homes, others, strict=True):
         home[first] = codes
-        moves = moves | (home[first] != codes)
-    if np.mean(moves) > 0.5:
+        is_away |= home[first] != codes
+    if is_away.mean() > 0.5:
         return None
-    moves = np.bincount(first[moves], minlength=homes.shape[1]) > 0
+    moves = np.bincount(first[is_away], minlength=homes.shape[1]) > 0
     staying = np.flatnonzero(~moves).astype(np.int32)
     return Stayers(moves, [staying, *(home[staying] for home in homes)])
 
@@ -73,7 +74,7 @@ def span_of(levels: Levels, data: Source, weights: Weights) -> Span:
     if len(links) > 2:
         table = np.column_stack(links)
         return _by_peeling(table, levels.size, random) or _by_probing(table, levels, random)
-    count, component = _components(*links, levels.size)
+    count, component = _components(links[0], links[1], levels.size)
     null = random.integers(PRIME, size=count)[component]
     null[levels.parts[1]] *= -1
     return Span(levels.size - count, null)
@@ -101,10 +102,9 @@ def _by_peeling(links: Array, size: int, random: np.random.Generator) -> Span | 
     prime is exact, however long the chains of substitution. None if the constraints are many.
     """
     count, width = links.shape
-    peel, substitute = (
-        loops.compiled(loop) if count >= COMPILED_FROM else loop
-        for loop in (loops.peel, loops.substitute)
-    )
+    peel, substitute = loops.peel, loops.substitute
+    if count >= COMPILED_FROM:
+        peel, substitute = loops.compiled(peel), loops.compiled(substitute)
     ones = np.ones(links.size, np.int8)
     d = sparse.csr_array((ones, links.ravel(), np.arange(0, links.size + 1, width)), (count, size))
     by_level, (order, by) = d.tocsc(), np.zeros((2, size), np.intp)

@@ -83,7 +83,7 @@ class AbsorbedEstimate(Estimate):
         for k in self._nested(cluster)[:1] if count else ():
             part = self.columns.joint.levels.parts[k]
             sums = self._weighted(self.further)[:, part] * np.sqrt(self._inverse_totals[part])
-            effects = np.linalg.qr(sums.T, mode="r").T
+            effects = np.asarray(np.linalg.qr(sums.T, mode="r")).T
         return linalg.block_diag(slopes, effects)
 
     def _confined(self, cluster: PerRow) -> Array:

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from glmfit.absorbed.connections import Span, span_of, stayers_of
 from glmfit.absorbed.estimate import AbsorbedEstimate
+from glmfit.absorbed.information import JointInformation
 from glmfit.absorbed.joint import JointDesign, JointLikelihood
 from glmfit.absorbed.levels import Levels
 from glmfit.absorbed.notes import notes_on
@@ -66,7 +67,12 @@ class Absorbing(Estimator):
         return cls(plain.solver, levels, layout)
 
     def fit(self, likelihood: Likelihood, history: History, spec: Spec | None = None) -> Estimate:
-        glm, data = likelihood.response.as_glm("Absorbing effects"), likelihood.data
+        glm, data = likelihood.response, likelihood.data
+        if not isinstance(glm, LinkedFamily):
+            raise ModelError(
+                f"Effects can be absorbed only with a single linear predictor, and this {glm.name} "
+                "model has several. Add the groups as ordinary factors."
+            )
 
         def refit(response: ResponseModel, last: Estimate | None) -> Estimate:
             if last is None:
@@ -96,20 +102,21 @@ class Absorbing(Estimator):
         joint = found.likelihood
         assert isinstance(joint, JointLikelihood)
         design, data, levels = joint.design, joint.data, self.levels
-        columns = PartialledDesign.of(design, found.point.information)
-        path = [b for _, b, _ in found.history.steps[:-1]]
+        information = _information(found)
+        columns = PartialledDesign.of(design, information)
         likelihood, b = PartialledLikelihood.at(joint, columns, found.coefficients)
         point = likelihood(b, "expected")
 
         aliased = infinite = Flat.none(columns)
         if not columns.is_clearly_independent(point.information.dense):
-            aliased = Flat.of(columns, data, lambda rows: rows.repeats)
+            aliased = Flat.of(joint.replace(drifts=()), columns.layout.kept)
             columns = columns.keeping(aliased.kept)
-            infinite = Flat.none(columns)
-            if joint.drifts:
-                infinite = Flat.of(columns, data, lambda rows: 1.0 * (joint.weights(rows) > 0))
-            *path, end = (infinite.pinned(aliased.pinned(v)) for v in (*path, found.coefficients))
-            likelihood, b = PartialledLikelihood.at(joint, columns, end)
+            infinite = Flat.of(joint, aliased.kept) if joint.drifts else Flat.none(columns)
+            if (pivots := np.append(aliased.pivots, infinite.pivots)).size:
+                start = infinite.pinned(aliased.pinned(found.coefficients))
+                found = self._search(joint.holding(pivots), found.history, start)
+                columns = PartialledDesign.of(design, _information(found)).keeping(aliased.kept)
+            likelihood, b = PartialledLikelihood.at(joint, columns, found.coefficients)
             fixed = ~infinite.kept[columns.columns]
             likelihood, b = likelihood.replace(fixed=fixed if fixed.any() else None).reconditioned(
                 b
@@ -118,19 +125,21 @@ class Absorbing(Estimator):
         if not found.on_boundary:
             b = b + point.information.factorization.solve(point.score)
 
-        path = [likelihood.design.from_plain(v[columns.among_slopes]) for v in path]
-        values = [value for *_, value in found.history.steps[:-1]]
-        steps = zip([*path, b], [*values, point.value], strict=True)
+        history = History()
+        for _, slopes, value in found.history.steps:
+            slopes = infinite.pinned(aliased.pinned(slopes))[columns.among_slopes]
+            history.record(likelihood, likelihood.design.from_plain(slopes), value)
+        history.conclude(likelihood, b, point.value)
         every = span_of(levels, data, lambda rows: rows.weights)
         left = span_of(levels, data, joint.weights) if joint.drifts else every
-        is_fitted = found.point.information.totals > 0
+        is_fitted = information.totals > 0
         end = likelihood.design.to_plain(b) @ columns.in_joint[columns.columns]
         end[design.slopes.size :] += likelihood.held
         return AbsorbedEstimate(
             likelihood,
             b,
             point,
-            History(steps=[(likelihood, *step) for step in steps]),
+            history,
             dependencies=aliased.basis if aliased.basis.shape[1] else None,
             cone=self._cone(joint, infinite) if infinite.basis.shape[1] else None,
             notes=notes_on(joint, is_fitted, left),
@@ -164,7 +173,7 @@ class Absorbing(Estimator):
 
 def _effects(joint: JointLikelihood, end: Array, is_fitted: Array) -> tuple[GroupEffects, ...]:
     """The first factor has the intercept, and each other's first finite effect is 0."""
-    design, infinite = joint.design, np.nan
+    design, infinite = joint.design, np.full(len(is_fitted), np.nan)
     if joint.drifts and not joint.drifts[0][: design.slopes.size].any():
         infinite = joint.drifts[0][design.slopes.size :] * np.inf
     end = end + np.append(np.zeros(design.slopes.size), np.where(is_fitted, 0, infinite))
@@ -174,6 +183,15 @@ def _effects(joint: JointLikelihood, end: Array, is_fitted: Array) -> tuple[Grou
         values -= base
         first.values[:] += base
     return effects
+
+
+def _information(found: Estimate) -> JointInformation:
+    """With no slope held."""
+    joint, information = found.likelihood, found.point.information
+    if joint.fixed is not None:
+        information = joint.replace(fixed=None)(found.coefficients, "expected").information
+    assert isinstance(information, JointInformation)
+    return information
 
 
 def _rows_left(likelihood: Likelihood) -> int:

@@ -72,6 +72,11 @@ class JointInformation(Information, Factorization):
         """D'WD alone."""
         return replace(self, square=np.zeros((0, 0)), cross=self.cross[:, :0], tolerance=tolerance)
 
+    def without(self, fixed: Array) -> JointInformation:
+        """With the masked slopes cut off from the rest."""
+        free = ~fixed[: len(self.square)]
+        return replace(self, square=self.square * np.outer(free, free), cross=self.cross * free)
+
     def diag(self) -> Array:
         """With a harmless entry for a level or a column that has no weight."""
         diag = np.concatenate([self.square.diagonal(), self.totals])

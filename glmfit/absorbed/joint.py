@@ -128,7 +128,7 @@ class JointLikelihood(GlmLikelihood):
             z, factor = design.spread(b), design.levels.only(k)
 
             def sums(rows: Rows, z: Array = z, factor: Levels = factor) -> LevelSums:
-                mean = np.exp(self.predictor(design.block(rows), rows, z))
+                mean = np.exp(design.block(rows).times(z) + rows.offsets)
                 return LevelSums(factor, rows, self.weights(rows), lambda: [[rows.t, mean]], 2)
 
             ratios = np.log(np.divide(*self.data.total(sums).table.T))
@@ -139,6 +139,9 @@ class JointLikelihood(GlmLikelihood):
     def support(self, information: Information) -> float:
         """The decrement is a sum over the levels, so its bound grows with their number."""
         return max(super().support(information), self.design.levels.size / 100)
+
+    def holding(self, slopes: Array) -> Self:
+        return self.replace(fixed=np.isin(np.arange(self.design.size), slopes))
 
     def reconditioned(self, b: Array) -> tuple[Self, Array]:
         return self, b

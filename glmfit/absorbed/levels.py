@@ -11,7 +11,7 @@ from glmfit.absorbed import loops
 from glmfit.design import GroupEffects, Rows
 from glmfit.support.arrays import Array
 
-Columns = Callable[[], Iterable[Sequence[Array]]]  # a few at a time
+Columns = Callable[[], Iterable[Sequence[Array] | Array]]  # a few at a time
 
 
 class Levels:
@@ -58,7 +58,8 @@ class LevelSums:
         self, levels: Levels, rows: Rows, w: Array, columns: Columns | None = None, width: int = 1
     ) -> None:
         self._pending = (levels, rows, w, columns or (lambda: [[np.ones(rows.count)]]))
-        self._shape, self._table = (levels.size, width), None
+        self._shape = levels.size, width
+        self._table: Array | None = None
 
     @property
     def table(self) -> Array:
@@ -71,9 +72,9 @@ class LevelSums:
         if self._table is not None:
             return np.add(table, self._table, out=table)
         (levels, rows, w, columns), first = self._pending, 0
-        w = np.require(w, float, "CW")
+        w = np.require(w, float, ["C", "W"])
         for some in columns():
-            x = tuple(np.require(column, float, "CW") for column in some)
+            x = tuple(np.require(column, float, ["C", "W"]) for column in some)
             for part, codes in zip(levels.parts, levels.codes(rows), strict=True):
                 out = table[part, first : first + len(x)]
                 if rows.is_large:

@@ -39,7 +39,7 @@ def notes_on(joint: JointLikelihood, is_fitted: Array, left: Span) -> tuple[str,
     def sums(rows: Rows) -> tuple[float, float]:
         weights = joint.weights(rows)
         trials = rows.repeats * (1 if rows.trials is None else rows.trials)
-        return rows.repeats @ (weights == 0), trials @ (weights > 0)
+        return rows.repeats[weights == 0].sum(), trials[weights > 0].sum()
 
     notes, is_binary = [], joint.response.kind == "binary"
     aside, trials = joint.data.total(sums) if joint.drifts or is_binary else (0, 0)

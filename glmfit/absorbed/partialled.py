@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from glmfit.absorbed.information import FOR_ERRORS, FOR_RANK, JointInformation
+from glmfit.absorbed.information import FOR_ERRORS, FOR_RANK, RIDGE, JointInformation
 from glmfit.absorbed.joint import JointDesign, JointLikelihood
-from glmfit.chunks import Source, in_order
+from glmfit.chunks import in_order
 from glmfit.design import Block, DenseInformation, Design, Extents, Layout, Rows
 from glmfit.design.blocks import Cells, MatrixBlock
 from glmfit.fitting import Likelihood, likelihood_for
@@ -22,14 +22,13 @@ from glmfit.fitting.glm_likelihood import GlmLikelihood
 from glmfit.fitting.rank import (
     ALIASED,
     SOUND_PIVOT,
-    Weights,
     echelon,
     model_directions,
     orthogonalize,
 )
 from glmfit.support.arrays import Array, Matrix, to_dense
 
-ABSORBED = 1e-7  # R's lm: with less of its spread left than this, a column has none
+ABSORBED = np.sqrt(RIDGE)  # with less of its spread left than this, a column has none
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +93,9 @@ class PartialledDesign(Design):
 
     def is_clearly_independent(self, information: DenseInformation) -> bool:
         left = information.factorization.pivot * information.diag()
-        return bool((left > (SOUND_PIVOT * self.model_norms(information)) ** 2).all())
+        return bool(
+            (left > SOUND_PIVOT * (self.model_norms(information) * ALIASED / ABSORBED) ** 2).all()
+        )
 
     def model_norms(self, information: DenseInformation) -> Array:
         """From before the effects were taken out, and with room for the error of doing so."""
@@ -115,13 +116,18 @@ class Flat(NamedTuple):
         return cls(basis, columns.in_joint[:0], np.zeros(0, np.intp), columns.layout.kept)
 
     @classmethod
-    def of(cls, columns: PartialledDesign, data: Source, weights: Weights) -> Flat:
-        joint, kept = columns.joint, columns.layout.kept.copy()
-        even = PartialledDesign.of(joint, joint.weighted_by(data, weights), FOR_RANK)
-        even = even.keeping(kept.copy())
+    def of(cls, likelihood: JointLikelihood, kept: Array) -> Flat:
+        """Among the masked columns, in the rows that count."""
+
+        def weights(rows: Rows) -> Array:
+            return rows.repeats * (likelihood.weights(rows) > 0)
+
+        joint, data = likelihood.design, likelihood.data
+        even = PartialledDesign.of(joint, joint.weighted_by(data, weights), FOR_RANK).keeping(kept)
+        kept = kept.copy()
         _, basis = orthogonalize(even, data, weights)
         if not basis.shape[1]:
-            return cls.none(columns)
+            return cls.none(even)
         basis, pivots = echelon(basis, even.columns)
         rows = to_dense(basis).T
         rows /= rows[np.arange(len(pivots)), pivots, None]

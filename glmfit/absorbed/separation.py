@@ -10,6 +10,7 @@ import numpy as np
 from glmfit.absorbed.information import FOR_RANK
 from glmfit.absorbed.joint import JointLikelihood
 from glmfit.absorbed.levels import LevelSums
+from glmfit.absorbed.partialled import Flat
 from glmfit.design import Rows
 from glmfit.fitting.maximize import Restart, Search
 from glmfit.fitting.separation.detection import MOST_ROUNDS, DriftDetector
@@ -17,6 +18,7 @@ from glmfit.solvers import Iterate, Solver
 from glmfit.support.arrays import Array
 
 Nomination = Callable[[Rows], Array]
+SLOW = 12  # iterations
 STILL = 1e-5  # a row's move in η, along a direction in which the fit drifts by about 1 a step
 
 
@@ -53,7 +55,18 @@ class JointSearch(Search):
         self, solver: Solver, drift: DriftDetector, most: int | None, iterate: Iterate, count: int
     ) -> Restart | bool | None:
         is_due = drift.has_cause(iterate) or iterate.is_final
-        return (self._separated(iterate) if is_due else None) or count == most
+        restart = self._separated(iterate) if is_due else None
+        return restart or (self._pinned(iterate) if count == SLOW else None) or count == most
+
+    def _pinned(self, iterate: Iterate) -> Restart | None:
+        """A column that the effects all but absorb makes for steps that never shrink."""
+        joint = self.likelihood
+        flat = Flat.of(joint, joint.design.layout.kept[1:])
+        if iterate.is_final or len(flat.pivots) <= (
+            0 if joint.fixed is None else joint.fixed.sum()
+        ):
+            return None
+        return Restart(joint.holding(flat.pivots), None, flat.pinned(iterate.point.coefficients))
 
     def _separated(self, iterate: Iterate) -> Restart | None:
         joint, b = self.likelihood, iterate.point.coefficients
@@ -62,7 +75,7 @@ class JointSearch(Search):
         step, z = joint.design.spread(iterate.step), joint.design.spread(b)
 
         def drifting(rows: Rows) -> Array:
-            eta = joint.predictor(joint.design.block(rows), rows, z)
+            eta = joint.design.block(rows).times(z) + rows.offsets
             is_fitted = joint.response.shortfall(rows.t, eta) < 1e-6
             is_open = (joint.response.sides(rows.t) != 0) & (joint.weights(rows) > 0)
             return is_open & (is_fitted | (joint.moves(rows, step) > 0.1))

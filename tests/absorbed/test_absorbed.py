@@ -51,7 +51,7 @@ def test_a_chain_of_firms_with_few_movers():
         sparse.csc_array(pd.get_dummies(data[name], sparse=True).sparse.to_coo()) for name in "ab"
     )
     x = sparse.hstack([sparse.csc_array(data[["x"]].to_numpy()), a, b[:, 1:]], "csc", float)
-    solve = splu(x.T @ x).solve
+    solve = splu((x.T @ x).tocsc()).solve
     assert_allclose(fit.params, solve(x.T @ data.y)[0], 1e-8)
     assert_allclose(fit.bse**2 / fit.scale, solve(np.eye(1, x.shape[1])[0])[0], 1e-7)
     assert_allclose(fit.fittedvalues, x @ solve(x.T @ data.y), atol=1e-6)
@@ -141,6 +141,17 @@ def test_an_absorbed_slope_is_aliased_by_name():
     assert_allclose(fit.predict(data), glmfit.glm("y ~ x | a + b", data).fittedvalues)
     assert fit.predict(data.assign(z=data.z + 1)).isna().all()
     assert fit.marginal_effects().estimate.isna().tolist() == [True, False]
+
+
+@pytest.mark.parametrize("noise", [1e-4, 1e-5, 1e-6, 1e-7, 1e-9, 1e-11])
+@pytest.mark.filterwarnings("ignore::glmfit.AliasingWarning")
+def test_a_column_that_is_all_but_absorbed(noise):
+    data = panel().assign(near=lambda d: d.z + d.b + noise * d.y)
+    fit = glmfit.glm("count ~ near + x | a + b", data, "poisson")
+    assert bool(fit.aliased) == (noise < 2e-6)
+    same = glmfit.glm(f"count ~ {'' if fit.aliased else 'y + '}x | a + b", data, "poisson")
+    assert_allclose(fit.tidy().loc["x"], same.tidy().loc["x"], 1e-6)
+    assert_allclose(fit.fittedvalues, same.fittedvalues, 1e-4)
 
 
 def test_small_binary_groups_point_to_strata():

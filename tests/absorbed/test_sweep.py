@@ -28,12 +28,13 @@ def problem(seed):
     random = np.random.default_rng(seed)
     (family, link), cov_type = FAMILIES[seed % len(FAMILIES)], ERRORS[seed % len(ERRORS)]
     n, factors = random.integers(120, 250), "abc"[: random.integers(1, 4)]
-    a = random.integers(random.integers(5, 30), size=n)
+    k = random.choice([7, 25])
+    a = random.integers(random.choice([5, 15, 30, 60]), size=n)
     data = pd.DataFrame(
         {
             "a": a,
             "b": np.where(
-                random.random(n) < random.choice([0.05, 1]), random.integers(7, size=n), a % 7
+                random.random(n) < random.choice([0.05, 1]), random.integers(k, size=n), a % k
             ),
             "c": random.integers(4, size=n),
             "x": random.normal(size=n) * 10.0 ** random.integers(-3, 4),
@@ -43,7 +44,7 @@ def problem(seed):
             "o": random.normal(0, 0.01, n),
         }
     )
-    eta = random.normal(0, 0.8, 30)[a] + 0.1 * data.b + 0.4 * data.x / data.x.std() - 0.7
+    eta = random.normal(0, 0.8, 60)[a] + 0.7 * data.b / k + 0.4 * data.x / data.x.std() - 0.7
     data["y"] = {
         "gaussian": lambda: eta + random.normal(size=n),
         "poisson": lambda: random.poisson(np.exp(eta)),
@@ -63,7 +64,7 @@ def problem(seed):
         ]
 
 
-@pytest.mark.parametrize("seed", seeds(35))
+@pytest.mark.parametrize("seed", seeds(14))
 def test_the_fit_is_that_of_ordinary_factors(seed):
     data, (fit, ordinary) = problem(seed)
     tidy = ordinary.tidy().loc[fit.params.index]

@@ -11,7 +11,7 @@ import pandas as pd
 from glmfit.design import UNSEEN
 from glmfit.errors import DataError
 from glmfit.support.arrays import Array
-from glmfit.tables.values import Basis, Column, Factor, as_written, has_long, labels_of
+from glmfit.tables.values import Basis, Column, Factor, Label, as_written, has_long, labels_of
 
 MOST_GROUPS = 10_000_000
 
@@ -91,7 +91,7 @@ class Groups:
         return Groups.of([np.asarray(part)[order] for part in parts], names)
 
     @classmethod
-    def of(cls, parts: Sequence[Array | list], names: Sequence[str]) -> Groups:
+    def of(cls, parts: Sequence[Array | list[Label]], names: Sequence[str]) -> Groups:
         return cls(_joined([pd.Index(x, name=name) for x, name in zip(parts, names, strict=True)]))
 
     @property

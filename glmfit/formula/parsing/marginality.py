@@ -9,7 +9,7 @@ from functools import lru_cache
 from itertools import product
 
 from glmfit.errors import FormulaError
-from glmfit.formula.parsing.expansion import Term
+from glmfit.formula.parsing.groupings import Term
 
 MOST_FACTORS_IN_TERM = 8
 MOST_SUBTERMS = 500_000
