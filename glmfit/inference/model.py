@@ -27,6 +27,7 @@ from glmfit.fitting.separation.cone import Cone
 from glmfit.formula import Spec
 from glmfit.formula.parsing.terms import parameters_in
 from glmfit.inference.covariance import CovarianceEstimator, Uncertainty
+from glmfit.inference.diagnostics.knots import knot_notes
 from glmfit.inference.hypotheses.smooths import SmoothTest, smooth_tests
 from glmfit.response_models import ResponseModel
 from glmfit.support.arrays import Array, Matrix
@@ -77,6 +78,7 @@ class Model:
         cls, training: Training, estimate: Estimate, errors: CovarianceEstimator | None
     ) -> Model:
         likelihood, uncertainty = estimate.likelihood, errors(estimate) if errors else None
+        smooths = smooth_tests(training.spec, estimate, uncertainty) if uncertainty else ()
         return cls(
             spec=training.spec,
             response=likelihood.response,
@@ -94,10 +96,10 @@ class Model:
             dependencies=estimate.dependencies,
             cone=estimate.cone,
             boundary=ON_BOUNDARY if estimate.on_boundary else likelihood.response.boundary,
-            notes=estimate.notes,
+            notes=estimate.notes + knot_notes(training, estimate, smooths),
             errors=errors,
             effects=estimate.effects,
-            smooths=smooth_tests(training.spec, estimate, uncertainty) if uncertainty else (),
+            smooths=smooths,
             limits=estimate.limits,
             random=estimate.random,
         )

@@ -1,6 +1,4 @@
-"""A model's smooths: their table, their curves, and whether their bases look large enough."""
-
-from collections.abc import Iterator
+"""A model's smooths: their table, and their curves."""
 
 import numpy as np
 import pandas as pd
@@ -12,28 +10,11 @@ from glmfit.inference.hypotheses.smooths import SmoothTest
 from glmfit.inference.model import Model
 
 CURVE_POINTS, SURFACE_POINTS = 200, 50
-FULL = 0.85  # the share of its penalized columns, in effect, from which a smooth looks cramped
 
 
 def smooth_table(model: Model) -> pd.DataFrame:
     names = pd.Index([smooth.name for smooth in _required(model)])
     return pd.DataFrame(model.smooths, names, SmoothTest._fields)
-
-
-def cramped(model: Model) -> Iterator[str]:
-    """A penalty that leaves nearly all of a basis free is not what limits the curve: k is."""
-    names = []
-    for smooth, test in zip(model.spec.smooths, model.smooths, strict=True):
-        own = np.isin(model.column, smooth.columns) & ~model.is_aliased
-        is_penalized = np.isin(model.column, smooth.columns[smooth.basis.penalties.any(axis=0)])
-        free = np.sum(own & ~is_penalized)
-        if not smooth.basis.is_saturated and test.edf - free > FULL * is_penalized.sum():
-            names.append(smooth.name)
-    if names:
-        yield (
-            f"k looks too small in {listing(names)}: nearly all of the basis is in use, so it may "
-            "be hiding detail. Double k, and see whether the curve changes."
-        )
 
 
 def chosen(model: Model, name: str | None) -> list[SmoothTerm]:

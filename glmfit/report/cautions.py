@@ -10,7 +10,6 @@ from glmfit.errors import listing
 from glmfit.formula.encoding.levels import Levels
 from glmfit.inference.labels import Caption, captions, column_captions, variable_names
 from glmfit.inference.model import Model
-from glmfit.inference.smooths import cramped
 from glmfit.support.arrays import Array
 
 MOST_NAMED = 40  # terms in a dependency, and dependencies in a message
@@ -26,7 +25,6 @@ def cautions(model: Model) -> list[str]:
         *separation,
         *_blind_message(model),
         *boundary,
-        *cramped(model),
         *model.notes,
     ]
 

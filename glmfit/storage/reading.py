@@ -136,7 +136,7 @@ def _smooth(saved: schema.Smooth) -> Smooth:
         Spline(np.array(s.knots), s.is_cyclic, np.array(s.values), np.array(s.roughness))
         for s in saved.splines
     )
-    return Smooth(saved.arguments, splines, saved.by, np.array(saved.centres), saved.is_saturated)
+    return Smooth(saved.arguments, splines, saved.by, np.array(saved.centres))
 
 
 def _effects(saved: schema.GroupEffects, spec: Spec) -> GroupEffects:

@@ -113,7 +113,6 @@ class Smooth(Record):
     splines: Annotated[list[Spline], Meta(min_length=1)]
     by: By
     centres: list[Finite]
-    is_saturated: bool = False
 
     def __post_init__(self) -> None:
         size = prod(len(spline.values) for spline in self.splines) - (self.by != "number")

@@ -168,9 +168,7 @@ def _smooth(basis: Smooth) -> schema.Smooth:
         schema.Spline(s.knots.tolist(), s.is_cyclic, s.values.tolist(), s.roughness.tolist())
         for s in basis.splines
     ]
-    return schema.Smooth(
-        basis.arguments, splines, basis.by, basis.centres.tolist(), basis.is_saturated
-    )
+    return schema.Smooth(basis.arguments, splines, basis.by, basis.centres.tolist())
 
 
 def _covariance(covariance: Covariance) -> schema.Covariance:

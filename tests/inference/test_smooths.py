@@ -62,6 +62,7 @@ def test_intervals_cover_and_a_flat_smooth_is_seldom_significant():
         eta = 1.5 * np.sin(6 * d.x)
         fit = glmfit.logit("y ~ s(x) + s(z)", d.assign(y=random.binomial(1, special.expit(eta))))
         ends = fit.predictions(d, "link")
+        assert "too small" not in str(fit.summary())
         covered.append(eta.between(ends.conf_low, ends.conf_high).mean())
         p_values.append(fit.smooths().p_value["s(z)"])
     assert 0.92 < np.mean(covered) < 0.985
@@ -114,6 +115,12 @@ def test_the_summary_says_when_k_looks_too_small():
     assert "too small" not in ample
     assert "edf" in ample
     assert "[1]" not in ample
+
+
+def test_a_wave_too_fine_for_the_knots_is_found_in_its_own_level():
+    d = DATA.assign(value=DATA.value + 4 * np.sin(12 * DATA.z) * (DATA.h == "v"))
+    text = str(glmfit.glm("value ~ h + x + s(z, by=h, k=5) + (1 | g)", d).summary())
+    assert "too small in 's(z):h[v]':" in text
 
 
 def test_a_plot_shows_the_smooth_and_its_band():

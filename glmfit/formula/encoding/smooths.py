@@ -73,7 +73,6 @@ class Smooth:
     splines: tuple[Spline, ...]
     by: By
     centres: Array
-    is_saturated: bool  # whether it has as many knots as there are distinct values
 
     @classmethod
     def freeze(cls, expression: Expression, seen: Distinct) -> Smooth:
@@ -82,10 +81,8 @@ class Smooth:
             Spline.at(_knots(x, margin, f"{name} in {expression.text}"), margin.is_cyclic)
             for name, x, margin in zip(names, seen.values, seen.margins, strict=True)
         )
-        pairs = zip(splines, seen.values, strict=True)
-        is_saturated = all(len(spline.knots) >= len(x) for spline, x in pairs)
         size = prod(len(spline.values) for spline in splines) - (seen.by != "number")
-        return cls(tuple(names), splines, seen.by, np.zeros(size), is_saturated)
+        return cls(tuple(names), splines, seen.by, np.zeros(size))
 
     @property
     def is_centred(self) -> bool:
@@ -156,22 +153,22 @@ class SmoothTerm(NamedTuple):
     basis: Smooth
     columns: Array
     term: Term  # the smooth's variable, and then any `by`
+    level: int | None = None
 
     @classmethod
     def each(
         cls, formula: Formula, term: Term, basis: Smooth, at: slice, by: Encoding
     ) -> list[SmoothTerm]:
-        levels = by.labels if isinstance(by, Levels) else []
         function = "te" if formula.variables[term[0]].calls("te") else "s"
         name = formula.term_name(term).replace(
             formula.variables[term[0]].text, f"{function}({', '.join(basis.arguments)})", 1
         )
         columns, size = np.arange(at.start, at.stop), len(basis.labels)
         rows = columns.reshape(size, -1).T if term[-1] < term[0] else columns.reshape(-1, size)
-        suffixes = [f"[{level}]" for level in levels[basis.by == "ordered" :]] or [""]
-        return [
-            cls(name + suffix, basis, own, term) for suffix, own in zip(suffixes, rows, strict=True)
-        ]
+        if not isinstance(by, Levels):
+            return [cls(name, basis, columns, term)]
+        copies = enumerate(rows, basis.by == "ordered")
+        return [cls(f"{name}[{by.labels[k]}]", basis, own, term, k) for k, own in copies]
 
 
 def _products(left: Array, right: Array) -> Array:

@@ -42,9 +42,7 @@ class Spline:
         Each is a sum of its changes over the intervals, which are cubics in how much of the
         interval x has passed. That takes a matrix product, and no search for x's own interval.
         """
-        knots = self.knots
-        if self.is_cyclic:
-            x = knots[0] + (x - knots[0]) % np.ptp(knots)
+        knots, x = self.knots, self.wrapped(x)
         terms = np.empty((3 * len(knots), len(x)))
         passed, squares, cubes = terms[3:].reshape(3, -1, len(x))
         np.subtract(x, knots[:-1, None], out=passed)
@@ -54,6 +52,9 @@ class Spline:
         np.multiply(passed, passed, out=squares)
         np.multiply(passed, squares, out=cubes)
         return self._coefficients @ terms
+
+    def wrapped(self, x: Array) -> Array:
+        return self.knots[0] + (x - self.knots[0]) % np.ptp(self.knots) if self.is_cyclic else x
 
     @cached_property
     def _coefficients(self) -> Array:
