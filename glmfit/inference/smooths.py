@@ -44,7 +44,7 @@ def smooth_values(model: Model, smooth: SmoothTerm, alpha: float) -> pd.DataFram
             f"{smooth.name} has too many dimensions or classes to draw. Use plot.effect() instead."
         )
     points = CURVE_POINTS if len(basis.splines) == 1 else SURFACE_POINTS
-    axes = [np.linspace(*spline.knots[[0, -1]], points) for spline in basis.splines]
+    axes = [np.linspace(spline.knots[0], spline.knots[-1], points) for spline in basis.splines]
     grid = pd.MultiIndex.from_product(axes, names=basis.arguments)
     forms = np.zeros((len(grid), len(model.column)))
     forms[:, own] = basis.columns(list(grid.to_frame(allow_duplicates=True).to_numpy().T)).T

@@ -63,7 +63,7 @@ def described(
         notes=model.notes,
         random=random_effects.described(model.random) if model.random else None,
         averages=_averages(model.averages) if model.averages else None,
-        smooths=list(map(tuple, model.smooths)),
+        smooths=[test[:] for test in model.smooths],
         groups=_groups(model, most) if spec.groups else None,
         cross_validation=None
         if validation is None

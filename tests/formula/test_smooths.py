@@ -100,6 +100,8 @@ def test_the_default_k_gives_way_to_few_distinct_values():
         ("s(x, period=c(0, 1))", "bs='cc'"),
         ("s(x, bs='cc', period=24)", r"c\(0, 24\)"),
         ("s(exp(40 * x))", "unevenly"),
+        ("s(1 / (k - 3))", "row"),
+        ("s(log(x))", "row"),
         ("s(x) * h", "by itself"),
         ("log(s(z))", "by itself"),
         ("s(s(z))", "by itself"),

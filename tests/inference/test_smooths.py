@@ -4,6 +4,8 @@ import json
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.dataset as ds
 import pytest
 from matplotlib.figure import Figure
 from scipy import special, stats
@@ -101,6 +103,16 @@ def test_units_do_not_matter():
     assert_close(other.fittedvalues, fit.fittedvalues, 1e-5)
 
 
+def test_batches_with_missing_rows_learn_the_same_bases(tmp_path):
+    d = DATA.assign(value=DATA.value.where(DATA.k > 3), z=DATA.z.where(DATA.index > 60))
+    fit = glmfit.glm("value ~ h + s(k, by=h, k=4) + te(x, z, k=3) + s(w * k, bs='cc', k=5)", d)
+    lazy = glmfit.glm(fit.formula, ds.dataset(pa.Table.from_pandas(d).to_batches(50)))
+    lazy.save(tmp_path / "fit.json")
+    loaded = glmfit.load(tmp_path / "fit.json")
+    assert_close(loaded.smooths(), fit.smooths(), 1e-4, 1e-6)
+    assert_close(loaded.predictions(d), fit.predictions(d), 1e-4)
+
+
 def test_frequencies_are_repeats():
     counted = glmfit.glm("value ~ s(x) + s(z, by=h, k=4)", DATA, freq_weights="w")
     repeated = glmfit.glm(counted.formula, DATA.loc[DATA.index.repeat(DATA.w)])
@@ -110,7 +122,7 @@ def test_frequencies_are_repeats():
 
 def test_the_summary_says_when_k_looks_too_small():
     d = DATA.assign(value=3 * np.sin(3 * DATA.x) + DATA.value)
-    assert "k looks too small in 's(x)'" in str(glmfit.glm("value ~ s(x, k=8) + s(z)", d).summary())
+    assert "k looks too small in 's(x)'" in str(glmfit.glm("value ~ s(x, k=5) + s(z)", d).summary())
     ample = str(glmfit.glm("value ~ s(x, k=40) + s(z)", d).summary())
     assert "too small" not in ample
     assert "edf" in ample

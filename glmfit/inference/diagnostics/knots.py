@@ -19,7 +19,8 @@ from glmfit.tables.values import Basis, Factor
 
 MOST_ROWS = 20_000  # a pattern that takes more to see is too slight to matter
 BINS = 4  # between two knots of a curve; a surface has half as many each way
-LEVEL = 0.001
+LEVEL, LEVEL_IF_FULL = 0.001, 0.05  # it takes less evidence if the basis is nearly all in use
+FULL = 0.9
 
 
 def knot_notes(
@@ -38,6 +39,7 @@ def knot_notes(
         table, rows = table.select(few), with_effects(rows.select(few), effects)
         terms = likelihood.terms(rows, likelihood.eta(rows, b), "expected")
         score, w = np.atleast_2d(terms.score)[0], terms.information
+        assert w is not None
         variances = scale * (w(0, 0) if callable(w) else w), score**2 / np.maximum(rows.repeats, 1)
         return tuple(
             np.array(
@@ -51,7 +53,8 @@ def knot_notes(
         total, variance = found[0], found[1:].max(axis=0)
         chi_squares = total[variance > 0] ** 2 / variance[variance > 0]
         df = len(chi_squares) - test.edf
-        if df > 1 and special.chdtrc(df, chi_squares.sum()) < LEVEL:
+        level = LEVEL_IF_FULL if test.edf > FULL * len(smooth.columns) else LEVEL
+        if df > 1 and special.chdtrc(df, chi_squares.sum()) < level:
             names.append(smooth.name)
     note = (
         f"k looks too small in {listing(names)}: the residuals still have a pattern between the "

@@ -59,7 +59,7 @@ def smooth_tests(
 
 def wald_test(
     b: Array, covariance: Array, gram: Array, rank: float, df: float
-) -> tuple[float, ...]:
+) -> tuple[float, float, float]:
     """The rank used, the statistic and the p-value of f'V⁻f, where f = Xb and `gram` is X'WX.
 
     V⁻ inverts the covariance of f in its first `rank` directions; the last may count in part.
@@ -76,11 +76,13 @@ def wald_test(
         cross = np.sqrt(2 * part * (1 - part)) * z[whole - 1] * z[whole]
         statistics = statistics + part * z[whole] ** 2 + np.array([cross, -cross])
         weights = np.append(weights[1:], (1 + part + np.sqrt(1 - part**2) * np.array([1, -1])) / 2)
-    p_value = np.mean([tail(statistic, weights, df) for statistic in statistics])
+    p_value = sum(tail(statistic, weights, df) for statistic in statistics) / len(statistics)
     return rank, statistics.mean() / (rank if np.isfinite(df) else 1), p_value
 
 
-def variance_test(b: Array, covariance: Array, sampling: Array, df: float) -> tuple[float, ...]:
+def variance_test(
+    b: Array, covariance: Array, sampling: Array, df: float
+) -> tuple[float, float, float]:
     """The same for a smooth that can shrink to nothing, where 0 is on the boundary.
 
     It refers b'V⁻¹b to its distribution when b has only its `sampling` covariance.
