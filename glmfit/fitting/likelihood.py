@@ -215,6 +215,10 @@ class Likelihood(Objective):
         layout = self.design.layout
         return self.keeping(np.isin(np.arange(layout.size), layout.intercepts))
 
+    @property
+    def is_free(self) -> Array:
+        return np.ones(self.design.size, dtype=bool) if self.fixed is None else ~self.fixed
+
     @cached_property
     def is_canonical(self) -> bool:
         return self.response.is_canonical and self.extra_terms is None

@@ -9,6 +9,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from glmfit.design import Information
 from glmfit.support.arrays import Array
 
@@ -29,6 +31,11 @@ class VarianceComponent(NamedTuple):
     @property
     def covariance(self) -> Array:
         return self.root @ self.root.T
+
+    @property
+    def is_singular(self) -> bool:
+        scaled = self.root / (np.linalg.norm(self.root, axis=1, keepdims=True) + 1e-300)
+        return bool(np.linalg.matrix_rank(scaled, 1e-13) < len(scaled))
 
 
 @dataclass(frozen=True, eq=False)

@@ -45,7 +45,7 @@ def random_terms(model: Model, alpha: float) -> list[Section]:
         f"{len(own):,} of {spec.formula.grouped.name(g)}" for g, own in enumerate(spec.groups)
     ]
     facts = [("Groups", "; ".join(counts)), ("Method", method)]
-    if any(own.root.any(axis=0).sum() < len(own.root) for own in random.components):
+    if any(own.is_singular for own in random.components):
         facts.append(("Singular", "the best estimate is a variance of 0 or a correlation of ±1"))
     return [Section("Random effects", variance_components(model, alpha), facts)]
 

@@ -170,9 +170,9 @@ def _measures(model: Model, glance: dict[str, float]) -> Facts:
             )
         )
     if estimates_dispersion:
-        facts.append(
-            ("Dispersion", f"{number(model.scale)} ({'Fletcher' if model.smooths else 'Pearson'})")
-        )
+        origin = "Fletcher" if model.smooths else "Pearson"
+        origin = "within groups" if model.random else origin
+        facts.append(("Dispersion", f"{number(model.scale)} ({origin})"))
     for name, value in model.constants.items():
         is_estimated = name in (*model.response.estimated, *model.response.further)
         origin = "estimated" if is_estimated else "fixed"

@@ -10,30 +10,72 @@ from typing import NoReturn
 
 import numpy as np
 
+from glmfit.design import Rows
 from glmfit.errors import DataError, listing
+from glmfit.penalties.quadratic.parameters import Penalty
 from glmfit.penalties.quadratic.pattern import Blocks
-from glmfit.penalties.quadratic.sums import Sums
+from glmfit.penalties.quadratic.sums import Expansion, Sums, Window
 from glmfit.support.arrays import Array
 
-DEPENDENT = 1e-11
+DEPENDENT, ROUNDING = 1e-11, 1e-13
 
 
-def check_identified(sums: Sums, gram: Blocks, free: Array) -> None:
+def check_identified(sums: Sums, at: Expansion, penalty: Penalty) -> None:
+    """`at` is the fit without any penalized effects."""
+    if -at.value <= ROUNDING * at.magnitude and sums.likelihood.response.estimates_dispersion:
+        raise DataError(
+            "The fixed terms fit the response exactly, which leaves no variance to estimate. "
+            "Remove the random and smooth terms."
+        )
+    if sums.groupings:
+        free = sums.likelihood.is_free
+        free[penalty.inner[penalty.prior > 0]] = False
+        _check_levels(sums, at.gram, free)
+        _check_independent(sums, at.gram)
+
+
+def _check_levels(sums: Sums, gram: Blocks, free: Array) -> None:
     """`free` masks the coefficients that no penalty holds."""
     groupings, own, likelihood = sums.groupings, sums.pattern.own, sums.likelihood
     response, totals = likelihood.response, likelihood.data.totals
     has_single_trials = response.kind != "number" and totals.weight <= totals.rows
     has_residual = response.estimates_dispersion or has_single_trials
-    bases = [_basis(grouping.entries) for grouping in groupings]
+    varies = _vary_within(sums) if has_residual else [True] * own
     for j, grouping in enumerate(groupings):
         if has_residual and grouping.levels >= totals.observations:
             _refuse(f"{grouping.name} has one row in each group", "the residual variation")
+        if not varies[j]:
+            _refuse(
+                f"the response is constant within each level of {grouping.name}", "a perfect fit"
+            )
         cross = gram[j, own][:, free]
         inverse = np.linalg.pinv(gram[own, own][..., 0][free][:, free], hermitian=True)
         explained = np.einsum("apl,apl->a", inverse @ cross, cross)
         if (explained > (1 - 1e-8) * np.einsum("aal->a", gram[j, j])).any():
             _refuse(f"the fixed terms already fit each level of {grouping.name}", "them")
 
+
+def _vary_within(sums: Sums) -> Array:
+    """For each grouping, whether any of its groups has two different responses."""
+
+    def moments(rows: Rows) -> tuple[Window, ...]:
+        t = rows.t - sums.likelihood.data.totals.mean
+        powers = np.array([rows.weights, rows.weights * t, rows.weights * t * t])
+        return tuple(levels.sum(powers) for levels in sums.chunk(rows).levels)
+
+    each = [window.whole() for window in sums.total(moments)]
+    return np.array(
+        [
+            (count * square - total**2 > 1e-14 * count * square).any()
+            for count, total, square in each
+        ]
+    )
+
+
+def _check_independent(sums: Sums, gram: Blocks) -> None:
+    groupings, own, likelihood = sums.groupings, sums.pattern.own, sums.likelihood
+    response, totals = likelihood.response, likelihood.data.totals
+    bases = [_basis(grouping.entries) for grouping in groupings]
     ends = np.cumsum([0, *map(len, bases)])
     products = np.zeros((ends[-1] + 1,) * 2)  # the last is the residual's
     for (j, k), block in gram.items():

@@ -51,6 +51,7 @@ class Modes(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Laplace:
     parameters: Parameters
+    is_working: bool = False  # whether it takes the likelihood to be its quadratic expansion
     _last: list[tuple[Blocks, Elimination]] = field(default_factory=list, init=False)
 
     @cached_property
@@ -67,7 +68,7 @@ class Laplace:
         factors, phi, sums = curvature.factors, parameters.dispersion(x), parameters.sums_at(x)
         integrated = self.integrated(curvature, at.gram)
         covariance = congruent(integrated.inverse, transposed(integrated.factors))
-        if sums.likelihood.is_quadratic:
+        if self.is_working or sums.likelihood.is_quadratic:
             slope = [np.zeros(part.shape) for part in at.effects]
             adjoint = [np.zeros(part.shape) for part in u]
         else:
@@ -144,11 +145,11 @@ class Laplace:
 
         curvature = self.curvature(near.gram, factors)
         u = curvature.solve(mapped(transposed(factors), near.moved(pattern, zero).score))
-        if likelihood.is_quadratic:
+        if self.is_working or likelihood.is_quadratic:
             at = near.moved(pattern, effects(u))
             if not curvature.is_definite:
                 return None
-            if abs(at.value) > 1e-2 * near.magnitude:  # or else rounding would show
+            if self.is_working or abs(at.value) > 1e-2 * near.height:  # or rounding would show
                 return Modes(u, at, curvature, [0 * part for part in zero], 0.0)
         is_near = curvature.is_definite and share(plus(effects(u), near.effects, -1)) == 1
         if not (is_near and np.isfinite((at := sums.expand(effects(u))).value)):

@@ -115,6 +115,12 @@ class Parameters:
         """A small step in each of the family's constants."""
         return self.split(STEP * np.eye(len(x))).constants
 
+    @property
+    def needs_no_rows(self) -> bool:
+        """Whether the family's own parameters can be changed without a pass."""
+        response = self.sums.likelihood.response
+        return not response.estimated and (not response.estimates_dispersion or bool(self._line))
+
     def saturated(self, x: Array) -> tuple[float, float]:
         """What the rows' values leave out of the log-likelihood, and its derivative in log φ."""
         sums, log_dispersion = self.sums_at(x), self.split(x).dispersion

@@ -106,15 +106,15 @@ class Posterior:
 
     @cached_property
     def _expansion(self) -> Expansion:
-        modes = self.laplace.modes(self.at.x, self.at.expansion, 0.0)
+        modes = self.laplace.modes(self.at.x, self.at.expansion, 1e-8)
         found = modes.expansion if modes else self.at.expansion
         # As in any GLM, and in mgcv, the covariance of a smooth has the expected information.
-        return found if self._sums.groupings else self._sums.expand(found.effects, "expected")
+        is_observed = self._sums.groupings or self._sums.likelihood.is_canonical
+        return found if is_observed else self._sums.expand(found.effects, "expected")
 
-    @cached_property
+    @property
     def _is_free(self) -> Array:
-        fixed = self._sums.likelihood.fixed
-        return np.ones(self._sums.likelihood.design.size, dtype=bool) if fixed is None else ~fixed
+        return self._sums.likelihood.is_free
 
     @cached_property
     def _precision(self) -> Array:

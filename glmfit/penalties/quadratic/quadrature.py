@@ -41,7 +41,7 @@ class Quadrature:
             modes.curvature.factors,
         )
         points, weights = special.roots_hermitenorm(self.nodes)
-        width = np.sqrt(modes.curvature.first[0])
+        width = np.sqrt(np.minimum(modes.curvature.first[0], 1))  # no wider than the prior
         u = modes.u[0] + np.sqrt(phi) * width * points[:, None]
         effects = factors[0] * u
         prior = (

@@ -45,6 +45,15 @@ class Search:
     is_small: bool  # whether the likelihood may be far from quadratic within a standard error
     on_step: Callable[[Height], None]
 
+    def at(self, x: Array, near: Height, tolerance: float) -> Height:
+        """A point to set out from."""
+        if not np.isfinite((found := self.marginal(x, near, tolerance)).value):
+            raise StalledError(
+                "the conditional modes lie on the edge of what the family allows. Choose a link "
+                "that keeps the mean in range."
+            )
+        return found
+
     def approach(self, at: Height, hessian: Array, within: float = SETTLED) -> tuple[Height, Array]:
         """BFGS, whose Hessian is measured afresh when it has stopped leading upwards."""
         age = 1
@@ -66,7 +75,7 @@ class Search:
         raise StalledError(
             "the marginal likelihood keeps rising as some variance grows, or has no smooth peak. "
             "The groups or smooths may predict the response perfectly. Remove a random or smooth "
-            "term, or choose a link that keeps the mean in range."
+            "term, or choose the family's usual link."
         )
 
     def peak(self, at: Height, hessian: Array) -> tuple[Height, Array]:

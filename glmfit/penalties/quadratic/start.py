@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from glmfit.chunks import Source
 from glmfit.design import Rows
 from glmfit.fitting import Estimate, Likelihood
 from glmfit.fitting.refit import positions
 from glmfit.formula import Spec
 from glmfit.penalties.quadratic.elimination import Elimination, Placement
+from glmfit.penalties.quadratic.groupings import Grouping
 from glmfit.penalties.quadratic.parameters import Parameters, Penalty
 from glmfit.penalties.quadratic.search import inverse_root
 from glmfit.penalties.quadratic.sums import Expansion, Sums
@@ -38,7 +41,26 @@ def widened(plain: Estimate, is_penalized: Array) -> tuple[Likelihood, Array]:
     return wide.replace(limit=narrow.limit, fixed=fixed if fixed.any() else None), b
 
 
-def sorted_by(grouping: int, rows: Rows) -> Rows:
+def penalty_of(
+    likelihood: Likelihood, diagonals: Array, is_inner: bool, is_restricted: bool
+) -> Penalty:
+    design, columns = likelihood.design, likelihood.design.single.columns
+    scaled = diagonals[:, columns] * design.single.column_scale[columns] ** 2
+    inner = np.flatnonzero(likelihood.is_free & (is_inner or is_restricted))
+    return Penalty(
+        inner, scaled[:, design.per_coefficient(np.arange(len(columns)))[inner]], is_restricted
+    )
+
+
+def arranged(data: Source, groupings: list[Grouping]) -> Source:
+    """For many passes."""
+    if groupings and data.in_memory:
+        data = data.mapped(partial(_sorted_by, groupings[0].code))
+    data.expect_many_passes()
+    return data
+
+
+def _sorted_by(grouping: int, rows: Rows) -> Rows:
     """Each group's rows are then a run, and a chunk holds few groups."""
     codes = rows.groupings[grouping]
     order = np.argsort(
@@ -50,7 +72,7 @@ def sorted_by(grouping: int, rows: Rows) -> Rows:
 
 
 def first_guess(
-    sums: Sums, at: Expansion, penalty: Penalty, is_outer: Array, dispersion: float
+    sums: Sums, at: Expansion, penalty: Penalty, dispersion: float
 ) -> tuple[Parameters, Array, Array]:
     """The parameters, their first values, and about the information in each."""
     own, totals = sums.pattern.own, sums.likelihood.data.totals
@@ -94,7 +116,7 @@ def first_guess(
     ]
 
     # Coefficients that are parameters are measured in about their standard errors.
-    chosen = np.eye(len(b))[:, is_outer]
+    chosen = np.eye(len(b))[:, np.setdiff1d(np.flatnonzero(sums.likelihood.is_free), penalty.inner)]
     if count := chosen.shape[1]:
         factors = [*parameters.factors(x)[:-1], chosen]
         placement = Placement(sums.pattern, [factor.shape[1] for factor in factors])

@@ -119,6 +119,7 @@ class Expansion(NamedTuple):
     magnitude: float  # of the terms that cancel in it
     score: Vector
     gram: Blocks
+    height: float  # the size of the value where the rows were read
 
     def moved(self, pattern: Pattern, effects: Vector) -> Expansion:
         """As far as the second order tells."""
@@ -228,7 +229,9 @@ class Sums:
                 0, 1
             )
         gram[own, own] = design.information(square).dense.to_dense()[..., None]
-        return Expansion(effects, value - self.level, magnitude, self._vector(scores, score), gram)
+        return Expansion(
+            effects, value - self.level, magnitude, self._vector(scores, score), gram, abs(value)
+        )
 
     def variances(self, covariance: Blocks, rows: Rows) -> Array:
         """Each row's covariance matrix of its predictors, given that of the effects."""
