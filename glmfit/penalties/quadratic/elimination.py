@@ -107,9 +107,11 @@ class Elimination:
         square = np.zeros(placement.shape[1:] * 2)
         for pair, place in placement.square.items():
             square.put(place, blocks[pair])
+        norms = square.diagonal().copy()
         placement.subtract_product(placement.matrix(blocks), self.regression, square)
         self.lower, failed = lapack.dpotrf(square.T, lower=True, overwrite_a=True)
         self.is_definite = not failed and bool((pivots > 0).all())
+        self.cancellation = (norms / self.lower.diagonal() ** 2).max(initial=1.0)
         self.log_determinant = np.log(pivots).sum() + 2 * np.log(self.lower.diagonal()).sum()
 
     def solve(self, right: Vector) -> Vector:

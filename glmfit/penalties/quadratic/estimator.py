@@ -30,6 +30,7 @@ from glmfit.penalties.quadratic.sums import Sums
 from glmfit.solvers import StalledError
 
 METHODS = get_args(Integration)
+BLURRED = 0.02  # the rounding error of a log-likelihood
 PERFECT = 1e-8  # a share of the deviance
 
 
@@ -77,6 +78,11 @@ class MarginalLikelihood(Estimator):
             raise DataError(
                 "The random or smooth terms predict the response perfectly, so their variance has "
                 "no finite estimate. Remove one, or add data."
+            )
+        if found.at.rounding > BLURRED:
+            raise DataError(
+                "The variation within groups is lost in rounding beside that between them, "
+                "or beside the mean. Centre the response, or absorb the groups, as in y ~ x | g."
             )
         return Posterior(laplace, *found).estimate(
             plain.replace(likelihood=likelihood, history=history)

@@ -83,6 +83,11 @@ class Laplace:
             half = right_times(block, integrated.factors[k])
             in_factors[j] -= np.einsum("abn,cbn->ac", half, inverse[j, k])
 
+        for j, own in enumerate(u[:-1]):
+            moments = (own / phi + adjoint[j]) @ own.T + own @ adjoint[j].T
+            moments += (inverse[j, j] - np.eye(len(own))[..., None]).sum(axis=2)
+            in_factors[j] = self.steadied(j, factors[j], in_factors[j], moments)
+
         def first_order(x: Array) -> float:
             """All that a constant of the family changes, with the effects held."""
             other = parameters.sums_at(x).expand(at.effects)
@@ -103,11 +108,25 @@ class Laplace:
             np.divide(in_constants, 2 * STEP),
             in_dispersion + flat - penalized,
         )
-        noise = ROUNDING * (at.magnitude / phi + abs(saturated)) + modes.decrement + 1e-10
+        rounding = ROUNDING * (at.magnitude / phi + abs(saturated) + integrated.cancellation / 10)
+        noise = rounding + modes.decrement + 1e-10
         is_usable = np.isfinite(value + gradient.sum())
         return Height(
-            x, value if is_usable else -np.inf, gradient, noise, at, modes.decrement < SETTLED
+            x,
+            value if is_usable else -np.inf,
+            gradient,
+            noise,
+            at,
+            modes.decrement < SETTLED,
+            rounding,
         )
+
+    def steadied(self, j: int, factor: Array, direct: Array, spherical: Array) -> Array:
+        """D, from itself and from Λ'D. The first loses its digits where Λ is large, and the second
+        says nothing where Λ is 0.
+        """
+        units = np.diag(self.parameters.units[j] ** 2)
+        return np.linalg.solve(factor @ factor.T + units, factor @ spherical + units @ direct)
 
     def curvature(self, gram: Blocks, factors: list[Array]) -> Elimination:
         """The last is kept, since a change in φ or in the coefficients leaves it as it is."""
@@ -149,6 +168,9 @@ class Laplace:
             at = near.moved(pattern, effects(u))
             if not curvature.is_definite:
                 return None
+            for _ in range(2 if curvature.cancellation > 1e4 else 0):  # iterative refinement
+                u = plus(u, curvature.solve(self._score(at, u, factors)))
+                at = near.moved(pattern, effects(u))
             if self.is_working or abs(at.value) > 1e-2 * near.height:  # or rounding would show
                 return Modes(u, at, curvature, [0 * part for part in zero], 0.0)
         is_near = curvature.is_definite and share(plus(effects(u), near.effects, -1)) == 1
@@ -163,7 +185,7 @@ class Laplace:
             guide = curvature
             if not curvature.is_definite:
                 guide = self._definite(sums.expand(at.effects, "concave").gram, factors)
-            score = plus(mapped(transposed(factors), at.score), self._weighted(u), -1)
+            score = self._score(at, u, factors)
             step = guide.solve(score)
             decrement, change = dot(score, step) / phi, mapped(factors, step)
             has_stalled = previous / 4 <= decrement < 1e-8
@@ -195,6 +217,9 @@ class Laplace:
 
     def _weighted(self, u: Vector) -> Vector:
         return [*u[:-1], self.parameters.penalty.prior[:, None] * u[-1]]
+
+    def _score(self, at: Expansion, u: Vector, factors: list[Array]) -> Vector:
+        return plus(mapped(transposed(factors), at.score), self._weighted(u), -1)
 
     def _penalized(self, at: Expansion, u: Vector) -> float:
         return at.value - dot(u, self._weighted(u)) / 2

@@ -38,7 +38,16 @@ def optimum(
     if is_exact:
         with suppress(StalledError):  # Laplace's formula has poles if the curvature can vanish
             start, guess = _highest(laplace, search, start, guess)
-        found = Optimum(*integrated_peak(laplace, search, start, guess))
+        # Quadrature would only add rounding error to groups that are this large.
+        sharpness = start.expansion.gram[0, 0].max() * parameters.factors(start.x)[0].item() ** 2
+        is_sharp = start.rounding * np.sqrt(sharpness) > 1e-5
+        found = Optimum(
+            *(
+                search.peak(start, guess)
+                if is_sharp
+                else integrated_peak(laplace, search, start, guess)
+            )
+        )
     elif search.is_small or parameters.sums.groupings or not parameters.needs_no_rows:
         found = Optimum(*search.peak(*_highest(laplace, search, start, guess)))
     else:

@@ -280,8 +280,11 @@ class Posterior:
         columns = []
         for unit in np.eye(len(self._is_free)):
             right = [*(np.zeros(b.shape) for b in self._expansion.effects[:-1]), unit[:, None]]
-            solved = mapped(joint.factors, joint.solve(mapped(transposed(joint.factors), right)))
-            columns.append(plus(right, pattern.times(self._expansion.gram, solved), -1))
+            solved = joint.solve(mapped(transposed(joint.factors), right))
+            n = plus(right, pattern.times(self._expansion.gram, mapped(joint.factors, solved)), -1)
+            columns.append(
+                [*map(self.laplace.steadied, range(pattern.own), joint.factors, n, solved), n[-1]]
+            )
         phi, own = parameters.dispersion(self.at.x), joint.factors[-1]
         changes = np.multiply.outer(
             self._slopes(parameters.dispersion), own @ self._given_weights @ own.T

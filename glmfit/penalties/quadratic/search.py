@@ -16,7 +16,7 @@ from glmfit.penalties.quadratic.sums import Expansion
 from glmfit.solvers import StalledError
 from glmfit.support.arrays import Array
 
-SETTLED = 1e-10  # a Newton decrement: the square of the distance left, in standard errors
+SETTLED = 1e-12  # a Newton decrement: the square of the distance left, in standard errors
 SHORT = 3e-5
 DIFFERENCE = 1e-4  # in standard errors
 MOST_STEPS, MOST_HALVINGS = 500, 20
@@ -31,6 +31,7 @@ class Height(NamedTuple):
     noise: float  # the error in the value
     expansion: Expansion  # about the conditional modes
     is_exact: bool = False  # whether they are settled to the last digits
+    rounding: float = 0.0  # the part of the noise that the gradient has too
 
 
 Marginal = Callable[[Array, Height, float], Height]  # from a nearby height, to a tolerance
@@ -63,7 +64,7 @@ class Search:
                 return at, hessian
             reached = self._along(at, step, MOST_HALVINGS if age == 0 else 4)
             if reached is None and age == 0:
-                if at.gradient @ step < max(1e-4, 100 * at.noise):
+                if at.gradient @ step < np.clip(100 * at.noise, 1e-5, 1e-3):
                     return at, hessian
                 break
             if reached is not None:
@@ -91,7 +92,9 @@ class Search:
 
     def measured(self, at: Height, guess: Array) -> tuple[Height, Array]:
         """The Hessian, by differences of the gradient."""
-        steps = DIFFERENCE * np.minimum(abs(guess.diagonal()) ** -0.5, self.reach)
+        steps = max(DIFFERENCE, np.sqrt(at.rounding)) * np.minimum(
+            abs(guess.diagonal()) ** -0.5, self.reach
+        )
         at, rows = at if at.is_exact else self.marginal(at.x, at, 0.0), []
         for size, step in zip(steps[::-1], np.diag(steps)[::-1], strict=True):
             above = self.marginal(at.x + step, at, np.inf)

@@ -20,6 +20,7 @@ from glmfit.support.arrays import Array, to_dense
 from glmfit.support.caching import cached_property
 
 T = TypeVar("T")
+LARGE = 1e3  # the terms of a row's log-likelihood, as for counts in the hundreds
 
 
 @dataclass
@@ -135,6 +136,7 @@ class Sums:
     groupings: Sequence[Grouping]
     pattern: Pattern
     level: float = 0.0  # what a likelihood's own value exceeds that of `values` by
+    is_precise: bool = False  # whether that value cancels too much to be used
 
     @classmethod
     def of(cls, likelihood: Likelihood, groupings: Sequence[Grouping]) -> Sums:
@@ -152,6 +154,9 @@ class Sums:
         """With values measured from the saturated model's."""
         if self.sums_deviance:
             return self, at
+        if at.magnitude > LARGE * self.likelihood.data.count:
+            precise = replace(self, is_precise=True)
+            return precise, precise.expand(at.effects, "expected")
         value = self.total(lambda rows: self.values(rows, self.eta(rows, at.effects)).sum())
         return replace(self, level=at.value - value), at._replace(value=value)
 
@@ -197,7 +202,12 @@ class Sums:
     def sums_deviance(self) -> bool:
         """Whether each pass must, since the family's constants move the saturated value."""
         response = self.likelihood.response
-        return bool(response.estimates_dispersion or response.estimated or self.likelihood.limit)
+        return bool(
+            self.is_precise
+            or response.estimates_dispersion
+            or response.estimated
+            or self.likelihood.limit
+        )
 
     def expand(self, effects: Vector, kind: str = "observed") -> Expansion:
         likelihood, design, own = self.likelihood, self.likelihood.design, self.pattern.own
@@ -209,7 +219,7 @@ class Sums:
             assert information is not None
             if self.sums_deviance and np.isfinite(value):
                 value = self.values(rows, eta).sum()
-                magnitude = abs(value) + abs(score * eta).sum()
+                magnitude = abs(value) + np.linalg.norm(score * eta) / 10
             fixed = value, magnitude, block.transposed(score), design.gram(block, information)
             if not own:
                 return *fixed, (), (), ()
