@@ -47,7 +47,7 @@ class SeveralPredictors(ResponseModel):
         return abs(change), abs(eta)
 
     def row_values(self, t: Array, eta: Array) -> Array:
-        return self.row_terms(t, eta, None)[0]
+        return self.unit_deviance(t, eta) / -2
 
     def unit_deviance(self, t: Array, eta: Array, escaped: Array | None = None) -> Array:
         return -2 * self.row_terms(t, eta, escaped)[0]

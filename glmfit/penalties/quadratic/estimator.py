@@ -71,10 +71,8 @@ class MarginalLikelihood(Estimator):
             )
         except StalledError as error:
             raise Driver("The fit", history).failure(str(error)) from None
-        if (
-            likelihood.response.can_separate
-            and found.at.expansion.value > PERFECT * expansion.value
-        ):
+        is_perfect = abs(found.at.expansion.value) < PERFECT * abs(expansion.value)
+        if is_perfect and likelihood.response.can_separate:
             raise DataError(
                 "The random or smooth terms predict the response perfectly, so their variance has "
                 "no finite estimate. Remove one, or add data."

@@ -19,7 +19,7 @@ FEW_ROWS = 20_000  # up to which a likelihood may be lopsided, and is cheap to l
 VAGUE = 0.15  # the standard error of a weight, from which another peak is worth looking for
 NEAR = 1e-3  # a Newton decrement, from which one step with the true Hessian is enough
 ZERO = 1e-5
-MOST_TURNS = 10
+MOST_TURNS, MOST_RIVALS = 10, 6
 
 
 class Optimum(NamedTuple):
@@ -67,14 +67,17 @@ def _highest(laplace: Laplace, search: Search, start: Height, guess: Array) -> t
     best, hessian = search.approach(search.at(start.x, start, 0.1), guess, 1e-5)
     first, errors = split(start.x).weights, split(abs(np.linalg.pinv(hessian).diagonal())).weights
     is_vague = (errors > VAGUE**2) | (abs(split(best.x).weights) < 0.1)
-    for k in np.flatnonzero(is_vague & (first != 0) & search.is_small):
+    doubtful = np.flatnonzero(is_vague & (first != 0) & search.is_small)
+    for k in doubtful[np.argsort(-errors[doubtful])[:MOST_RIVALS]]:
         for t in (0.1, first[k] + 2):
             x = best.x.copy()
             if abs(abs(split(x).weights[k]) - t) < 0.5:
                 continue
             split(x).weights[k] = t
             with suppress(StalledError):
-                rival = aside.approach(search.at(x, best, 0.1), guess, 1e-5)
+                rival = aside.approach(search.at(x, best, 0.1), guess, 1e-2)
+                if abs(abs(split(rival[0].x).weights[k]) - abs(split(best.x).weights[k])) > 0.3:
+                    rival = aside.approach(*rival, 1e-5)  # as it is not just on its way back
                 if rival[0].value > best.value + 1e-4:
                     best, hessian = rival
     return best, hessian

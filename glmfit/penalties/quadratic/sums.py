@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
+from math import prod
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -174,7 +175,12 @@ class Sums:
 
     @cached_property
     def loadings(self) -> Array:
-        return self.likelihood.response.offset_loadings[:, None]
+        response = self.likelihood.response
+        return (
+            response.offset_loadings[:, None]
+            if self.groupings
+            else np.zeros((prod(response.shape), 1))
+        )
 
     def eta(self, rows: Rows, effects: Vector) -> Array:
         return self.shifted(rows, self.likelihood.eta(rows, effects[-1][:, 0]), effects)
@@ -271,7 +277,8 @@ class Sums:
             chunk, leverage = self.chunk(rows), self.variances(covariance, rows)
             eta, escaped = self.eta(rows, effects), likelihood.escaped(rows)
             slopes = likelihood.response.information_slopes(rows.t, eta, rows.weight, escaped)
-            pull = sum(map(self._applied, slopes, leverage)).reshape(eta.shape) / -2
+            parts = (self._applied(*pair) for pair in zip(slopes, leverage, strict=True) if pair[1].any())
+            pull = sum(parts, np.zeros(leverage.shape[1:])).reshape(eta.shape) / -2
             return chunk.transposed(self.along(pull)), design.block(rows).transposed(pull)
 
         return self._vector(*self.total(on_chunk))
