@@ -277,7 +277,9 @@ class Sums:
             chunk, leverage = self.chunk(rows), self.variances(covariance, rows)
             eta, escaped = self.eta(rows, effects), likelihood.escaped(rows)
             slopes = likelihood.response.information_slopes(rows.t, eta, rows.weight, escaped)
-            parts = (self._applied(*pair) for pair in zip(slopes, leverage, strict=True) if pair[1].any())
+            parts = (
+                self._applied(*pair) for pair in zip(slopes, leverage, strict=True) if pair[1].any()
+            )
             pull = sum(parts, np.zeros(leverage.shape[1:])).reshape(eta.shape) / -2
             return chunk.transposed(self.along(pull)), design.block(rows).transposed(pull)
 
