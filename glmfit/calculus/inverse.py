@@ -10,11 +10,11 @@ from glmfit.calculus.program import Program
 from glmfit.calculus.rewrite import stabilize
 from glmfit.support.arrays import Array
 
-Interval = tuple[float, float]
+Domain = tuple[float, float]
 MOST_STEPS = 200
 
 
-def interior_points(domain: Interval, positions: ArrayLike | None = None) -> Array:
+def interior_points(domain: Domain, positions: ArrayLike | None = None) -> Array:
     """Map real positions, by default a moderate grid, into an open interval in the same order."""
     z = np.linspace(-4.03, 3.97, 41) if positions is None else np.asarray(positions, dtype=float)
     low, high = domain
@@ -26,7 +26,7 @@ def interior_points(domain: Interval, positions: ArrayLike | None = None) -> Arr
         return np.asarray(np.sinh(z / 2))
 
 
-def limit(expr: Expr, domain: Interval, side: int) -> float:
+def limit(expr: Expr, domain: Domain, side: int) -> float:
     """The limit of an expression at the lower (0) or upper (1) end of its domain."""
     evaluate = Program(expr)
     direct = float(evaluate(domain[side]))
@@ -50,13 +50,13 @@ def limit(expr: Expr, domain: Interval, side: int) -> float:
     return float(np.copysign(np.inf, approach[-1] - approach[0]))
 
 
-def invert(expr: Expr, domain: Interval) -> Expr:
+def invert(expr: Expr, domain: Domain) -> Expr:
     """The inverse of an expression that is strictly monotone on the domain."""
     closed = closed_inverse(expr, domain)
     return closed or Implicit("inverse", _NewtonInverse(expr, domain), expr)(X)
 
 
-def closed_inverse(expr: Expr, domain: Interval) -> Expr | None:
+def closed_inverse(expr: Expr, domain: Domain) -> Expr | None:
     closed = _unwrap(expr, X)
     if closed is None:
         return None
@@ -92,7 +92,7 @@ def _unwrap(expr: Expr, value: Expr) -> Expr | None:
 class _NewtonInverse:
     """Newton's method inside a bracket, which is read from a table and halved when a step fails."""
 
-    def __init__(self, expr: Expr, domain: Interval) -> None:
+    def __init__(self, expr: Expr, domain: Domain) -> None:
         self._program = Program(expr, derivative(expr))
         reach = np.concatenate([np.linspace(0.01, 12, 300), 12 * 1.02 ** np.arange(1, 205)])
         x = np.unique(interior_points(domain, np.concatenate([-reach, reach])))

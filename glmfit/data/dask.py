@@ -50,7 +50,9 @@ CHUNK_ROWS = 16_000
 LEAST_SAMPLE = 2000
 PROBE_ROWS = 1000
 SUFFIXES = (".parquet", ".parq", ".pq")
-Part = tuple[Memory | None, Fingerprint]  # a partition's complete rows, and what they came from
+Partition = tuple[
+    Memory | None, Fingerprint
+]  # a partition's complete rows, and what they came from
 
 
 class DaskBatches(Batches):
@@ -208,7 +210,7 @@ def _with_fingerprint(function: Callable[[Table], T], table: Table) -> tuple[T |
     return _if_any(function, table), Fingerprint.of(table)
 
 
-def _on_part(function: Callable[[Memory], T], part: Part) -> tuple[T | None, Fingerprint]:
+def _on_part(function: Callable[[Memory], T], part: Partition) -> tuple[T | None, Fingerprint]:
     rows, fingerprint = part
     return None if rows is None else function(rows), fingerprint
 

@@ -30,7 +30,7 @@ def _itself(y: Array) -> Array:
     return y
 
 
-class BuiltIn(ExponentialFamily):
+class KnownFamily(ExponentialFamily):
     """A family whose distribution is stated, which spares every import the search for it."""
 
     def __init__(self, name: str, distribution: Distribution, **declaration: Any) -> None:
@@ -38,7 +38,7 @@ class BuiltIn(ExponentialFamily):
         super().__init__(name, sufficient_statistic=_itself, **declaration)
 
 
-class NegativeBinomial(BuiltIn):
+class NegativeBinomial(KnownFamily):
     """Counts with variance μ + μ²/θ, for a known θ. `family="negative_binomial"` estimates θ."""
 
     theta: float
@@ -128,7 +128,7 @@ def categorical(classes: int) -> VectorFamily:
 
 
 bernoulli, binomial = (
-    BuiltIn(
+    KnownFamily(
         name,
         Binomial(),
         log_base_measure=lambda y: 0.0,
@@ -147,7 +147,7 @@ quasibinomial = ExponentialFamily(
     dispersion="estimated",
 )
 
-gaussian = BuiltIn(
+gaussian = KnownFamily(
     "gaussian",
     Normal(),
     log_base_measure=lambda y, phi: -(y**2) / (2 * phi) - np.log(2 * np.pi * phi) / 2,
@@ -155,7 +155,7 @@ gaussian = BuiltIn(
     dispersion="estimated",
 )
 
-poisson = BuiltIn(
+poisson = KnownFamily(
     "poisson",
     Poisson(),
     log_base_measure=lambda y: -gammaln(y + 1),
@@ -172,7 +172,7 @@ quasipoisson = ExponentialFamily(
     dispersion="estimated",
 )
 
-gamma = BuiltIn(
+gamma = KnownFamily(
     "gamma",
     Gamma(),
     log_base_measure=lambda y, phi: np.log(y / phi) / phi - np.log(y) - gammaln(1 / phi),
@@ -183,7 +183,7 @@ gamma = BuiltIn(
     default_link="inverse",
 )
 
-inverse_gaussian = BuiltIn(
+inverse_gaussian = KnownFamily(
     "inverse_gaussian",
     InverseGaussian(),
     log_base_measure=lambda y, phi: -1 / (2 * phi * y) - np.log(2 * np.pi * phi * y**3) / 2,

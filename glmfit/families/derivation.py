@@ -8,7 +8,7 @@ from glmfit.calculus import Expr, Symbol, X
 from glmfit.calculus.symbolic import to_sympy
 from glmfit.support.optional import require
 
-Formula: TypeAlias = Any  # an expression or a matrix of SymPy's, which is optional and untyped
+Symbolic: TypeAlias = Any  # an expression or a matrix of SymPy's, which is optional and untyped
 
 # What each step is called, and its left-hand side as text and as LaTeX.
 STEPS = {
@@ -34,11 +34,11 @@ class Derivation:
     """
 
     name: str
-    log_partition: Formula
-    mean: Formula
-    curvature: Formula
-    link: Formula | None
-    variance: Formula | None
+    log_partition: Symbolic
+    mean: Symbolic
+    curvature: Symbolic
+    link: Symbolic | None
+    variance: Symbolic | None
 
     @classmethod
     def of(cls, name: str, partition: Expr, link: Expr | None) -> Self:
@@ -95,7 +95,7 @@ class Derivation:
         return "$$\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}$$"
 
 
-def _lines(value: Formula) -> list[str]:
+def _lines(value: Symbolic) -> list[str]:
     """As text, with a line for each row of a matrix."""
     for symbol in value.free_symbols:
         stem = symbol.name.rstrip("0123456789")
@@ -103,7 +103,7 @@ def _lines(value: Formula) -> list[str]:
     return [str(row).replace("**", "^") for row in (value.tolist() if value.is_Matrix else [value])]
 
 
-def _in_one_piece(formula: Formula) -> Formula:
+def _in_one_piece(formula: Symbolic) -> Symbolic:
     """Undo a split that was made only to keep digits, such as that of I₀(η) into e^|η| and more."""
     sympy = require("sympy", "derivation()")
     if not formula.has(sympy.Abs, sympy.Piecewise):
@@ -117,7 +117,9 @@ def _in_one_piece(formula: Formula) -> Formula:
     )
 
 
-def _solved(mean: Formula, eta: list[Formula], mu: list[Formula]) -> dict[Formula, Formula] | None:
+def _solved(
+    mean: Symbolic, eta: list[Symbolic], mu: list[Symbolic]
+) -> dict[Symbolic, Symbolic] | None:
     """η in terms of μ, if the mean is rational in each η or e^η, and there is one solution."""
     sympy = require("sympy", "derivation()")
     unknowns, meanings = sympy.symbols(f"u:{len(eta)}", cls=sympy.Dummy), {}
@@ -137,7 +139,7 @@ def _solved(mean: Formula, eta: list[Formula], mu: list[Formula]) -> dict[Formul
     return {parameter: meaning.subs(plain) for parameter, meaning in meanings.items()}
 
 
-def _shortest(expr: Formula) -> Formula:
+def _shortest(expr: Symbolic) -> Symbolic:
     """The plainest of a few spellings. `simplify` would turn exponentials into cosh."""
     sympy = require("sympy", "derivation()")
     spellings = [expr, sympy.factor(expr), sympy.powsimp(sympy.factor(expr))]

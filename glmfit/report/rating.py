@@ -21,6 +21,7 @@ from glmfit.errors import ModelError
 from glmfit.formula import Spec, Table
 from glmfit.formula.encoding.average import level_codes
 from glmfit.formula.encoding.levels import MOST_LEVELS, Levels
+from glmfit.formula.parsing.groupings import Term
 from glmfit.inference.covariance.uncertainty import BLIND_COEFFICIENT
 from glmfit.inference.estimable import CANCELLED
 from glmfit.inference.exposure import volume_of
@@ -33,7 +34,6 @@ from glmfit.support.arrays import Array, Matrix
 from glmfit.tables.values import Column, Factor, Label
 
 BASE = "(base)"
-Term = tuple[int, ...]  # of indices into the axes
 
 
 @dataclass

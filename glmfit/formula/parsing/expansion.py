@@ -11,7 +11,7 @@ from glmfit.formula.parsing.syntax import METHODS, Expression
 MOST_TERMS = 50_000  # from one crossing
 MOST_WORK = 2_000_000  # variables written into terms, all told
 
-Terms = dict[Term, Term]  # in order: each with its variables sorted, and then as typed
+TermSet = dict[Term, Term]  # in order: each with its variables sorted, and then as typed
 NOTHING = Node("number", "0", 0, 0)
 ALGEBRA = frozenset(("+", "-", "*", "/", ":", "%in%", "^", "**"))
 
@@ -34,7 +34,7 @@ class Expansion:
         self._source, self._names, self._others = source, names, others
         self.variables: dict[Expression, int] = {}  # numbered by first appearance
         self._has_intercept = True
-        self._negated: Terms = {}
+        self._negated: TermSet = {}
         self._work = 0
         self.grouped: list[Node] = []  # random terms and strata(), which are set aside
 
@@ -46,7 +46,7 @@ class Expansion:
             raise self._error("a - has nothing on its left to remove from. Write it as in a - b")
         return [()] * self._has_intercept + sorted(terms.values(), key=len)
 
-    def _expand(self, node: Node, adds: bool) -> Terms:
+    def _expand(self, node: Node, adds: bool) -> TermSet:
         """As in R, 0 and 1 are switches and not terms. `adds` is false after an odd number of -."""
         if _is_random(node) or _is_strata(node):
             self.grouped.append(node)
@@ -86,16 +86,16 @@ class Expansion:
             )
         return self._single(node)
 
-    def _single(self, node: Node) -> Terms:
+    def _single(self, node: Node) -> TermSet:
         return self._each([variable(node, self._source, self._names)])
 
-    def _each(self, expressions: Iterable[Expression]) -> Terms:
+    def _each(self, expressions: Iterable[Expression]) -> TermSet:
         numbers = self.variables
         terms = [(numbers.setdefault(expression, len(numbers)),) for expression in expressions]
         self._spend(len(terms))
         return {term: term for term in terms}
 
-    def _combine(self, node: Node, adds: bool) -> Terms:
+    def _combine(self, node: Node, adds: bool) -> TermSet:
         terms = self._expand(node.parts[0], adds)
         for symbol, operand in zip(node.operators, node.parts[1:], strict=True):
             others = self._expand(operand, adds != (symbol == "-"))
@@ -119,7 +119,7 @@ class Expansion:
                 _extend(terms, crossed)
         return terms
 
-    def _power(self, node: Node, adds: bool) -> Terms:
+    def _power(self, node: Node, adds: bool) -> TermSet:
         base, exponent = map(_unbracketed, node.parts)
         order = float(exponent.text) if exponent.kind == "number" else 0.0
         if order < 1 or not order.is_integer():
@@ -133,11 +133,11 @@ class Expansion:
             crossed = self._crossed(terms.values(), crossed.values())
         return crossed
 
-    def _crossed(self, left: Collection[Term], right: Collection[Term]) -> Terms:
+    def _crossed(self, left: Collection[Term], right: Collection[Term]) -> TermSet:
         if len(left) * len(right) > MOST_TERMS:
             raise _too_many()
         self._spend(len(left) * sum(map(len, right)) + len(right) * sum(map(len, left)))
-        crossed: Terms = {}
+        crossed: TermSet = {}
         for term in map(_merged, product(left, right)):
             crossed.setdefault(tuple(sorted(term)), term)
         return crossed
@@ -202,10 +202,10 @@ class GroupExpansion(Expansion):
             strata[0] if strata else None,
         )
 
-    def _power(self, node: Node, adds: bool) -> Terms:
+    def _power(self, node: Node, adds: bool) -> TermSet:
         return self._combine(_crossing(node, node.parts), adds)
 
-    def _single(self, node: Node) -> Terms:
+    def _single(self, node: Node) -> TermSet:
         if node.kind == "index":
             raise self._error("[ ] would absorb slopes, which glmfit does not. Add them as g:x")
         return super()._single(node)
@@ -232,7 +232,7 @@ def split_absorbed(node: Node) -> tuple[Node, Node | None]:
     return node, None
 
 
-def _extend(terms: Terms, others: Terms) -> None:
+def _extend(terms: TermSet, others: TermSet) -> None:
     for key, term in others.items():
         terms.setdefault(key, term)
 

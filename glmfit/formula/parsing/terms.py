@@ -29,12 +29,12 @@ class Formula:
     text: str
     response: Expression
     variables: tuple[Expression, ...]  # in order of first appearance
-    terms: tuple[tuple[int, ...], ...]  # of indices into those, as typed; () is the intercept
+    terms: tuple[Term, ...]  # of indices into those, as typed; () is the intercept
     offsets: tuple[Expression, ...]
     grouped: Grouped = Grouped()  # noqa: RUF009
     submodels: tuple[Submodel, ...] = ()
 
-    def term_name(self, term: tuple[int, ...]) -> str:
+    def term_name(self, term: Term) -> str:
         prefix = "".join(f"{part.parameter}:" for part in self.submodels if term in part.terms)
         return prefix + ":".join(self.variables[v].text for v in term) if term else "Intercept"
 

@@ -13,9 +13,9 @@ from glmfit.errors import FormulaError, ModelError, suggestion
 from glmfit.formula.parsing.grammar import Node, Parser, excerpt, token_at
 from glmfit.support.arrays import Array
 
-Function = Callable[[float], float]
+RealFunction = Callable[[float], float]
 # Each with its derivative.
-FUNCTIONS: dict[str, tuple[Function, Function]] = {
+FUNCTIONS: dict[str, tuple[RealFunction, RealFunction]] = {
     "exp": (np.exp, np.exp),
     "expm1": (np.expm1, np.exp),
     "log": (np.log, lambda x: 1 / x),

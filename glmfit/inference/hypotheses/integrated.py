@@ -10,10 +10,9 @@ import pandas as pd
 from scipy import special
 
 from glmfit.errors import ModelError
+from glmfit.formula.parsing.groupings import Term
 from glmfit.inference.hypotheses import wald
 from glmfit.inference.model import Model
-
-Term = tuple[int, ...]
 
 
 def by_wald(model: Model, omitted: Mapping[Term, frozenset[Term]]) -> pd.DataFrame:
