@@ -44,6 +44,11 @@ def anova(*fits: Fit) -> pd.DataFrame:
     ordered = sorted(fits, key=lambda fit: fit._model.parameters)
     for fit in ordered:
         require_maximum_likelihood(fit._model)
+    if "dispersion" in ordered[-1]._model.response.further:  # so all need it by maximum likelihood
+        ordered = [
+            fit.update(". ~ .; dispersion ~ 1") if fit._model.response.estimates_dispersion else fit
+            for fit in ordered
+        ]
     models = [fit._model for fit in ordered]
     fitted = [(fit._model, *fit._needs_data("anova()")) for fit in ordered]
     if any(estimate.marginal for _, _, estimate in fitted):

@@ -38,7 +38,7 @@ from glmfit.inference.hypotheses.profile import profile_intervals
 from glmfit.inference.hypotheses.proportional import proportional_odds
 from glmfit.inference.model import Model
 from glmfit.inference.prediction import Predictor, counts_for
-from glmfit.inference.ratios import ratio_name
+from glmfit.inference.ratios import having_ratios, ratio_name
 from glmfit.inference.smooths import smooth_table
 from glmfit.penalties import CrossValidation
 from glmfit.plots.methods import Plots
@@ -218,6 +218,8 @@ class Fit:
         with np.errstate(all="ignore"):
             if kind == "cs":
                 return float(-np.expm1(2 * (self.llnull - self.llf) / self.nobs))
+            if not self._model.response.has_best_fit:
+                return np.nan
             pair = (self.llf, self.llnull) if kind == "mcf" else (self.deviance, self.null_deviance)
             return float(1 - np.divide(*pair))
 
@@ -268,11 +270,8 @@ class Fit:
 
     def augment(self) -> Any:
         """The model's data columns, with fitted values, residuals, `hat` and `cooks_distance`."""
-        self._model.response.as_glm("augment()")
-        influence = residuals.INFLUENCE if self._model.uncertainty else ()
-        influence = influence[:1] if self._model.has_sampling_weights else influence
+        names = residuals.available(self._model)
         training, estimate = self._needs_data("augment()")
-        names = ("fitted", *residuals.RESIDUALS, *influence)
         return training.per_row(residuals.row_values(estimate, self._predictor, names), True)
 
     def model_matrix(self) -> object:
@@ -339,7 +338,9 @@ class Fit:
                 f"exp(coefficient) is no ratio of anything under this family's {self.link.name} "
                 "link. Use params, or marginal_effects(comparison='ratio')."
             )
-        return self._ratios(name, self.link.known_as or "", alpha, method).rename_axis(columns=name)
+        table, model = self._ratios(name, None, alpha, method), self._model
+        is_mixed = model.spec.layout.section_of[model.column[model.is_listed]].any()
+        return table.rename_axis(columns="Ratio" if is_mixed else name)
 
     def odds_ratios(self, alpha: float = 0.05, method: str = "wald") -> pd.DataFrame:
         """exp(coefficient), with intervals. The intercept's row is the baseline odds."""
@@ -684,16 +685,18 @@ class Fit:
             "deviance_explained": self.pseudo_rsquared("deviance"),
         }
 
-    def _ratios(self, what: str, link: str, alpha: float, method: str) -> pd.DataFrame:
-        if self.link.known_as != link:
+    def _ratios(self, what: str, link: str | None, alpha: float, method: str) -> pd.DataFrame:
+        model = self._model
+        if not (chosen := having_ratios(model, link)).any() and link not in (
+            None,
+            self.link.known_as,
+        ):
             other = {"log": "rate_ratios()", "logit": "odds_ratios()", "cloglog": "ratios()"}
             raise ModelError(
                 f"{what} need a {link} link, and this fit has the {self.link.name} link. "
                 f"Use {other.get(self.link.known_as or '', 'params or marginal_effects()')}."
             )
-        table = wald.exponentiated(self.tidy(alpha, method))
-        is_ordinal = self._model.spec.response.kind == "ordered"
-        return table[~self._model.is_intercept[self._model.is_listed]] if is_ordinal else table
+        return wald.exponentiated(self.tidy(alpha, method))[chosen[model.is_listed]]
 
     def _needs_data(self, what: str) -> tuple[Training, Estimate]:
         if self._fitted is None:

@@ -184,6 +184,8 @@ def _check_response(spec: Spec, frame: Frame, rows: Rows, family: ResponseModel)
     refused = np.flatnonzero(~family.allows(y, t))
     first = frame.table.row_name(refused[0] if frame.kept is None else frame.kept[refused[0]])
     name = spec.response.name
+    later = refused[1:5] if frame.kept is None else frame.kept[refused[1:5]]
+    then = f" (then {', '.join(map(frame.table.row_name, later))})" if later.size else ""
     if rows.trials is not None:
         raise DataError(
             f"{name} has a negative count in {first}. Its columns are the successes and the "
@@ -197,5 +199,5 @@ def _check_response(spec: Spec, frame: Frame, rows: Rows, family: ResponseModel)
     raise DataError(
         f"The response {name} has values that the {family.name} family cannot have: "
         f"{listing(map(label, np.unique(y[refused])))}, in {len(refused):,} rows, first in "
-        f"{first}. {family.describe_support()} Drop those rows, or choose another family."
+        f"{first}{then}. {family.describe_support()} Drop those rows, or choose another family."
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -66,6 +66,11 @@ class MaximumLikelihood(Estimator):
         if start is None or spec is None:
             return None
         names = likelihood.response.coefficient_names(spec.names)
+        # Estimates such as a constant θ are not in `params`, and start at 0.
+        unlisted = [f"{name}:Intercept" for name in likelihood.response.optional]
+        everything = names
+        if isinstance(start, Sized) and len(start) < len(names):
+            names = [name for name in names if name not in unlisted]
         try:
             is_named = isinstance(start, pd.Series) and start.index.dtype.kind != "i"
             if is_named or isinstance(start, Mapping):
@@ -78,6 +83,7 @@ class MaximumLikelihood(Estimator):
                 f"start must hold {len(names)} numbers, one for each of {listing(names)}. "
                 "Or leave it out: no model needs it."
             )
+        values = pd.Series(values, names).reindex(everything).to_numpy() if unlisted else values
         return np.where(np.isfinite(values), values, 0.0)  # so any earlier fit's params will do
 
     def _predictor(self, likelihood: Likelihood, spec: Spec | None) -> Predictor | None:

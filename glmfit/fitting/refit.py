@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 import numpy as np
 
 from glmfit.design import Information
@@ -38,6 +40,10 @@ def submodel(estimate: Estimate, kept: Array, dispersion: float) -> tuple[Likeli
     """The likelihood of the masked columns alone, and where it peaks."""
     full = estimate.likelihood
     likelihood = full.keeping(kept)
+    if likelihood.response.further:  # a smaller model may peak somewhere else entirely
+        with suppress(NotConvergedError):
+            found = maximize(likelihood, IRLS())
+            return found.likelihood, found.coefficients
     point = _wald_start(estimate, likelihood)
     if point is None:
         likelihood, _, point, guide = independent(likelihood, None, pilot=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -12,11 +13,12 @@ from glmfit.design.rows import concatenate
 from glmfit.fitting.rank import least_squares
 from glmfit.fitting.stacked_likelihood import StackedLikelihood
 from glmfit.response_models.traced import Guess, TracedModel
-from glmfit.solvers import Point
+from glmfit.solvers import Point, StalledError
 from glmfit.support.arrays import Array
 from glmfit.support.caching import cached_property
 
 SAMPLE = 500  # rows, on which the constants of a start are chosen
+SPIKE = 22  # from the median: a spread 3e9 times smaller is taken for an exact fit
 FURTHEST = 60  # that such a constant is sought
 
 
@@ -40,6 +42,27 @@ class TracedLikelihood(StackedLikelihood):
         if values[0] > -1e-10:
             return information
         return DenseInformation.of_square((vectors * abs(values)) @ vectors.T * scale)
+
+    def safe_share(self, coefficients: Array, step: Array) -> float:
+        """No step is safe up a spike, where a density narrows onto rows that it fits exactly."""
+        if not self.response.has_best_fit and abs(step).max(initial=0.0) > 0.1:
+            is_further = self.design.ids >= self.design.layout.size
+            if np.ptp(np.append(coefficients[is_further], 0)) > SPIKE / 4:
+                for k in self.data.total(partial(self._spikes, coefficients)):
+                    raise StalledError(
+                        f"the likelihood has no maximum. It grows without bound along "
+                        f"{self.response.further[k]}, in rows that are fitted exactly, as a level "
+                        "of one row is. Merge such levels, or shorten that parameter's formula."
+                    )
+        return super().safe_share(coefficients, step)
+
+    def _spikes(self, coefficients: Array, rows: Rows) -> list[int]:
+        """The further predictors that have rows far out, where ℓ still rises steadily."""
+        eta = self.eta(rows, coefficients)
+        gap = eta[1:] - np.median(eta[1:], axis=1, keepdims=True)
+        is_far = (abs(gap) > SPIKE) & (rows.weights > 0)
+        rise = self.response.row_terms(rows.t, eta, None)[1][1:] * np.sign(gap)
+        return np.flatnonzero(np.where(is_far, rise - 0.2, 0).sum(axis=1) > 0).tolist()
 
     def has_one_peak(self, information: Information) -> bool:
         """A column's spread, and not only its rows, bears on `support`, so less of it will do."""

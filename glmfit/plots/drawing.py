@@ -102,6 +102,18 @@ def leverage(ax: Axes | None, hat: Array, values: Array, cooks: Array) -> Axes:
     return ax
 
 
+def rootogram(ax: Axes | None, table: pd.DataFrame, name: str) -> Axes:
+    ax, roots = axes(ax, name, "Square root of frequency"), table**0.5
+    bottom = roots["expected"] - roots["observed"]
+    ax.bar(table.index, roots["observed"], bottom=bottom, color="C0", alpha=0.5, label="Observed")
+    ax.plot(table.index, roots["expected"], "o-", color="C1", markersize=3, label="Expected")
+    ax.axhline(0, **GUIDE)
+    ax.use_sticky_edges = False
+    ax.locator_params(axis="x", integer=True)
+    ax.legend(frameon=False)
+    return ax
+
+
 def convergence(ax: Axes | None, gaps: pd.Series[float], solver: str) -> Axes:
     ax = axes(ax, "Iteration", "Log-likelihood still to gain")
     gaps = gaps[gaps > 0]

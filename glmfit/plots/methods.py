@@ -13,6 +13,7 @@ from glmfit.errors import ModelError, check_choice
 from glmfit.formula import Spec
 from glmfit.formula.encoding.frame import loose_name
 from glmfit.inference.diagnostics import residuals
+from glmfit.inference.diagnostics.frequencies import frequencies
 from glmfit.inference.diagnostics.quantile import quantile_residuals
 from glmfit.inference.estimands.curves import effect_curves
 from glmfit.inference.ratios import ratio_name
@@ -75,7 +76,9 @@ class Plots:
         **rows: Unpack[ForestRows],
     ) -> Axes:
         """`ratios`, which must be of odds."""
-        self._fit.odds_ratios()  # refuses another link
+        if self._fit.link.known_as != "logit":
+            self._fit.odds_ratios()  # says which to use, unless a further parameter has odds
+            raise ModelError("Only the first parameter's ratios are drawn. Use plot.ratios().")
         return self.ratios(ax, alpha, method, **rows)
 
     def rate_ratios(
@@ -149,7 +152,8 @@ class Plots:
         """
         check_choice("kind", kind, ("fitted", "qq", "leverage"))
         fit = self._fit
-        fit._model.response.as_glm("plot.residuals()")
+        if fit._model.response.outcomes[1:] or not fit._model.response.links:
+            fit._model.response.as_glm("plot.residuals()")
         training, estimate = fit._needs_data("plot.residuals()")
 
         def collect(function: Callable[[Rows], Mapping[Name, Array]]) -> list[Array]:
@@ -186,6 +190,16 @@ class Plots:
             fitted, values, np.ones(len(values)), int(np.clip(len(values) // 20, 2, 20))
         )
         return drawing.residuals(ax, fitted[shown], values[shown], trend, label)
+
+    def rootogram(self, ax: Axes | None = None, most: int | None = None) -> Axes:
+        """How often each count occurs, as bars hanging from how often the model expects it.
+
+        On this square-root scale, a bar that ends away from the axis is a count that is fitted
+        badly, as zeros often are (Kleiber and Zeileis, 2016). `most` is the last count shown.
+        """
+        _, estimate = self._fit._needs_data("plot.rootogram()")
+        name = self._fit._model.spec.response.name
+        return drawing.rootogram(ax, frequencies(estimate, most), name)
 
     def convergence(self, ax: Axes | None = None) -> Axes:
         """How far the log-likelihood was from its last value at each iteration."""

@@ -31,6 +31,7 @@ def summarize(
     response, link = model.response, model.response.link
     known_as = response.family.known_as or "", link.known_as or ""
     kind = TITLES.get(known_as, "Generalized linear model")
+    kind = "Distributional regression" if response.further else kind
     return Document(
         f"{kind} ({response.name} family, {link.name} link)",
         *_coefficients(model, table, alpha),
@@ -160,7 +161,10 @@ def _measures(model: Model, glance: dict[str, float]) -> Facts:
     estimates_dispersion = model.response.estimates_dispersion
     has_mcfadden = not estimates_dispersion and math.isfinite(glance["mcfadden_rsquared"])
     explained = f"{glance['deviance_explained']:.4f} of deviance"
-    if has_mcfadden and abs(glance["mcfadden_rsquared"] - glance["deviance_explained"]) > 1e-9:
+    if not model.response.has_best_fit:
+        cox_snell = -math.expm1(2 * (glance["llnull"] - glance["llf"]) / model.nobs)
+        facts.append(("Pseudo R2", f"{cox_snell:.4f} (Cox and Snell)"))
+    elif has_mcfadden and abs(glance["mcfadden_rsquared"] - glance["deviance_explained"]) > 1e-9:
         facts.append(("Pseudo R2", f"{glance['mcfadden_rsquared']:.4f} (McFadden), {explained}"))
     else:
         facts.append(

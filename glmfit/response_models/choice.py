@@ -48,4 +48,4 @@ def traced(model: ResponseModel) -> TracedModel:
         return MeanAndTheta(model.link)
     if isinstance(model, TracedModel):
         return model
-    return MeanAndDispersion(model.as_glm("A model for zeros"))
+    return MeanAndDispersion(model.as_glm("A model of extra or missing zeros"))

@@ -44,6 +44,10 @@ class MeanAndDispersion(TracedModel):
     def family(self) -> ExponentialFamily:
         return self.glm.family
 
+    @property
+    def has_best_fit(self) -> bool:  # type: ignore[override]
+        return not self.further
+
     @cached_property
     def domains(self) -> list[tuple[float, float]]:
         return [self.glm.domain, REALS][: self.predictors]

@@ -67,6 +67,7 @@ class MeanAndTheta(BuiltIn):
 
     name, support, is_discrete, optional = "negative_binomial", POSITIVE, True, ("theta",)
     default_link, other_links = "log", {"theta": "log"}
+    limit = "poisson"
     separation_remedy = "An infinite theta is the Poisson. " + TracedModel.separation_remedy
 
     def log_density(self, y: Array, mean: Array, theta: Array) -> Array:
@@ -95,7 +96,7 @@ class EstimatedPower(BuiltIn):
     """The Tweedie, whose power is kept within the same bounds as in mgcv's `tw`."""
 
     name, support, is_discrete, optional = "tweedie", POSITIVE, True, ("dispersion", "power")
-    default_link = "log"
+    default_link, has_best_fit = "log", False
     other_links = {  # noqa: RUF012
         "dispersion": "log",
         "power": Link(

@@ -70,6 +70,7 @@ class ResponseModel(ABC):
     outcomes: Sequence[Label] = ("estimate",)
     estimates_dispersion = False
     has_likelihood = True  # and not only a mean and a variance
+    has_best_fit = True  # whether the likelihood has a ceiling, for a pseudo R² to measure against
     is_canonical = False  # whether the observed information is the expected
     has_constant_information = False
     domain = REALS  # of η, if an optimum can lie on its edge

@@ -271,6 +271,10 @@ class TracedModel(SeveralPredictors):
         return [link.inverse(row) for link, row in pairs]
 
     @property
+    def has_best_fit(self) -> bool:  # type: ignore[override]
+        return self.is_discrete
+
+    @cached_property
     def is_of_counts(self) -> bool:
         y = np.array([0.0, 1.0, 2.0, 0.5])
         is_allowed = self.allows(y, self.statistic(y)).tolist()

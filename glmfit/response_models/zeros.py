@@ -37,6 +37,7 @@ class TwoParts(TracedModel):
         self.parameters = {"count": link, "zero": "logit", **dict(others)}
         self.name, self.support = f"{self.prefix}_{self.counts.name}", (0.0, np.inf)
         self.optional, self.constants = self.counts.optional, self.counts.constants
+        self.limit = self.counts.limit and f"{self.prefix}_{self.counts.limit}"
         self.separation_remedy += " " + self.counts.separation_remedy
 
     def with_link(self, link: str | Link) -> Self:

@@ -45,6 +45,8 @@ def simulate(rows, seed):
         "value": eta + random.normal(size=rows),
         "grade": np.array(CLASSES)[np.digitize(eta + random.logistic(size=rows), [-0.6, 0.8])],
     }
+    columns["sparse"] = columns["over"] * (columns["w"] > 0.95)
+    columns["share"] = columns["cost"] / (1 + columns["cost"])
     columns["wavy"] = columns["value"] + np.sin(3 * time)
     return pd.DataFrame(columns).assign(sited=lambda d: d["value"] + np.cos(d["site"]))
 

@@ -13,13 +13,24 @@ import numpy as np
 from glmfit.design import Rows
 from glmfit.fitting import Estimate
 from glmfit.inference.diagnostics.leverage import leverage
+from glmfit.inference.model import Model
 from glmfit.inference.prediction import Predictor
 from glmfit.response_models import Label, LinkedFamily
 from glmfit.support.arrays import Array
 from glmfit.support.caching import cached_property
 
+PLAIN = ("fitted", "resid_response", "resid_pearson")
 RESIDUALS = ("resid_response", "resid_pearson", "resid_deviance", "resid_working")
 INFLUENCE = ("hat", "cooks_distance", "std_resid_deviance", "std_resid_pearson")
+
+
+def available(model: Model) -> tuple[str, ...]:
+    """What `augment` gives. Only a single predictor has working weights, and so leverage."""
+    if model.response.links and not model.response.outcomes[1:]:
+        return PLAIN
+    model.response.as_glm("augment()")
+    influence = INFLUENCE[: 1 if model.has_sampling_weights else None] if model.uncertainty else ()
+    return "fitted", *RESIDUALS, *influence
 
 
 def row_values(
@@ -27,13 +38,9 @@ def row_values(
 ) -> Callable[[Rows], dict[Label, Array]]:
     """A function that gives the named attributes of `Chunk`."""
     response = estimate.likelihood.response
-    if names == ("resid_pearson",):
+    if "resid_pearson" in names and set(names) <= set(PLAIN):
         response.response_variance(np.zeros((*response.shape, 0)))  # refuses early
-    if names in (
-        ("fitted",),
-        ("resid_response",),
-        ("resid_pearson",),
-    ):
+    if len(names) == 1 and names[0] in PLAIN:  # which has a column for each outcome
         return lambda rows: dict(
             zip(
                 response.outcomes,
@@ -41,6 +48,10 @@ def row_values(
                 strict=True,
             )
         )
+    if names == PLAIN:
+        return lambda rows: {
+            name: getattr(Chunk(rows, estimate, predictor), name) for name in names
+        }
     glm = response.as_glm(names[-1])
     hat = leverage(estimate, "Influence") if set(names) & set(INFLUENCE) else None
 

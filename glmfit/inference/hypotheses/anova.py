@@ -116,7 +116,8 @@ def between(models: Sequence[Model], deviances: Array, llfs: Array) -> pd.DataFr
             "A likelihood-ratio test", "wald_test() or drop1() on the larger fit"
         )
     # Deviances at different values of theta cannot be compared, but likelihoods can.
-    changes = 2 * np.diff(llfs) if models[-1].response.estimated else -np.diff(deviances)
+    largest = models[-1].response
+    changes = 2 * np.diff(llfs) if largest.estimated or largest.further else -np.diff(deviances)
     df = np.array([large.parameters - small.parameters for small, large in pairwise(models)])
     names = [model.spec.formula.text for model in models[1:]]
     ranks = np.array([model.rank for model in models[1:]])

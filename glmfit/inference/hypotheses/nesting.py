@@ -18,7 +18,8 @@ Fitted = tuple[Model, Training, Estimate]
 
 def check_nested(small: Fitted, large: Fitted) -> None:
     (a, a_data, _), (b, b_data, _) = small, large
-    is_within = a.response.name == b.response.limit or _family(a) == _family(b)
+    is_limit = a.response.name == b.response.limit and "theta" in b.constants
+    is_within = is_limit or _family(a) == _family(b)
     if not is_within or not a.response.link.agrees_with(b.response.link):
         raise ModelError(
             "The fits differ in family or link, so they are not nested. Compare their AIC."
@@ -40,9 +41,7 @@ def check_nested(small: Fitted, large: Fitted) -> None:
 def _family(model: Model) -> tuple[object, ...]:
     response = model.response
     constants = response.constants.items()
-    return response.name, {
-        name: None if name in response.estimated else value for name, value in constants
-    }
+    return response.name, {name: v for name, v in constants if name not in response.estimated}
 
 
 def _same_rows(a: Training, b: Training) -> bool:
@@ -61,6 +60,7 @@ def _spans(large: Fitted, small: Fitted) -> bool:
         a_fit.refit
         or b_fit.refit
         or _strata(a)
+        or b.response.further
         or not (isinstance(a_data, InMemory) and isinstance(b_data, InMemory))
     ):
         terms = _terms(a) - _terms(b) | _absorbed(a)
@@ -83,7 +83,13 @@ def _spans(large: Fitted, small: Fitted) -> bool:
 
 def _terms(model: Model) -> set[frozenset[object]]:
     formula = model.spec.formula
-    return {frozenset(formula.variables[v] for v in term) for term in formula.terms}
+    parts = [((), formula.terms), *(((own.parameter,), own.terms) for own in formula.submodels)]
+    found = {
+        frozenset([*tag, *(formula.variables[v] for v in term)])
+        for tag, terms in parts
+        for term in terms
+    }
+    return found | {frozenset([name]) for name in model.response.estimated}
 
 
 def _absorbed(model: Model) -> set[frozenset[object]]:
@@ -97,5 +103,7 @@ def _strata(model: Model) -> str | None:
 
 
 def _offsets(model: Model) -> tuple[object, ...]:
-    roles = model.spec.recipe.roles
-    return set(model.spec.formula.offsets), roles.get("offset"), roles.get("exposure")
+    roles, formula = model.spec.recipe.roles, model.spec.formula
+    owners = {k: own.parameter for own in formula.submodels for k in own.offsets}
+    offsets = {(owners.get(k), offset) for k, offset in enumerate(formula.offsets)}
+    return offsets, roles.get("offset"), roles.get("exposure")
