@@ -142,9 +142,9 @@ class Fit:
 
         In a zero-inflated or hurdle model it is from the covariance of all the estimates.
         """
+        _, estimate = self._needs_data("theta_std_error")
         if "theta" in self._model.constant_errors:
             return self._model.constant_errors["theta"]
-        _, estimate = self._needs_data("theta_std_error")
         joint = estimate.marginal
         errors = joint.std_errors if joint else self._model.response.std_errors(estimate)
         if (error := errors.get("theta")) is not None:

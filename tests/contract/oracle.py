@@ -98,7 +98,7 @@ def tweedie(power, most=60):
 
     def log_density(y, mu, w):
         rate, chances, gamma = parts(mu, w)
-        return np.where(y > 0, np.log((chances * stats.gamma.pdf(y, *gamma)).sum(axis=0)), -rate)
+        return np.log(np.where(y > 0, (chances * stats.gamma.pdf(y, *gamma)).sum(0), np.exp(-rate)))
 
     def bounds(y, mu, w):
         rate, chances, gamma = parts(mu, w)

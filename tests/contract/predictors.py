@@ -136,7 +136,7 @@ EXPECTATIONS = {
     "rate_ratios": lambda o: cells.ratios(o)[:6],
     "odds_ratios": lambda o: cells.ratios(o)[:6] if o.distribution is Beta else cells.ratios(o)[6:],
     "resid_quantile": resid_quantile,
-    "augment": lambda o: {"fitted": cells.fitted(o), "resid_pearson": cells.resid_pearson(o)},
+    "augment": lambda o: cells.fitted(o).to_frame("fitted").assign(resid_pearson=o.pearson),
     "predictions": lambda o: o.delta(lambda b: o.mean(b, cells.FRESH), NEW.index, 0.1).iloc[:, :2],
     "anova marginal": anova_marginal,
     "theta_std_error": theta_std_error,
