@@ -155,9 +155,10 @@ class Likelihood(Objective):
         return self.margins(rows, every)
 
     def drifting(self, rows: Rows, eta: Array, change: Array) -> Array:
-        """The margins that this step, from this η, suggests are on their way to infinity."""
+        """The margins that this step, from this η, suggests are infinite or on their way."""
         moving, fitted = self.margins(rows, change) > 0.1, self.shortfall(rows, eta) < 1e-4
-        return self.can_escape(rows) & (moving | fitted)
+        nominated, escaped = self.can_escape(rows) & (moving | fitted), self.escaped(rows)
+        return nominated if escaped is None else nominated | escaped
 
     def fitted_eta(self, rows: Rows, coefficients: Array) -> Array:
         """η, which is infinite for the rows that have escaped."""

@@ -69,7 +69,7 @@ class TracedLikelihood(StackedLikelihood):
         return self.data.totals.rows >= 20_000 and self.support(information) >= 20
 
     def drifting(self, rows: Rows, eta: Array, change: Array) -> Array:
-        return self.response.drifting(rows.t, eta, change) & (rows.weights > 0)
+        return self.response.drifting(rows.t, eta, change, self.escaped(rows)) & (rows.weights > 0)
 
     def anchors(self, rows: Rows, escaping: Array) -> Weights:
         held, repeats = self.response.anchors(rows.t, escaping), rows.repeats

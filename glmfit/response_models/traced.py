@@ -227,11 +227,16 @@ class TracedModel(SeveralPredictors):
     # The mean, and the distribution
 
     def mean(self, eta: Array) -> Array:
-        means = self.evaluate(self.mean_exprs, eta)
-        if np.isinf(eta).any():  # a limit is exact, unless it is of the form 0 × ∞
-            exact = _program(self.mean_exprs, self.symbols).stacked(0.0, *eta)
-            means = list(np.where(np.isnan(exact), means, exact))
-        return means[0] if len(means) == 1 else np.array(means)
+        means = self._exactly(self.mean_exprs, eta)
+        return means if self.outcomes[1:] else means[0]
+
+    def _exactly(self, exprs: tuple[Expr, ...], eta: Array) -> Array:
+        """With no stand-in for an infinite η, unless the limit is of the form 0 × ∞."""
+        values = np.array(self.evaluate(exprs, eta))
+        if not np.isinf(eta).any():
+            return values
+        exact = _program(exprs, self.symbols).stacked(0.0, *eta)
+        return np.where(np.isnan(exact), values, exact)
 
     @cached_property
     def mean_link(self) -> Link:  # type: ignore[override]
@@ -241,7 +246,8 @@ class TracedModel(SeveralPredictors):
         return LINKS["identity" if self.outcomes[1:] else keeps_range]
 
     def mean_gradient(self, eta: Array, outcome: int = 0) -> Array:
-        return np.array(self.evaluate(_gradient(self.mean_exprs[outcome], self.symbols), eta))
+        slopes = self._exactly(_gradient(self.mean_exprs[outcome], self.symbols), eta)
+        return np.where(np.isinf(eta), 0.0, slopes)
 
     def response_variance(self, eta: Array) -> Array:
         return self.evaluate((self.variance_expr,), eta)[0]
@@ -306,11 +312,13 @@ class TracedModel(SeveralPredictors):
     def margins(self, t: Array, eta: Array) -> Array:
         return np.concatenate([eta, -eta])
 
-    def drifting(self, t: Array, eta: Array, change: Array) -> Array:
+    def drifting(self, t: Array, eta: Array, change: Array, escaped: Array | None) -> Array:
         """Those that are far out, where the likelihood is level, and are not on their way back."""
         is_level = self._flatness(t, eta, abs(eta)) < FLAT
         is_out = (abs(eta) > 3) & ((np.sign(eta) * change > -0.1) | (abs(eta) > FAR / 2))
         signs = np.sign(eta) * (is_level & is_out)
+        if escaped is not None:
+            signs = np.where(_signs(escaped), _signs(escaped), signs)
         for k in np.flatnonzero(signs.any(axis=1)):  # another's limit may leave it undetermined
             others = signs * (np.arange(len(signs)) != k)[:, None]
             signs[k] *= self._matters(t, others)[k]

@@ -90,6 +90,9 @@ class TwoParts(TracedModel):
     def mean(self, eta: Array) -> Array:
         return np.where(eta[1] == np.inf, 0.0, super().mean(eta))
 
+    def mean_gradient(self, eta: Array, outcome: int = 0) -> Array:
+        return np.where(eta[1] == np.inf, 0.0, super().mean_gradient(eta))
+
     def guesses(self, average: float, sample: Array) -> list[Guess]:
         """The counts' own, with zeros told by least squares, and then with few or most of them."""
         own = [
@@ -180,8 +183,8 @@ class Hurdle(TwoParts):
         pushed[0, both], pushed[-1, both] = (eta[0] - eta[-1])[both] - FAR, -FAR
         return pushed
 
-    def drifting(self, t: Array, eta: Array, change: Array) -> Array:
-        drifting, score = super().drifting(t, eta, change), self.row_terms(t, eta, None)[1]
+    def drifting(self, t: Array, eta: Array, change: Array, escaped: Array | None) -> Array:
+        drifting, score = super().drifting(t, eta, change, escaped), self.row_terms(t, eta, None)[1]
         falling = drifting[self.predictors :]
         is_level = (t > 0) & (abs(score[0] + score[-1]) * 10 < FLAT) & (change[-1] < 0.1)
         both = self._in_series(eta + 3) & is_level & ~falling[0]

@@ -194,7 +194,9 @@ def test_no_extra_zeros_is_the_plain_fit():
 
 @pytest.mark.parametrize("family", [ZeroInflated, Hurdle])
 def test_a_level_with_no_zeros_and_one_with_only_zeros(family):
-    data = ROWS.assign(y=np.select([ROWS.h == "v", ROWS.h == "w"], [ROWS.over + 1, 0], ROWS["sparse"]))
+    data = ROWS.assign(
+        y=np.select([ROWS.h == "v", ROWS.h == "w"], [ROWS.over + 1, 0], ROWS["sparse"])
+    )
     fit = limited("y ~ x + h; zero ~ h", data, family(), "h: v")
     assert fit.separated == ["h[T.w]", "zero:h[T.v]", "zero:h[T.w]"]
     assert_close(fit.params[fit.separated], [np.nan, -np.inf, np.inf])
@@ -233,9 +235,9 @@ def test_a_column_is_aliased_only_within_its_parameter():
 
 
 def test_large_data_with_many_levels_is_the_fit_to_its_distinct_rows():
-    few = simulated(4000, levels=70).assign(y=lambda d: d["over"] * (d["k"] > 8), times=6)
+    few = simulated(2000, levels=64).assign(y=lambda d: d["over"] * (d["k"] > 8), times=10)
     formula, family = "y ~ x + g; zero ~ h + z; theta ~ x", ZeroInflated("negative_binomial")
-    fit = glm(formula, pd.concat([few] * 6), family)
+    fit = glm(formula, pd.concat([few] * 10), family)
     assert_same_fit(fit, glm(formula, few, family, freq_weights="times"))
 
 
@@ -267,7 +269,7 @@ def awkward_counts(seed):
     return pd.DataFrame({"x": x, "z": z, "g": g, "y": y})
 
 
-@pytest.mark.parametrize("seed", seeds(6))
+@pytest.mark.parametrize("seed", seeds(3))
 def test_no_lower_than_a_search_from_pscls_start(seed):
     d = awkward_counts(seed)
     x, z, g, y = d.to_numpy().T

@@ -61,10 +61,7 @@ def find_separation(likelihood: Likelihood, b: Array, step: Array) -> Separation
     step = design.spread(step)
 
     def drifting(rows: Rows) -> Array:
-        change = design.block(rows).times(step)
-        nominated = likelihood.drifting(rows, likelihood.eta(rows, b), change)
-        escaped = likelihood.escaped(rows)
-        return nominated if escaped is None else nominated | escaped
+        return likelihood.drifting(rows, likelihood.eta(rows, b), design.block(rows).times(step))
 
     nominated: Nomination = drifting
     guess, known = b, 0 if likelihood.fixed is None else likelihood.fixed.sum()

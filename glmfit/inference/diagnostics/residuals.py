@@ -76,6 +76,8 @@ class Chunk:
             ignored = np.flatnonzero(rows.weight == 0)  # the fit never saw these, so they are new
             new = rows.select(ignored)
             eta[..., ignored] = self.predictor.limiting(new, self.predictor.linear(new))
+        if estimate.cone and estimate.likelihood.response.further:  # a row need not inform them all
+            eta[np.isnan(self.predictor.limiting(rows, self.predictor.linear(rows)))] = np.nan
         return eta
 
     @cached_property
