@@ -48,6 +48,7 @@ nav:
       - tables.md
       - pricing.md
       - penalties.md
+      - mixed.md
       - smooths.md
       - large-data.md
       - migrating.md

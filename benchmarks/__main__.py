@@ -12,6 +12,7 @@ from benchmarks import (
     fits,
     large,
     learning,
+    mixed,
     publish,
 )
 from benchmarks.harness import measure, run
@@ -21,6 +22,7 @@ SUITES = {
     "variations": fits.VARIATIONS,
     "after": after_fit.RACES,
     "estimands": estimands.RACES,
+    "mixed": mixed.RACES,
     "additive": additive.RACES,
     "learning": learning.RACES,
     "designs": designs.RACES,

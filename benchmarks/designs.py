@@ -14,8 +14,8 @@ TERMS = "y ~ x0 + x1 + x2 + x3 + x4"
 TIMED = """
 library({package})
 d <- read.csv(commandArgs(TRUE)[1])
-seconds <- system.time(error <- sqrt(vcov({call})["x0", "x0"]))[["elapsed"]]
-cat(seconds, format(error, digits = 12))
+seconds <- system.time({{fit <- {call}; answer <- {answer}}})[["elapsed"]]
+cat(seconds, format(answer, digits = 12))
 """
 
 
@@ -34,11 +34,11 @@ def simulate(seed, members, cases):
     )
 
 
-def in_r(package, call):
+def in_r(package, call, answer='sqrt(vcov(fit)["x0", "x0"])'):
     def run(data):
         with tempfile.TemporaryDirectory() as folder:
             script, table = Path(folder) / "race.R", Path(folder) / "data.csv"
-            script.write_text(TIMED.format(package=package, call=call))
+            script.write_text(TIMED.format(package=package, call=call, answer=answer))
             data.to_csv(table, index=False)
             done = subprocess.run(["Rscript", script, table], check=True, capture_output=True)
         return dict(zip(("seconds", "answer"), map(float, done.stdout.split()), strict=True))

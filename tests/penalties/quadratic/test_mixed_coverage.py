@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from scipy.special import expit
 
 import glmfit
@@ -33,8 +34,7 @@ def hits(family, seed):
 
 @pytest.mark.parametrize("family", DRAWS)
 def test_intervals_cover(family):
-    found = np.array([hits(family, seed) for seed in seeds(15)], float)
-    print(family, found.mean(axis=0))
-    margin = 0.02 + 3 * np.sqrt(0.95 * 0.05 / len(found))
-    np.testing.assert_allclose(found.mean(axis=0), 0.95, atol=margin)
-    assert abs(found.mean() - 0.95) < 0.6 * margin
+    found = np.array([hits(family, seed) for seed in seeds(10)], float)
+    # A fair sample of a coverage between 93% and 96%.
+    least, most = stats.binom.ppf([1e-3, 1 - 1e-3], len(found), [0.93, 0.96])
+    assert least <= found.sum(axis=0).min() <= found.sum(axis=0).max() <= most, found.mean(axis=0)

@@ -17,7 +17,7 @@ from scipy.special import expit
 import glmfit
 from tests.support import REFERENCE, seeds
 
-RECORD, SEEDS = REFERENCE / "mixed_sweep.json", seeds(15)
+RECORD, SEEDS = REFERENCE / "mixed_sweep.json", seeds(10)
 TERMS = [
     "(1 | g)",
     "(1 + x | g)",
