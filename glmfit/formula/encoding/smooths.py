@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from math import prod
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 import numpy as np
 import pandas as pd
 
+from glmfit.chunks import in_order
 from glmfit.errors import DataError
 from glmfit.formula.encoding.columns import Encoding
 from glmfit.formula.encoding.levels import Levels
@@ -102,21 +103,23 @@ class Smooth:
         """A row for each."""
         columns, centres = np.empty((len(self.labels), len(xs[0]))), self.centres[:, None]
         with np.errstate(all="ignore"):  # for rows that are to be dropped or refused
-            for rows, tile in self._tiles(xs):
-                np.subtract(tile, centres, out=columns[:, rows])
+            self._by_tile(xs, lambda rows, tile: np.subtract(tile, centres, out=columns[:, rows]))
         return columns
 
     def totals(self, xs: Sequence[Array], counts: Array) -> Array:
         """The sum of each column before it is centred."""
         zeros = np.zeros(len(self.labels))
-        return sum((tile @ counts[rows] for rows, tile in self._tiles(xs)), zeros)
+        return sum(self._by_tile(xs, lambda rows, tile: tile @ counts[rows]), zeros)
 
-    def _tiles(self, xs: Sequence[Array]) -> Iterator[tuple[slice, Array]]:
+    def _by_tile(self, xs: Sequence[Array], use: Callable[[slice, Array], Array]) -> list[Array]:
         length = max(CACHED_NUMBERS // len(self.labels), 256)
-        for first in range(0, len(xs[0]), length):
+
+        def on_tile(first: int) -> Array:
             rows = slice(first, first + length)
             margins = (spline(x[rows]) for spline, x in zip(self.splines, xs, strict=True))
-            yield rows, reduce(_products, margins)[int(self.is_centred) :]
+            return use(rows, reduce(_products, margins)[int(self.is_centred) :])
+
+        return list(in_order(on_tile, range(0, len(xs[0]), length)))
 
 
 def frozen(formula: Formula, seen: Sequence[object], total: Total) -> dict[int, Smooth]:

@@ -33,20 +33,21 @@ def knot_notes(
         return ()
     spec, share, scale = training.spec, MOST_ROWS / training.source.count, estimate.scale
     likelihood, b, effects = estimate.likelihood, estimate.coefficients, estimate.effects
+    runs = likelihood.response.coefficients(spec.layout)
 
     def sums(table: Table, rows: Rows) -> tuple[Array, ...]:
         few = spread(rows.count, int(share * rows.count) + 1)
         table, rows = table.select(few), with_effects(rows.select(few), effects)
         terms = likelihood.terms(rows, likelihood.eta(rows, b), "expected")
-        score, w = np.atleast_2d(terms.score)[0], terms.information
+        scores, w, found = np.atleast_2d(terms.score), terms.information, []
         assert w is not None
-        variances = scale * (w(0, 0) if callable(w) else w), score**2 / np.maximum(rows.repeats, 1)
-        return tuple(
-            np.array(
-                [np.bincount(cell, v, count) for v in (by * score, *(by**2 * v for v in variances))]
-            )
-            for cell, count, by in (_bins(spec, smooth, table) for smooth in spec.smooths)
-        )
+        for smooth in spec.smooths:
+            k = next(abs(run.loadings).argmax() for run in runs if smooth.columns[0] in run.columns)
+            cell, count, by = _bins(spec, smooth, table)
+            score, expected = by * scores[k], by**2 * scale * (w(k, k) if callable(w) else w)
+            each = score, expected, score**2 / np.maximum(rows.repeats, 1)
+            found.append(np.array([np.bincount(cell, values, count) for values in each]))
+        return tuple(found)
 
     names = []
     for smooth, test, found in zip(spec.smooths, tests, training.total(sums), strict=True):
