@@ -42,7 +42,8 @@ def knot_notes(
         scores, w, found = np.atleast_2d(terms.score), terms.information, []
         assert w is not None
         for smooth in spec.smooths:
-            k = next(abs(run.loadings).argmax() for run in runs if smooth.columns[0] in run.columns)
+            own = next(run for run in runs if smooth.columns[0] in run.columns)
+            k = int(abs(own.loadings).argmax())  # its linear predictor
             cell, count, by = _bins(spec, smooth, table)
             score, expected = by * scores[k], by**2 * scale * (w(k, k) if callable(w) else w)
             each = score, expected, score**2 / np.maximum(rows.repeats, 1)
