@@ -47,7 +47,12 @@ class GradientAscent(Solver):
     seed: int = 0
     tol: float | None = None
     max_iter: int = 100_000
-    name = "gradient ascent"
+
+    @property
+    def name(self) -> str:
+        if self.batch_size is not None:
+            return "stochastic gradient ascent"
+        return "L-BFGS" if self.learning_rate is None else "gradient ascent"
 
     def __post_init__(self) -> None:
         super().__post_init__()

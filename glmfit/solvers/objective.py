@@ -103,9 +103,13 @@ class StalledError(Exception):
 
 
 class Solver(ABC):
-    name: str
     tol: float | None
     max_iter: int
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """Of the method, as summaries and errors give it."""
 
     @abstractmethod
     def iterate(self, objective: Objective, start: Point, guide: Information) -> Iterator[Iterate]:

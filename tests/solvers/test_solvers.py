@@ -138,3 +138,16 @@ def test_bad_settings_are_refused(d):
     ):
         with pytest.raises(glmfit.ModelError):
             make()
+
+
+@pytest.mark.parametrize(
+    ("options", "name"),
+    [
+        ({}, "L-BFGS"),
+        ({"learning_rate": 0.01}, "gradient ascent"),
+        ({"batch_size": 50}, "stochastic gradient ascent"),
+    ],
+)
+def test_the_summary_names_the_gradient_method_used(births, options, name):
+    fit = glmfit.logit("low ~ smoke", births, solver=glmfit.GradientAscent(**options))
+    assert f"  {name}, converged" in str(fit.summary())

@@ -73,7 +73,7 @@ class Posterior:
             likelihood=given,
             coefficients=b,
             point=point,
-            method=Method("bfgs"),
+            method=Method("BFGS"),
             degrees_of_freedom=float(edf[0].sum()) if self._precision.any() else None,
             effects=effects,
             marginal=marginal,
