@@ -89,17 +89,19 @@ def coefficient_entries(
 def fit_notes(model: Model, alpha: float) -> list[str]:
     """What the summary says that the coefficients do not."""
     errors = model.uncertainty.description if model.uncertainty else ""
-    facts = {section.title: _in_brief(section) for f in SECTIONS for section in f(model, alpha)}
-    facts |= {"Penalty": model.penalty or "", "Errors": errors}
-    return [f"{name}: {text}." for name, text in facts.items() if text] + cautions(model)
+    facts = [fact for f in SECTIONS for section in f(model, alpha) for fact in _in_brief(section)]
+    facts += [("Penalty", model.penalty or ""), ("Errors", errors)]
+    return [f"{name}: {text}." for name, text in facts if text] + cautions(model)
 
 
-def _in_brief(section: Section) -> str:
-    frame = pd.DataFrame() if section.frame is None else section.frame
-    rows = list(map(index_text, frame.index))
-    if "estimate" in frame:
-        rows = [f"{row} = {number(x, 3)}" for row, x in zip(rows, frame["estimate"], strict=True)]
-    return "; ".join([*rows, *(f"{name}, {text}" for name, text in section.facts)])
+def _in_brief(section: Section) -> list[tuple[str, str]]:
+    """Each row by its first column."""
+    if section.frame is None:
+        return [(section.title, "; ".join(map(", ".join, section.facts)))]
+    values = section.frame.iloc[:, 0]
+    what = "" if values.name == "estimate" else f", {values.name}"
+    rows = (f"{index_text(key)}{what} = {number(x, 3)}" for key, x in values.items())
+    return [(section.title, "; ".join(rows)), *section.facts]
 
 
 def frame_estimates(frame: pd.DataFrame, labels: Renames) -> Estimates:
@@ -109,7 +111,7 @@ def frame_estimates(frame: pd.DataFrame, labels: Renames) -> Estimates:
             "A frame in table() needs a column 'estimate', as tidy() and marginal_effects() have."
         )
     holds = str(frame.attrs.get("holds") or frame.columns.name or "Estimate")
-    captioned = frame.attrs.get("captions", {})
+    captioned, pairs = frame.attrs.get("captions", {}), frame.attrs.get("pairs", {})
     if holds == "Marginal mean":  # whose test is only against 0
         frame = frame.drop(columns="p_value", errors="ignore")
     entries = []
@@ -118,6 +120,8 @@ def frame_estimates(frame: pd.DataFrame, labels: Renames) -> Estimates:
         parts = list(zip(frame.index.names, map(str, values), strict=True))
         if key in captioned:
             parts = list(zip(("term", "contrast"), captioned[key], strict=True))
+        # A difference and a ratio of the same levels share a row.
+        parts = [(k, pairs.get(text, text) if k == "contrast" else text) for k, text in parts]
         name, reads = index_text(key), _row_text(parts, {})
         label = labels.get(name, labels.get(reads, _row_text(parts, labels)))
         aliases = (name, reads, *(text if level == "term" else str(level) for level, text in parts))

@@ -54,10 +54,26 @@ def test_estimands_say_what_they_are(births):
         labels={"race": "Race"},
     )
     assert effects.headers[1].strip() == "Marginal effect (90% CI)"
-    assert list(cells(effects)) == ["lwt: slope", "Race: black - white", "Race: other - white"]
+    assert list(cells(effects)) == ["lwt: slope", "Race: black vs white", "Race: other vs white"]
     means = fit.marginal_means("race", at={"lwt": 120})
     row = cells(glmfit.table(means))["lwt: 120, race: black"]
     assert row == [f"{means.estimate[120, 'black']:.3f}"]
+
+
+def test_differences_and_ratios_of_the_same_levels_share_a_row(births):
+    fit = glmfit.logit("low ~ smoke", births)
+    kinds = "difference", "ratio", "odds_ratio"
+    table = glmfit.table([fit.marginal_effects(comparison=kind) for kind in kinds], stars=False)
+    no, yes = births.groupby("smoke").low.mean()
+    expected = yes - no, yes / no, yes / (1 - yes) / (no / (1 - no))
+    assert cells(table)["smoke: yes vs no"] == [f"{x:.3f}" for x in expected]
+
+
+def test_notes_give_each_smooths_freedom_and_the_groups(births):
+    fit = glmfit.glm("bwt ~ s(lwt) + (1 | race)", births)
+    notes = glmfit.table(fit).notes
+    assert f"Smooths: s(lwt), edf = {fit.smooths().edf.item():.3f}." in notes
+    assert "Groups: 3 of race." in notes
 
 
 def test_frames_stand_beside_fits(births):

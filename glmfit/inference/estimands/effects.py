@@ -60,6 +60,7 @@ class Contrast(NamedTuple):
 
     x: Input
     label: str
+    pair: str  # what is compared, whichever way
     plain_name: str
     new: int
     old: int | None
@@ -108,7 +109,8 @@ def marginal_effects(
         levels = [c.means for c in contrasts for _ in model.response.outcomes]
         table = multiplicity.adjusted(table, adjust, np.tile(levels, len(keys)), df, alpha)
     table = table if has_slopes else wald.exponentiated(table)
-    table.attrs.update(holds=HOLDS[comparison], alpha=alpha)
+    compared = {c.label: c.pair for c in contrasts}
+    table.attrs.update(holds=HOLDS[comparison], alpha=alpha, pairs=compared)
 
     is_plain = variables is None and has_slopes and pairs == "reference" and keys == [()]
     if is_plain and len(model.response.outcomes) == 1:
@@ -141,7 +143,7 @@ def _contrasts(xs: list[Input], comparison: str, pairs: str) -> list[Contrast]:
     contrasts, first = [], 0
     for x in xs:
         if not x.levels and comparison == "difference":
-            contrasts.append(Contrast(x, "slope", x.name, first, None))
+            contrasts.append(Contrast(x, "slope", "slope", x.name, first, None))
             first += 1
             continue
         more = f"({x.name} + 1)" if comparison == "ratio" else f"{x.name} + 1"
@@ -151,7 +153,8 @@ def _contrasts(xs: list[Input], comparison: str, pairs: str) -> list[Contrast]:
         for old, new in everything if pairs == "all" else ((x.reference, k) for k in others):
             label = LABELS[comparison].format(levels[new], levels[old])
             name = x.name if x.is_flag else f"{x.name}[T.{levels[new]}]"
-            contrasts.append(Contrast(x, label, name, first + new, first + old, len(levels)))
+            pair = f"{levels[new]} vs {levels[old]}" if x.levels else "1 more"
+            contrasts.append(Contrast(x, label, pair, name, first + new, first + old, len(levels)))
         first += len(levels)
     return contrasts
 
