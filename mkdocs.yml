@@ -36,6 +36,9 @@ nav:
       - vignettes/6_when_it_goes_wrong.md
       - vignettes/7_counts_and_costs.md
       - vignettes/8_large_data.md
+      - vignettes/9_adjusted_risks.md
+      - vignettes/10_grouped_data.md
+      - vignettes/12_curves.md
   - Manual:
       - formulas.md
       - columns.md

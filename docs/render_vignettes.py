@@ -1,4 +1,7 @@
-"""Run each vignette as a notebook, and keep it with its output as Markdown in docs/vignettes."""
+"""Run each vignette as a notebook, and keep it with its output as Markdown in docs/vignettes.
+
+Given the paths of some vignettes, it renders only those.
+"""
 
 import shutil
 import subprocess
@@ -13,9 +16,8 @@ def run(*arguments):
     subprocess.run([sys.executable, "-m", *map(str, arguments)], check=True)
 
 
-shutil.rmtree(RENDERED, ignore_errors=True)
-RENDERED.mkdir()
-for script in sorted((DOCS.parent / "vignettes").glob("*.py")):
+for script in map(Path, sys.argv[1:] or (DOCS.parent / "vignettes").glob("*.py")):
+    shutil.rmtree(RENDERED / f"{script.stem}_files", ignore_errors=True)
     notebook = RENDERED / f"{script.stem}.ipynb"
     run("jupytext", "--quiet", "--to", "notebook", "--output", notebook, script)
     run("nbconvert", "--log-level", "ERROR", "--execute", "--to", "markdown", notebook)

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
-import statsmodels.formula.api as smf
 
 from tests.support import assert_close
 
@@ -39,8 +38,6 @@ def test_vignettes_run_from_any_folder_and_are_rendered(script, tmp_path, monkey
     rendered = (ROOT / "docs" / "vignettes" / f"{script.stem}.md").read_text("utf-8")
     for line in script.read_text("utf-8").splitlines():
         assert line.startswith("# %%") or line.lstrip("# ") in rendered
-    if "recorded" in names:
-        theirs = smf.logit(names["fit"].formula, names["births"]).fit(disp=False, tol=1e-12)
-        assert_close(
-            names["recorded"].loc[theirs.params.index].T, [theirs.params, theirs.bse], atol=1e-9
-        )
+    if "errors" in names:  # of glmfit and statsmodels, which the page says are the same
+        for both in names["estimates"], names["errors"]:
+            assert_close(both["glmfit"], both["statsmodels"], atol=1e-7)

@@ -6,6 +6,8 @@
 # birth weight, and `lwt` is the mother's weight in pounds.
 
 # %%
+from importlib.util import find_spec
+
 import matplotlib.pyplot as plt
 import pandas as pd
 
@@ -60,21 +62,15 @@ plt.show()
 # %% [markdown]
 # ## Beside statsmodels
 #
-# `statsmodels.formula.api.logit(formula, births).fit()` gives the estimates and standard errors
-# recorded here, so that this page runs without it. The tests check the record against statsmodels.
+# statsmodels reads the same formula, and gives the same estimates and standard errors.
 
 # %%
-recorded = pd.DataFrame.from_dict(
-    {
-        "Intercept": (1.5641229450, 1.1670052218),
-        "race[T.other]": (-0.2884087198, 0.5267565455),
-        "race[T.white]": (-1.2316713731, 0.5171517877),
-        "smoke[T.yes]": (1.0544386478, 0.3799998735),
-        "age": (-0.0224782799, 0.0341704946),
-        "lwt": (-0.0125256640, 0.0063858343),
-    },
-    orient="index",
-    columns=["statsmodels estimate", "statsmodels error"],
-)
-both = pd.concat([fit.params.rename("estimate"), fit.bse.rename("error"), recorded], axis=1)
-print(both.iloc[:, [0, 2, 1, 3]].to_string(float_format="{:.7f}".format))
+if find_spec("statsmodels"):
+    import statsmodels.formula.api as smf
+
+    fits = {"glmfit": fit, "statsmodels": smf.logit(fit.formula, births).fit(disp=False)}
+    estimates = pd.DataFrame({name: each.params for name, each in fits.items()})
+    errors = pd.DataFrame({name: each.bse for name, each in fits.items()})
+    print(pd.concat({"estimate": estimates, "error": errors}, axis=1).round(6))
+else:
+    print("To run this comparison: pip install statsmodels")

@@ -87,3 +87,55 @@ for family in (at_least_one, glmfit.families.poisson):
 
 # %% [markdown]
 # The plain Poisson wastes probability on zeros that cannot occur, and its AIC is far worse.
+#
+# ## Why the softmax
+#
+# With three outcomes, $T(y)$ is a pair: whether $y$ is 1, and whether it is 2. So $\eta$ is a pair
+# too, and $a(\eta)$ has a term for each outcome. The mean is now the *gradient* of $a$, and that is
+# the softmax.
+
+# %%
+die = glmfit.ExponentialFamily(
+    name="three-sided die",
+    log_base_measure=lambda y: 0.0,
+    sufficient_statistic=lambda y: (y == 1, y == 2),
+    log_partition=lambda eta1, eta2: np.log(1 + np.exp(eta1) + np.exp(eta2)),
+    support=(0, 2),
+)
+print(*die.derivation().mean, sep="\n")
+
+# %% [markdown]
+# Make both parameters linear in the predictors, and multinomial regression is the result. Here the
+# outcome is no visit, one, or more. The second formula, after the semicolon, is for $\eta_2$.
+
+# %%
+births["visits"] = births.ftv.clip(upper=2)
+print(glmfit.glm("visits ~ age; eta2 ~ age", births, die).params.to_numpy())
+print(glmfit.glm("visits ~ age", births, "multinomial").params.to_numpy())
+
+# %% [markdown]
+# ## Two parameters for one number
+#
+# Above, the Gaussian's spread stood outside $\eta$. With $T(y) = (y, y^2)$ it is a natural
+# parameter like any other. The link then leads from the means of $y$ and $y^2$ to
+# $\eta = (\mu / \sigma^2, -1 / 2\sigma^2)$.
+
+# %%
+normal = glmfit.ExponentialFamily(
+    name="normal",
+    log_base_measure=lambda y: -np.log(2 * np.pi) / 2,
+    sufficient_statistic=lambda y: (y, y**2),
+    log_partition=lambda eta1, eta2: -(eta1**2) / (4 * eta2) - np.log(-2 * eta2) / 2,
+    natural_domain=[(-np.inf, np.inf), (-np.inf, 0)],
+)
+print(normal.derivation())
+
+# %% [markdown]
+# In every such family, the likelihood peaks where the mean of $T(y)$ equals its average in the
+# data. So the link of two averages is the whole fit, and gives the textbook's estimates.
+
+# %%
+kg = births.bwt / 1000
+eta1, eta2 = normal.link([kg.mean(), (kg**2).mean()])
+print(f"from the link: mean {-eta1 / (2 * eta2):.6f}, variance {-1 / (2 * eta2):.6f}")
+print(f"from the data: mean {kg.mean():.6f}, variance {kg.var(ddof=0):.6f}")

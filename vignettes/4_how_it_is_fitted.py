@@ -82,19 +82,22 @@ ax.contour(
 for name, fit in fits.items():
     path = np.vstack([start, fit.history[["Intercept", "weight"]]])
     ax.plot(*path.T, marker="o", markersize=3 if len(path) < 20 else 0, label=name)
+ax.plot(*start, "ks", markersize=5, label="start")
+ax.plot(*fits["IRLS"].params, "k*", markersize=13, markerfacecolor="none", label="peak")
 ax.set(xlabel="intercept", ylabel="slope")
 ax.legend(frameon=False)
 plt.show()
 
 # %% [markdown]
 # Gradient ascent drops into the valley and then crawls along it, because the two columns are
-# correlated. With no `learning_rate`, glmfit's gradient solver standardizes the columns and
-# corrects each gradient by the earlier ones. It then needs no tuning, even on weights in pounds.
+# correlated. With no `learning_rate`, `solver="gradient"` is another method, L-BFGS. It
+# standardizes the columns, and learns the curvature from its earlier gradients. It needs no tuning,
+# even on weights in pounds.
 
 # %%
 figure, ax = plt.subplots(figsize=(6, 3.5), layout="constrained")
-for solver in ("gradient", "irls"):
+for name, solver in {"L-BFGS": "gradient", "IRLS": "irls"}.items():
     fit = glmfit.logit("low ~ lwt + age + race", births, solver=solver)
-    print(f"{solver:9}{fit.n_iter:3} iterations, slope {fit.params['lwt']:.8f}")
+    print(f"{name:7}{fit.n_iter:3} iterations, slope {fit.params['lwt']:.8f}")
     fit.plot.convergence(ax)
 plt.show()

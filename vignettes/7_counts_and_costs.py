@@ -72,3 +72,24 @@ print(f"Gamma with log link:  {severity.fittedvalues.sum():9,.0f}")
 print(f"Linear in log(cost):  {np.exp(logged.fittedvalues).sum():9,.0f}")
 severity.plot.residuals("qq")
 plt.show()
+
+# %% [markdown]
+# ## The tariff
+#
+# Back to the cars. A rating table is the frequency model as an underwriter uses it: a base rate,
+# times one relativity for each factor. A driver over 35 with an engine over 2 litres in district 4
+# makes 0.162 × 1.264 × 1.757 × 0.585 = 0.21 claims on average.
+
+# %%
+shown = ["exposure", "observed", "relativity", "conf_low", "conf_high"]
+print(frequency.rating_table()[shown].round(3))
+
+# %% [markdown]
+# The lift chart sorts policyholders by predicted rate, and sets that against the rate observed.
+# The riskiest bin claims nearly twice as often as the safest. The bins are uneven because a cell is
+# never split. These are the rows of the fit, which flatters it: given later claims, pass them.
+
+# %%
+print(frequency.evaluate().lift(bins=5)[["exposure", "observed", "predicted", "lift"]].round(3))
+frequency.plot.lift(bins=5)
+plt.show()
