@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 
 class Expr:
@@ -73,7 +73,7 @@ class Symbol(Expr):
         super().__init__(name)
         self.symbols = frozenset([self])
 
-    def __reduce__(self) -> tuple[Any, ...]:  # hashes differ between processes
+    def __reduce__(self) -> tuple[object, ...]:  # hashes differ between processes
         return Symbol, (self.name,)
 
 
@@ -82,7 +82,7 @@ class Constant(Expr):
         self.value = float(value)
         super().__init__(self.value)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Constant, (self.value,)
 
 
@@ -96,7 +96,7 @@ class Sum(Expr):
     def rebuilt(self, children: Iterable[Expr]) -> Expr:
         return linear(zip(children, self.terms.values(), strict=True), self.constant)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Sum, (self.constant, self.terms)
 
 
@@ -110,7 +110,7 @@ class Product(Expr):
     def rebuilt(self, children: Iterable[Expr]) -> Expr:
         return product(zip(children, self.factors.values(), strict=True))
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Product, (self.factors,)
 
 
@@ -119,7 +119,7 @@ class Function:
     """A named function. Its rules are in `functions`; `compute` evaluates it on arrays."""
 
     name: str
-    compute: Callable[..., Any]
+    compute: Callable[..., ArrayLike]
 
     def __call__(self, *arguments: Expr | float) -> Expr:
         operands = [as_expr(argument) for argument in arguments]
@@ -127,7 +127,7 @@ class Function:
         if len(values) < len(operands):
             return Call(self, operands)
         with np.errstate(all="ignore"):
-            return Constant(self.compute(*values))
+            return Constant(np.asarray(self.compute(*values)).item())
 
 
 class Call(Expr):
@@ -139,7 +139,7 @@ class Call(Expr):
     def rebuilt(self, children: Iterable[Expr]) -> Expr:
         return self.function(*children)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Call, (self.function, self.children)
 
 

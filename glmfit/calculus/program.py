@@ -11,7 +11,7 @@ from glmfit.calculus.expression import Call, Constant, Expr, Product, Sum, Symbo
 from glmfit.support.arrays import Array
 from glmfit.support.caching import cached_property
 
-Step = tuple[Callable[..., Any], tuple[int, ...], int]  # function, operand slots, result slot
+Step = tuple[Callable[..., object], tuple[int, ...], int]  # function, operand slots, result slot
 
 
 class Program:
@@ -23,7 +23,7 @@ class Program:
         self._constants, self._steps = compiler.values[len(inputs) :], compiler.steps
         self._plans: dict[tuple[bool, ...], list[tuple[Step, tuple[int, ...]]]] = {}
 
-    def run(self, *inputs: Array | float) -> list[Any]:
+    def run(self, *inputs: Array | float) -> list[Array]:
         """Each output, at inputs that are scalars or else float64 arrays of one shape.
 
         What depends on no array is computed once, and comes as a scalar. Inputs are not copied.
@@ -43,7 +43,7 @@ class Program:
                 values[slot] = None
         return [values[slot] for slot in self._outputs]
 
-    def __call__(self, *inputs: ArrayLike) -> Any:
+    def __call__(self, *inputs: ArrayLike) -> Array:
         """The first output, in the shape that the inputs broadcast to."""
         return self.stacked(*inputs)[0]
 
@@ -93,7 +93,7 @@ class _Compiler:
             return self.slot(f.EXPANSIONS[expr.function](*expr.children))
         return self._emit(expr.function.compute, *map(self.slot, expr.children))
 
-    def _emit(self, function: Callable[..., Any], *operands: int) -> int:
+    def _emit(self, function: Callable[..., object], *operands: int) -> int:
         if (function, operands) not in self._slots:
             self._slots[function, operands] = len(self.values)
             self.steps.append((function, operands, len(self.values)))

@@ -1,16 +1,18 @@
 """Expressions as SymPy objects, for display."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 from glmfit.calculus.expression import Call, Constant, Expr, Product, Sum
 from glmfit.support.optional import require
 
+Symbolic: TypeAlias = Any  # an expression or a matrix of SymPy's, which is optional and untyped
 
-def to_sympy(expr: Expr, symbols: Mapping[Expr, Any]) -> Any:
+
+def to_sympy(expr: Expr, symbols: Mapping[Expr, Symbolic]) -> Symbolic:
     s = require("sympy", "derivation()")
 
-    def log_gamma_derivative(order: Any, u: Any) -> Any:
+    def log_gamma_derivative(order: Symbolic, u: Symbolic) -> Symbolic:
         return s.polygamma(order - 1, u) if order else s.loggamma(u)
 
     spellings = {
@@ -32,13 +34,13 @@ def to_sympy(expr: Expr, symbols: Mapping[Expr, Any]) -> Any:
         "branch": lambda u, above, below: s.Piecewise((above, u >= 0), (below, True)),
     }
 
-    def number(value: float) -> Any:
+    def number(value: float) -> Symbolic:
         square = s.Rational(value * value).limit_denominator(1000)
         if abs(square - value * value) <= 1e-14 * value * value:
             return s.sign(value) * s.sqrt(square)
         return s.nsimplify(value, rational=True) if round(value, 6) == value else s.Float(value, 6)
 
-    def convert(node: Expr) -> Any:
+    def convert(node: Expr) -> Symbolic:
         if isinstance(node, Constant):
             return number(node.value)
         if isinstance(node, Sum):

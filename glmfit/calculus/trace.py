@@ -6,15 +6,17 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import NoReturn, cast
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import ArrayLike
 
 from glmfit.calculus import functions as f
 from glmfit.calculus.expression import Constant, Expr, Function, Symbol, X
 from glmfit.calculus.rewrite import lift_branches
 from glmfit.errors import ModelError
+from glmfit.support.arrays import Array
 
 
 def _power(base: Expr, exponent: Expr) -> Expr:
@@ -136,7 +138,9 @@ class Tracer(NDArrayOperatorsMixin):
     def __init__(self, expr: Expr) -> None:
         self.expr = expr
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *inputs: object, **options: object
+    ) -> Tracer | Comparison:
         name, operands = ufunc.__name__, [_expression(value) for value in inputs]
         if name in COMPARISONS:
             gap = operands[0] - operands[1]
@@ -146,11 +150,17 @@ class Tracer(NDArrayOperatorsMixin):
             raise UntraceableError(f"it calls {name}, which has no known derivative")
         return Tracer(UFUNCS[name](*operands))
 
-    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+    def __array_function__(
+        self,
+        function: Callable[..., object],
+        types: object,
+        arguments: Sequence[object],
+        options: object,
+    ) -> Tracer | float:
         name = function.__name__
         if name == "where" and isinstance(arguments[0], Comparison):
-            test, above, below = arguments
-            return Tracer(test.choose(_expression(above), _expression(below)))
+            _, above, below = arguments
+            return Tracer(arguments[0].choose(_expression(above), _expression(below)))
         if name in ("zeros_like", "ones_like"):
             return float(name == "ones_like")
         if name == "i0":
@@ -163,36 +173,35 @@ class Tracer(NDArrayOperatorsMixin):
             raise AttributeError(f"it uses .{name}, which has no known derivative")
         return lambda: Tracer(UFUNCS[name](self.expr))
 
-    def __array__(self, *arguments: Any, **options: Any) -> NoReturn:
+    def __array__(self, *arguments: object, **options: object) -> NoReturn:
         raise UntraceableError("it converts its argument to an array; use the argument as it is")
 
     def __float__(self) -> NoReturn:
         raise UntraceableError("it converts its argument to a float; use np.exp, not math.exp")
 
 
-def _expression(value: Any) -> Expr:
-    return value.expr if isinstance(value, Tracer) else Constant(value)
+def _expression(value: object) -> Expr:
+    return value.expr if isinstance(value, Tracer) else Constant(cast(float, value))
 
 
-def traceable(function: Function, *arguments: Any) -> Any:
+def traceable(function: Function, *arguments: object) -> Tracer | ArrayLike:
     """One of the calculus's own functions, called on arrays or in a function that is traced."""
     if any(isinstance(argument, Tracer) for argument in arguments):
         return Tracer(function(*map(_expression, arguments)))
     return function.compute(*arguments)
 
 
-def of_data(function: Callable[[Any], Any], data: Expr) -> Expr:
+def of_data(function: Callable[[Array], Array | float], data: Expr) -> Expr:
     """A function that is never differentiated, and so may be any code at all."""
 
-    def compute(values: Any) -> Any:
-        return (function(np.atleast_1d(values)) + np.zeros(np.size(values))).reshape(
-            np.shape(values)
-        )
+    def compute(values: Array) -> Array:
+        flat = function(np.atleast_1d(values)) + np.zeros(np.size(values))
+        return flat.reshape(np.shape(values))
 
     return Function("of_data", compute)(data)
 
 
-def trace(function: Callable[..., Any], name: str, arguments: Sequence[Symbol] = (X,)) -> Expr:
+def trace(function: Callable[..., object], name: str, arguments: Sequence[Symbol] = (X,)) -> Expr:
     """The expression that a function computes. `name` says in an error which function it was."""
     try:
         return lift_branches(_expression(function(*map(Tracer, arguments))))

@@ -21,9 +21,9 @@ def log_and_derivatives(z: Array | float, alpha: Array | float) -> Array:
     peak = np.rint(np.exp((z - alpha * np.log(alpha)) / (1 + alpha)).clip(1, 1e15))
     stride = np.floor(np.sqrt(peak / (1 + alpha)) / 2).clip(1)
     peak = np.where(np.isnan(peak), 1, peak)
-    table = (
-        _parts(np.arange(2 * peak.max(initial=1) + 100), alpha) if _is_small(peak, alpha) else None
-    )
+    table = None
+    if not np.ndim(alpha) and peak.max(initial=0) < 5 * len(peak):  # cheaper than each row's own
+        table = _parts(np.arange(2 * peak.max(initial=1) + 100), alpha)
 
     def parts(j: Array, at: Array | slice) -> Array:
         if table is not None:
@@ -41,20 +41,14 @@ def log_and_derivatives(z: Array | float, alpha: Array | float) -> Array:
             gap = side * step * stride[at_]
             log, slope, bend = parts(peak[at_] + gap, at_)
             term, slope = np.exp(gap * z[at_] + log - top[0, at_]), slope - top[1, at_]
-            for total, factor in zip(
-                sums, (1, gap, slope, gap * gap, gap * slope, slope * slope + bend), strict=True
-            ):
+            factors = 1, gap, slope, gap * gap, gap * slope, slope * slope + bend
+            for total, factor in zip(sums, factors, strict=True):
                 total[at_] += term * factor
             at = at[term > NEGLIGIBLE]
     j, slope, jj, j_slope, bend = sums[1:] / sums[0]
     value = peak * z + top[0] + np.log(stride * sums[0])
     values = value, peak + j, top[1] + slope, jj - j * j, j_slope - j * slope, bend - slope**2
     return np.reshape(values, (6, *shape))
-
-
-def _is_small(peak: Array, alpha: Array | float) -> bool:
-    """Whether a table of every j is cheaper than working on each row's own."""
-    return not np.ndim(alpha) and peak.max(initial=0) < 5 * len(peak)
 
 
 def _parts(j: Array, alpha: Array | float) -> Array:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -35,8 +35,8 @@ def add(total: Any, part: Any) -> Any:
     return total
 
 
-def add_all(parts: Iterable[Any]) -> Any:
-    return reduce(add, parts, None)
+def add_all(parts: Iterable[T]) -> T:
+    return cast(T, reduce(add, parts, None))
 
 
 def sample_positions(count: int, size: int) -> Array:

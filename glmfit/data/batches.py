@@ -14,6 +14,7 @@ from glmfit.formula import Table
 from glmfit.support.arrays import Array
 
 T = TypeVar("T")
+PROBE_ROWS = 1000  # enough to find the types of results
 # Result columns, and the positions of the rows that they are for, or None for all.
 Result = tuple[Mapping[Hashable, Array], Array | None]
 Results = Callable[[Table], Result]

@@ -23,6 +23,7 @@ from glmfit.chunks import Memory, Source, limit_threads
 from glmfit.chunks.source import Totals
 from glmfit.data import tasks
 from glmfit.data.batches import (
+    PROBE_ROWS,
     Batches,
     Encode,
     Pinned,
@@ -48,7 +49,6 @@ T = TypeVar("T")
 # Dask's workers ask the system afresh for every array from 128 kB, so keep vectors below that.
 CHUNK_ROWS = 16_000
 LEAST_SAMPLE = 2000
-PROBE_ROWS = 1000
 SUFFIXES = (".parquet", ".parq", ".pq")
 Partition = tuple[
     Memory | None, Fingerprint
@@ -222,12 +222,9 @@ def _require(expected: Fingerprint, *found: Fingerprint) -> None:
 
 def _size(held: Table | Memory) -> int:
     """Dask would take them for tiny, and send them to whichever worker was idle."""
-    width = (
-        len(held.names)
-        if isinstance(held, Table)
-        else len(held.rows.numbers) + len(held.rows.codes) + 1
-    )
-    return 8 * held.count * width
+    if isinstance(held, Table):
+        return 8 * held.count * len(held.names)
+    return 8 * held.count * (len(held.rows.numbers) + len(held.rows.codes) + 1)
 
 
 sizeof.register((Table, Memory), _size)

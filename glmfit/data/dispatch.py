@@ -5,12 +5,13 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from typing import TypeVar
 
 from glmfit.chunks import Memory
 from glmfit.data.batches import Batches
-from glmfit.data.lazy import Lazy, require_names
+from glmfit.data.lazy import Lazy, require_names, total_in_batch
 from glmfit.data.training import InMemory, Request, Training, as_pandas, encode, with_tables
 from glmfit.design import Rows
 from glmfit.errors import DataError, ModelError, check_keywords, suggestion
@@ -114,13 +115,7 @@ def total_beside(
     if isinstance(training, Lazy) and (batches := batches_of(data)):
         _require_columns(unread, batches.names)
         training.pinned.verify()
-        encode = training.encode
-
-        def on_batch(table: Table) -> T | None:
-            rows = encode(table)
-            return with_tables(table, Memory(rows), function) if rows.count else None
-
-        return batches.total([*used, *unread], on_batch)
+        return batches.total([*used, *unread], partial(total_in_batch, training.encode, function))
     assert isinstance(training, InMemory)
     then, now = training.table, Table.of(data)
     _require_columns(unread, now.names)
@@ -132,5 +127,6 @@ def total_beside(
 
 
 def _require_columns(wanted: Sequence[str], names: tuple[str, ...]) -> None:
-    for name in (name for name in wanted if name not in names):
-        raise DataError(f"The data have no column {name!r}. {suggestion(name, names)}")
+    for name in wanted:
+        if name not in names:
+            raise DataError(f"The data have no column {name!r}. {suggestion(name, names)}")

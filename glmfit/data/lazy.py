@@ -61,21 +61,22 @@ class Lazy(Training):
         return self.pinned.map(results)
 
     def total(self, function: Callable[[Table, Rows], T]) -> T:
-        encode = self.encode
-
-        def on_batch(table: Table) -> T | None:
-            rows = encode(table)
-            return with_tables(table, Memory(rows), function) if rows.count else None
-
-        return cast(T, self.pinned.total(on_batch))
+        return cast(T, self.pinned.total(partial(total_in_batch, self.encode, function)))
 
     def total_of_all(self, function: Callable[[Table], T]) -> T:
         return cast(T, self.pinned.total(function))
 
 
+def total_in_batch(encode: Encode, function: Callable[[Table, Rows], T], table: Table) -> T | None:
+    rows = encode(table)
+    return with_tables(table, Memory(rows), function) if rows.count else None
+
+
 def require_names(roles: Mapping[str, object]) -> None:
-    for role in (role for role, value in roles.items() if not isinstance(value, str | None)):
-        raise DataError(f"For data that are read in batches, {role}= must be the name of a column.")
+    if loose := [role for role, value in roles.items() if not isinstance(value, str | None)]:
+        raise DataError(
+            f"For data that are read in batches, {loose[0]}= must be the name of a column."
+        )
 
 
 def _total(pinned: Pinned, recipe: Recipe, function: Callable[[Frame], Array]) -> Array:

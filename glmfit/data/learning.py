@@ -1,6 +1,6 @@
 """Finds the means and knots of a formula's transforms from all the batches, never from one."""
 
-from collections.abc import Sequence
+from functools import partial
 
 from glmfit.data.batches import Pinned
 from glmfit.data.sketches import Sketch, sketch
@@ -14,28 +14,19 @@ from glmfit.support.arrays import Array
 
 # The statistic that a variable needs next, from each batch, and a sketch of the values it is of.
 Need = tuple[list[Statistic], Sketch]
+Pending = dict[Variable, Array | None]  # with the brackets of its quantiles, once they are known
 
 
 def learn(recipe: Recipe, batches: Pinned) -> None:
     """A pass for each round of learning, and one more for quantiles of many distinct values."""
-    pending: dict[Variable, Array | None] = {v: None for v in recipe.with_subset if v.may_learn}
+    pending: Pending = {v: None for v in recipe.with_subset if v.may_learn}
     repeats = recipe.roles.get("freq_weights")
     while pending:
-        asked = list(pending.items())
-
-        def needs(
-            table: Table, asked: Sequence[tuple[Variable, Array | None]] = asked
-        ) -> tuple[Need | None, ...]:
-            counts = role_values(table, "freq_weights", repeats) if repeats else None
-            return tuple(
-                _next_need(variable, table, counts, brackets) for variable, brackets in asked
-            )
-
-        columns = [name for v in pending for name in v.expression.columns] + [repeats] * bool(
-            repeats
-        )
-        found = batches.preview(list(dict.fromkeys(filter(None, columns))), needs)
-        for (variable, _), need in zip(asked, found or [None] * len(asked), strict=True):
+        asked = pending.copy()
+        columns = [name for variable in asked for name in variable.expression.columns]
+        columns += [repeats] if repeats else []
+        found = batches.preview(list(dict.fromkeys(columns)), partial(_needs, asked, repeats))
+        for variable, need in zip(asked, found or [None] * len(asked), strict=True):
             if need is None:
                 del pending[variable]
                 continue
@@ -51,6 +42,11 @@ def learn(recipe: Recipe, batches: Pinned) -> None:
                 del pending[variable]
 
 
+def _needs(asked: Pending, repeats: str | None, table: Table) -> tuple[Need | None, ...]:
+    counts = role_values(table, "freq_weights", repeats) if repeats else None
+    return tuple(_next_need(v, table, counts, brackets) for v, brackets in asked.items())
+
+
 def _next_need(
     variable: Variable, table: Table, counts: Array | None, brackets: Array | None
 ) -> Need | None:
@@ -58,7 +54,7 @@ def _next_need(
         variable.evaluate(table, counts=counts)
     except UnlearnedError as need:
         if need.statistic is None:
-            raise not_rowwise(variable) from None
+            raise _not_rowwise(variable) from None
         return [need.statistic], sketch(need.statistic, need.values, need.counts, brackets)
     return None
 
@@ -72,10 +68,10 @@ def check_rowwise(recipe: Recipe, table: Table) -> None:
             except UnlearnedError:
                 agrees = False
             if not agrees:
-                raise not_rowwise(variable)
+                raise _not_rowwise(variable)
 
 
-def not_rowwise(variable: Variable) -> FormulaError:
+def _not_rowwise(variable: Variable) -> FormulaError:
     return FormulaError(
         f"{variable.name} cannot be computed chunk by chunk, because a row's value depends on "
         "other rows. Compute it as a column first, or use scale(), mean(), quantile() and the like."

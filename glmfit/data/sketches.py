@@ -53,11 +53,8 @@ def sketch(statistic: Statistic, x: Array, counts: Array | None, brackets: Array
         counts = np.bincount(inverse, counts)
     counts = counts.astype(float)
     if isinstance(statistic, Moments):
-        return (
-            Sketch([x], [counts])
-            if len(x) <= FEW_VALUES
-            else _gauss_rule(x, counts, statistic.degree + 1)
-        )
+        is_short = len(x) <= FEW_VALUES
+        return Sketch([x], [counts]) if is_short else _gauss_rule(x, counts, statistic.degree + 1)
     if brackets is not None:
         opened = np.searchsorted(np.sort(brackets[0]), x, "right")
         inside = opened > np.searchsorted(np.sort(brackets[1]), x, "left")

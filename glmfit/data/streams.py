@@ -16,6 +16,7 @@ from narwhals.stable.v2.typing import IntoDataFrame
 from glmfit.chunks import Memory, Source
 from glmfit.chunks.source import Totals, add_all, sample_positions
 from glmfit.data.batches import (
+    PROBE_ROWS,
     Batches,
     Encode,
     Pinned,
@@ -40,7 +41,6 @@ Native = TypeVar("Native", bound=IntoDataFrame)
 
 BATCH_NUMBERS = 2_000_000
 SAMPLE_NUMBERS = 8_000_000
-PROBE_ROWS = 1000  # enough to find the types of results
 
 
 class Batch(NamedTuple):
@@ -259,8 +259,7 @@ def _results_frame(batch: Batch, function: Results, with_data: bool) -> nw.DataF
             known = nw.new_series("known", ~np.ma.getmaskarray(x), backend=frame.implementation)
             results = results.with_columns(known).select(nw.when("known").then(str(name)))
     if with_data:
-        frame = (frame if kept is None else frame[kept]).rename(
-            unclashed_names(frame.columns, plain)
-        )
+        frame = frame if kept is None else frame[kept]
+        frame = frame.rename(unclashed_names(frame.columns, plain))
         results = frame.with_columns(*results.iter_columns())
     return results

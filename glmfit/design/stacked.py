@@ -13,7 +13,7 @@ from glmfit.design.dense_information import DenseInformation
 from glmfit.design.design import Design
 from glmfit.design.predictors import Coefficients, Pairs, Predictors, Weights
 from glmfit.design.rows import Rows
-from glmfit.support.arrays import Array, Matrix
+from glmfit.support.arrays import Array, Matrix, Sparse
 from glmfit.support.caching import cached_property
 
 
@@ -132,7 +132,7 @@ class StackedDesign:
         return (sparse.hstack(sums) if sparse.issparse(sums[0]) else np.hstack(sums)) @ self.mixing
 
 
-def _mixing(loadings: list[Array], chosen: list[Array], width: int) -> Matrix:
+def _mixing(loadings: list[Array], chosen: list[Array], width: int) -> Sparse:
     """Predictors and their columns, by runs and their coefficients."""
     run = np.repeat(np.arange(len(chosen)), list(map(len, chosen)))
     entries = sparse.coo_array(sparse.csr_array(np.array(loadings))[run])

@@ -84,7 +84,7 @@ class Tweedie(ExponentialFamily):
             )
         self.power = p = float(power)
 
-        def log_partition(eta: Array) -> Any:
+        def log_partition(eta: Array) -> Array:
             if p in (1, 2):
                 return np.exp(eta) if p == 1 else -np.log(-eta)
             return ((1 - p) * eta) ** ((2 - p) / (1 - p)) / (2 - p)

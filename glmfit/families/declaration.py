@@ -1,9 +1,9 @@
 """What every declared family has: b(y), T(y) and a(η), and a density that must sum to 1."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from typing import Any, SupportsIndex
+from typing import SupportsIndex
 
 import cloudpickle
 import numpy as np
@@ -14,6 +14,8 @@ from glmfit.errors import ModelError
 from glmfit.families.measures import Interval, Lattice, LogDensity, Measure
 from glmfit.support.arrays import Array
 
+ArrayFunction = Callable[..., Array | float]  # in plain NumPy
+SufficientStatistic = Callable[[Array], Array | Sequence[Array]]
 TOLERANCE = 1e-4  # of the total probability, which lets a constant be written to five digits
 
 
@@ -26,9 +28,9 @@ class Declaration(ABC):
     def __init__(
         self,
         name: str,
-        log_base_measure: Callable[..., Any] | None,
-        sufficient_statistic: Callable[[Array], Any],
-        log_partition: Callable[..., Any],
+        log_base_measure: ArrayFunction | None,
+        sufficient_statistic: SufficientStatistic,
+        log_partition: ArrayFunction,
         support: tuple[float, float],
         estimates_dispersion: bool,
     ) -> None:
@@ -143,7 +145,7 @@ class Declaration(ABC):
             last_step(y[last], y[last + 1]) if last + 1 < len(y) else self.support[1],
         )
 
-    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[object, ...]:
         return _restored, (type(self), cloudpickle.dumps(vars(self)))  # which may hold lambdas
 
     def __repr__(self) -> str:

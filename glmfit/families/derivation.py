@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from typing import Self
 
 from glmfit.calculus import Expr, Symbol, X
-from glmfit.calculus.symbolic import to_sympy
+from glmfit.calculus.symbolic import Symbolic, to_sympy
 from glmfit.support.optional import require
-
-Symbolic: TypeAlias = Any  # an expression or a matrix of SymPy's, which is optional and untyped
 
 # What each step is called, and its left-hand side as text and as LaTeX.
 STEPS = {

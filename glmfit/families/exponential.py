@@ -1,6 +1,6 @@
 """A distribution declared by b(y), T(y) and a(η), from which everything else is derived."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import update_wrapper
 from typing import Any, Literal, SupportsIndex
 
@@ -21,7 +21,7 @@ from glmfit.calculus import (
 )
 from glmfit.errors import ModelError, check_choice
 from glmfit.families.continuation import across_holes, into_tails, next_to_edge
-from glmfit.families.declaration import Declaration, interval
+from glmfit.families.declaration import ArrayFunction, Declaration, SufficientStatistic, interval
 from glmfit.families.derivation import Derivation
 from glmfit.families.distributions import Distribution, Numerical, with_variance
 from glmfit.families.links import REALS, Link
@@ -65,9 +65,9 @@ class ExponentialFamily(Declaration):
     def __init__(
         self,
         name: str,
-        log_base_measure: Callable[..., Any] | None,
-        sufficient_statistic: Callable[[Array], Any],
-        log_partition: Callable[..., Any],
+        log_base_measure: ArrayFunction | None,
+        sufficient_statistic: SufficientStatistic,
+        log_partition: ArrayFunction,
         natural_domain: ArrayLike = REALS,
         *,
         support: tuple[float, float] = REALS,
@@ -109,11 +109,11 @@ class ExponentialFamily(Declaration):
 
     update_wrapper(__new__, __init__, assigned=())  # so that help() shows the arguments
 
-    def mean(self, eta: ArrayLike) -> Any:
+    def mean(self, eta: ArrayLike) -> Array:
         """E[T(y)] = a'(η)."""
         return self._mean(self._in_domain(eta))
 
-    def link(self, mu: ArrayLike) -> Any:
+    def link(self, mu: ArrayLike) -> Array:
         """The canonical link: the η at which a'(η) = μ."""
         mu, (low, high) = np.asarray(mu, dtype=float), self.mean_range
         eta = np.where((mu > low) & (mu < high), self._link(mu), np.nan)
@@ -121,11 +121,11 @@ class ExponentialFamily(Declaration):
             eta[mu == edge] = end
         return eta[()]
 
-    def variance(self, mu: ArrayLike) -> Any:
+    def variance(self, mu: ArrayLike) -> Array:
         """Var[T(y)] = a''(η) at the mean μ, for a dispersion of 1."""
         return self._variance(self.link(mu))
 
-    def log_density(self, y: ArrayLike, eta: ArrayLike, dispersion: float = 1.0) -> Any:
+    def log_density(self, y: ArrayLike, eta: ArrayLike, dispersion: float = 1.0) -> Array:
         """log b(y) + (η T(y) - a(η)) / φ."""
         y, eta = np.broadcast_arrays(np.asarray(y, dtype=float), self._in_domain(eta))
         with np.errstate(all="ignore"):
@@ -136,7 +136,7 @@ class ExponentialFamily(Declaration):
             density = self.log_base(y, dispersion) + exponent / dispersion
         return np.where((y < self.support[0]) | (y > self.support[1]), -np.inf, density)[()]
 
-    def deviance(self, y: ArrayLike, mu: ArrayLike) -> Any:
+    def deviance(self, y: ArrayLike, mu: ArrayLike) -> Array:
         """The unit deviance: twice the log-likelihood lost by a mean of μ instead of T(y)."""
         t, eta = np.broadcast_arrays(self.statistic(np.asarray(y, dtype=float)), self.link(mu))
         with np.errstate(all="ignore"):
@@ -380,7 +380,7 @@ class ExponentialFamily(Declaration):
                 "has a kink or a pole. Make it smooth, or restrict natural_domain."
             )
 
-    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[object, ...]:
         """A built-in family stays the one object that it is."""
         if FAMILIES.get(self.name) is self:
             return _built_in, (self.name,)

@@ -1,7 +1,7 @@
 """Links, each declared by one function."""
 
 from collections.abc import Callable
-from typing import Any, SupportsIndex
+from typing import SupportsIndex
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,9 +30,9 @@ class Link:
     def __init__(
         self,
         name: str,
-        function: Callable[[Array], Any] | None = None,
+        function: Callable[[Array], ArrayLike] | None = None,
         *,
-        inverse: Callable[[Array], Any] | None = None,
+        inverse: Callable[[Array], ArrayLike] | None = None,
         domain: tuple[float, float] | None = None,
     ) -> None:
         declared = function or inverse
@@ -111,21 +111,19 @@ class Link:
     def _programs(self) -> tuple[Program, Program]:
         return Program(self.link_expr), Program(self.mean_expr)
 
-    def __call__(self, mu: ArrayLike) -> Any:
+    def __call__(self, mu: ArrayLike) -> Array:
         """The linear predictor at a mean."""
         return self._programs[0](mu)
 
-    def inverse(self, eta: ArrayLike) -> Any:
+    def inverse(self, eta: ArrayLike) -> Array:
         """The mean at a linear predictor."""
         return self._programs[1](eta)
 
-    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[object, ...]:
         """A built-in link stays the one object that it is."""
-        return (
-            (_built_in, (self.name,))
-            if LINKS.get(self.name) is self
-            else super().__reduce_ex__(protocol)
-        )
+        if LINKS.get(self.name) is self:
+            return _built_in, (self.name,)
+        return super().__reduce_ex__(protocol)
 
     def __repr__(self) -> str:
         return f"Link({self.name!r})"

@@ -215,10 +215,8 @@ def _window(
             matters = values >= values.max(axis=1, keepdims=True) - NEGLIGIBLE
             below = np.maximum(matters.argmax(axis=1) - 1, 0)
             above = np.maximum(matters[:, ::-1].argmax(axis=1) - 1, 0)
-            low[part], high[part] = (
-                low[part] + step * below,
-                low[part] + step * (points - 1 - above),
-            )
+            high[part] = low[part] + step * (points - 1 - above)
+            low[part] += step * below
             part = part[below + above > points / 2]
             if not part.size:
                 break

@@ -1,15 +1,14 @@
 """Exponential families with a vector T(y), and so with several natural parameters."""
 
 import inspect
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from glmfit.calculus import Program, Symbol, gradient, hessian, interior_points, trace
 from glmfit.errors import ModelError
-from glmfit.families.declaration import Declaration, interval
+from glmfit.families.declaration import ArrayFunction, Declaration, SufficientStatistic, interval
 from glmfit.families.derivation import Derivation
 from glmfit.families.links import REALS
 from glmfit.support.arrays import Array
@@ -28,9 +27,9 @@ class VectorFamily(Declaration):
     def __init__(
         self,
         name: str,
-        log_base_measure: Callable[..., Any] | None,
-        sufficient_statistic: Callable[[Array], Any],
-        log_partition: Callable[..., Any],
+        log_base_measure: ArrayFunction | None,
+        sufficient_statistic: SufficientStatistic,
+        log_partition: ArrayFunction,
         natural_domain: ArrayLike = REALS,
         *,
         support: tuple[float, float] = REALS,
@@ -149,7 +148,7 @@ class VectorFamily(Declaration):
         covariance[i, j] = covariance[j, i] = values[1 + self.size :]
         return values[0], values[1 : 1 + self.size], covariance
 
-    def _stacked(self, vectors: Any) -> Array:
+    def _stacked(self, vectors: ArrayLike) -> Array:
         if not np.iterable(vectors) or len(list(vectors)) != self.size:
             raise ModelError(
                 f"The {self.name} family has {self.size} parameters. Give a value, or an array, "
@@ -165,7 +164,7 @@ class VectorFamily(Declaration):
     def _interior(self, positions: Array) -> Array:
         return np.array(list(map(interior_points, self.natural_domain, positions)))
 
-    def _domains(self, given: Any) -> tuple[tuple[float, float], ...]:
+    def _domains(self, given: ArrayLike) -> tuple[tuple[float, float], ...]:
         given = [given] * self.size if given is REALS else given
         if (
             not np.iterable(given)
@@ -212,7 +211,7 @@ class VectorFamily(Declaration):
             )
 
 
-def components(statistic: Callable[[Array], Any], support: tuple[float, float]) -> int | None:
+def components(statistic: SufficientStatistic, support: tuple[float, float]) -> int | None:
     """How many T(y) has, or None if it is a scalar."""
     with np.errstate(all="ignore"):
         try:
@@ -224,7 +223,7 @@ def components(statistic: Callable[[Array], Any], support: tuple[float, float]) 
     return len(t) if isinstance(t, tuple) or np.ndim(t) == 2 else None
 
 
-def _of_each(partition: Callable[..., Any]) -> Callable[..., Any]:
+def _of_each(partition: ArrayFunction) -> ArrayFunction:
     """A function of each parameter, from one that may take them as one vector."""
     arguments = inspect.signature(partition).parameters.values()
     required = [each for each in arguments if each.default is each.empty]

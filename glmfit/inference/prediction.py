@@ -86,7 +86,8 @@ class Predictor:
         self.model.require_uncertainty("predictions()")
         if kind in response.links:
             found, link = self.predictions(table, "link", alpha, unseen), response.links[kind]
-            eta, error, *ends = (found.get(f"{kind}:{name}", found.get(name)) for name in INTERVAL)
+            prefix = f"{kind}:" if f"{kind}:{INTERVAL[0]}" in found else ""
+            eta, error, *ends = (found[prefix + name] for name in INTERVAL)
             error = error * abs(_slope_of(link.mean_expr)(eta))
             values = link.inverse(eta), error, *np.sort(link.inverse(ends), axis=0)
             return dict(zip(INTERVAL, values, strict=True))

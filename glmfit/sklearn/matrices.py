@@ -77,7 +77,7 @@ class Matrices:
         numbers = Columns([] if is_sparse else list(X.T), everything)
         rows = Rows(X.shape[0], numbers, Columns([], everything))
         rows.sparse = sparse.csr_array(X, dtype=float) if is_sparse else None
-        rows.is_large = (X.nnz if is_sparse else X.size) > SMALL_CELLS
+        rows.is_large = X.size > SMALL_CELLS  # of a sparse matrix, the entries stored
         return rows
 
     def source(self, X: Matrix, y: Array, weights: Array | None, response: ResponseModel) -> Memory:

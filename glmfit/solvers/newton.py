@@ -62,17 +62,14 @@ class IRLS(Solver):
             scale = 10 * stopping.support * point.unit
             rate = decrement / scale if is_fresh else stopping.ratio if iteration else 0.02
             rate = min(max(rate, 1e-30 if is_hessian else stopping.ratio), 1.0)
+            cost = objective.information_cost
             refresh = (
-                objective.information_cost <= CHEAP_INFORMATION
+                cost <= CHEAP_INFORMATION
                 or (stopping.ratio > SLOW_PROGRESS and iteration > 0)
-                or _is_due(
-                    decrement * rate / scale, rate, self.tol / 10, objective.information_cost
-                )
+                or _is_due(decrement * rate / scale, rate, self.tol / 10, cost)
             )
-            before = point
-            point, length = line_search(
-                objective, point, step, self.information if refresh else None
-            )
+            before, kind = point, self.information if refresh else None
+            point, length = line_search(objective, point, step, kind)
             if length < 1 and not point.information:  # the guide has proved poor
                 point = objective(point.coefficients, self.information)
             point = self._definite(objective, point)

@@ -97,9 +97,8 @@ class Proximal:
             return bool(gain > -BLUR * point.magnitude and integral > cost)
 
         for halvings in range(60 if patient else 1):
-            b = self.point.coefficients + step / (
-                2**halvings if halvings < 10 else 10.0 ** (halvings - 7)
-            )
+            shrinkage = 2**halvings if halvings < 10 else 10.0 ** (halvings - 7)
+            b = self.point.coefficients + step / shrinkage
             trial = self.objective(b, self.kind if refresh and not halvings else None)
             if trial.is_feasible and ascends(trial):
                 self.point = self.objective(b, self.kind) if halvings else trial

@@ -27,7 +27,7 @@ from glmfit.fitting.separation.cone import (
 from glmfit.formula.encoding.levels import Levels
 from glmfit.inference.estimable import CANCELLED
 from glmfit.inference.model import Model
-from glmfit.support.arrays import Array, Matrix
+from glmfit.support.arrays import Array, Sparse
 
 MOST_BOXED = 64  # dimensions. A box in more would determine hardly any row
 MOST_LEVERAGE = 0.9
@@ -55,9 +55,9 @@ def without_rows(model: Model, source: Source | None) -> Model:
 class _Auditor:
     model: Model
     source: Source | None
-    split: Callable[[Matrix], list[Matrix]]  # directions, as the columns of each linear predictor
+    split: Callable[[Sparse], list[Sparse]]  # directions, as the columns of each linear predictor
 
-    def are_cells(self, directions: Matrix) -> Array:
+    def are_cells(self, directions: Sparse) -> Array:
         """Which involve only the factors of one term, whose cells the model names anyway."""
         spec = self.model.spec
         involved = sum(abs(sparse.csr_array(part)) for part in self.split(directions))
@@ -70,7 +70,7 @@ class _Auditor:
                 found |= outside @ involved == 0
         return found
 
-    def telling(self, directions: Matrix) -> Array:
+    def telling(self, directions: Sparse) -> Array:
         """Which give a row away: their entries have q sizes, and fewer than q rows fix those."""
         column, size = _sizes(directions)
         needed = np.bincount(column, minlength=directions.shape[1])
@@ -88,12 +88,12 @@ class _Auditor:
             telling[telling] = self.source.total(pins) < needed
         return telling
 
-    def _pins(self, rows: Rows, directions: Matrix, generic: Matrix) -> Array:
+    def _pins(self, rows: Rows, directions: Sparse, generic: Sparse) -> Array:
         """How many rows each direction leaves still, but would move if its sizes were others."""
         design = self.model.design
         x = design.cells.sparse(rows) @ sparse.csr_array(design.coding)
 
-        def moved(part: Matrix) -> Matrix:
+        def moved(part: Sparse) -> Sparse:
             part = sparse.csr_array(part)[design.columns]
             return abs(x @ part) > CANCELLED * (abs(x) @ abs(part))
 
@@ -101,7 +101,7 @@ class _Auditor:
         return np.sum([(moved(any_) > moved(own)).sum(axis=0) for any_, own in pairs], axis=0)
 
 
-def _sizes(directions: Matrix) -> tuple[Array, Array]:
+def _sizes(directions: Sparse) -> tuple[Array, Array]:
     """The column of each distinct size within a column, and which of those sizes each entry has."""
     columns = np.arange(directions.shape[1]).repeat(np.diff(directions.indptr))
     order = np.lexsort((abs(directions.data), columns))
@@ -110,14 +110,14 @@ def _sizes(directions: Matrix) -> tuple[Array, Array]:
     return columns[is_new], (is_new.cumsum() - 1)[np.argsort(order)]
 
 
-def _pieces(directions: Matrix) -> Matrix:
+def _pieces(directions: Sparse) -> Sparse:
     """Directions of only 0 and ±1 that span these, and more."""
     column, size = _sizes(directions)
     entries = np.sign(directions.data), (size, directions.indices)
     return distinct(sparse.csr_array(entries, (len(column), directions.shape[0]))).T
 
 
-def _enclosed(cone: Cone, auditor: _Auditor) -> tuple[Cone, Matrix]:
+def _enclosed(cone: Cone, auditor: _Auditor) -> tuple[Cone, Sparse]:
     """A cone that holds this one, apart from some directions about which it says nothing."""
     basis, constraints = sparse.csc_array(cone.basis), cone.constraints
     is_plain = _are_plain(cone, auditor)
@@ -161,7 +161,7 @@ def _are_plain(cone: Cone, auditor: _Auditor) -> Array:
     return plain
 
 
-def _canonical(directions: Matrix) -> Matrix:
+def _canonical(directions: Sparse) -> Sparse:
     """A basis of the same span in reduced echelon form, which shows nothing but that span."""
     rows, dense = touching(directions)
     units = abs(dense).max(axis=1, keepdims=True)
@@ -173,7 +173,7 @@ def _canonical(directions: Matrix) -> Matrix:
     return sparse.csc_array(placing @ sparse.csc_array(reduced * units / units[pivots].T))
 
 
-def _over_cells(basis: Matrix, generators: Array, auditor: _Auditor) -> Cone | None:
+def _over_cells(basis: Sparse, generators: Array, auditor: _Auditor) -> Cone | None:
     """The cone itself, if it is simplicial and each of its extreme rays concerns one term."""
     count, size = generators.shape
     if not 1 < size <= count <= SAMPLE:
@@ -189,7 +189,7 @@ def _over_cells(basis: Matrix, generators: Array, auditor: _Auditor) -> Cone | N
     return Cone(rays, sparse.eye_array(size)) if auditor.are_cells(rays).all() else None
 
 
-def _box(basis: Matrix, generators: Array) -> Cone | None:
+def _box(basis: Sparse, generators: Array) -> Cone | None:
     """The cone over a box, in coordinates that only the generators' moments decide.
 
     The first is along their mean, and each other lies between two multiples of the first. There
@@ -198,10 +198,10 @@ def _box(basis: Matrix, generators: Array) -> Cone | None:
     count, size = generators.shape
     if not 2 * size < count or size > MOST_BOXED:
         return None
-    white, spread, turn = np.linalg.svd(generators, full_matrices=False)
-    if spread[-1] < 1e-6 * spread[0] or (white**2).sum(axis=1).max() > MOST_LEVERAGE:
+    white, singular, turn = np.linalg.svd(generators, full_matrices=False)
+    if singular[-1] < 1e-6 * singular[0] or (white**2).sum(axis=1).max() > MOST_LEVERAGE:
         return None
-    whitening = turn.T / spread * np.sqrt(count)
+    whitening = turn.T / singular * np.sqrt(count)
     mean, directions = generators.mean(axis=0) @ whitening, touching(basis)[1] @ whitening
     frame, triangle = np.linalg.qr(np.column_stack([mean, directions.T]))
     change = whitening @ (frame * np.copysign(1, triangle.diagonal()))

@@ -1,13 +1,14 @@
 """Array types, and the one choice between dense and sparse storage."""
 
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
 Array: TypeAlias = NDArray[Any]
-Matrix: TypeAlias = Any  # an ndarray or a SciPy sparse array: whatever supports `@`
+Sparse: TypeAlias = sparse.sparray
+Matrix: TypeAlias = Array | Sparse
 
 # Below this many entries, SciPy's overhead per sparse product outweighs the zeros.
 DENSE_ENTRIES = 40_000
@@ -24,8 +25,12 @@ def matrix(rows: Array, columns: Array, values: Array, shape: tuple[int, int]) -
     return dense
 
 
+def is_sparse(values: Matrix) -> TypeGuard[Sparse]:
+    return sparse.issparse(values)
+
+
 def to_dense(values: Matrix) -> Array:
-    return np.asarray(values.toarray() if sparse.issparse(values) else values)
+    return np.asarray(values.toarray() if is_sparse(values) else values)
 
 
 def rounded_up(count: int, unit: int) -> int:

@@ -15,9 +15,8 @@ _held = ExitStack()
 
 def _before() -> None:
     no_fork.acquire()
-    if compiler := getattr(
-        sys.modules.get("numba.core.compiler_lock"), "global_compiler_lock", None
-    ):
+    numba_locks = sys.modules.get("numba.core.compiler_lock")
+    if compiler := getattr(numba_locks, "global_compiler_lock", None):
         _held.enter_context(compiler)
 
 

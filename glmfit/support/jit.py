@@ -1,13 +1,13 @@
 """How loops are compiled. Importing this imports numba, which small fits never need."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 import numba
 
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound=Callable[..., object])
 
-OPTIONS: dict[str, Any] = {
+OPTIONS: dict[str, object] = {
     "nogil": True,
     "fastmath": {"reassoc", "contract", "nsz"},
     "error_model": "numpy",

@@ -1,10 +1,10 @@
 """Optional dependencies, imported on first use."""
 
 import importlib
-from typing import Any
+from types import ModuleType
 
 
-def require(module: str, feature: str) -> Any:
+def require(module: str, feature: str) -> ModuleType:
     """Import a module, or say which feature needs it and how to get it."""
     try:
         return importlib.import_module(module)

@@ -1,16 +1,21 @@
 """A Polars or Arrow column as one of the kinds in `values`."""
 
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+from narwhals.stable.v2.typing import IntoSeries
 
+from glmfit.support.arrays import Array
 from glmfit.tables import values
 from glmfit.tables.values import Column, Factor, Origin
 
+if TYPE_CHECKING:
+    import polars as pl
 
-def from_narwhals(series: nw.Series[Any], declared: bool = False) -> Column:
+
+def from_narwhals(series: nw.Series[IntoSeries], declared: bool = False) -> Column:
     """`declared` says that a dictionary's entries are in an order that their owner chose."""
     dtype = series.dtype
     if dtype.is_numeric():
@@ -31,7 +36,7 @@ def from_narwhals(series: nw.Series[Any], declared: bool = False) -> Column:
     return values.from_pandas(cells)
 
 
-def _numbers(series: nw.Series[Any]) -> Column:
+def _numbers(series: nw.Series[IntoSeries]) -> Column:
     dtype = series.dtype
     fits_numpy = dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128)
     if dtype.is_float() or (fits_numpy and not series.null_count()):
@@ -44,12 +49,12 @@ def _numbers(series: nw.Series[Any]) -> Column:
     return values.from_pandas(pd.Series(series.to_list(), dtype=object))
 
 
-def _polars_factor(series: nw.Series[Any], origin: Origin) -> Factor:
-    native, is_enum = series.to_native(), series.dtype == nw.Enum
+def _polars_factor(series: nw.Series[IntoSeries], origin: Origin) -> Factor:
+    native, is_enum = cast("pl.Series", series.to_native()), series.dtype == nw.Enum
     if not is_enum:
         enum = nw.get_native_namespace(series).Enum
         native = native.cast(enum(native.unique().drop_nulls().cast(str)))
-    levels, codes = native.dtype.categories.to_list(), native.to_physical()
+    levels, codes = cast("pl.Enum", native.dtype).categories.to_list(), native.to_physical()
     codes = codes.cast(int).fill_null(-1) if series.null_count() else codes
-    narrow = codes.to_numpy().astype(values.code_type(len(levels)))
+    narrow: Array = codes.to_numpy().astype(values.code_type(len(levels)))
     return Factor(narrow, levels, "declared" if is_enum else origin)

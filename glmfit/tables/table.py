@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sized
 from functools import partial
-from typing import Any
+from typing import TypeGuard
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+from narwhals.stable.v2.typing import IntoDataFrame
 
 from glmfit.chunks import in_order
 from glmfit.errors import DataError
@@ -35,7 +36,7 @@ class Table:
         self,
         columns: Mapping[str, Column],
         count: int,
-        index: pd.Index[Any] | None = None,
+        index: pd.Index | None = None,
         first_row: int = 0,
     ) -> None:
         self.columns, self.count, self.index = dict(columns), count, index
@@ -47,7 +48,7 @@ class Table:
         self._guards: list[object] = []  # while these live, an edit makes their library copy first
 
     @classmethod
-    def of(cls, data: Any) -> Table:
+    def of(cls, data: object) -> Table:
         if isinstance(data, Table):
             return data
         if isinstance(data, pd.Series):
@@ -77,7 +78,7 @@ class Table:
         return table
 
     @classmethod
-    def _of_mapping(cls, data: Mapping[Any, Any]) -> Table:
+    def _of_mapping(cls, data: Mapping[Hashable, object]) -> Table:
         columns = {str(name): column for name, column in data.items()}
         indexes = [column.index for column in columns.values() if isinstance(column, pd.Series)]
         lengths = [len(c) for c in columns.values() if _is_sequence(c)]
@@ -90,9 +91,9 @@ class Table:
         """A table of just these columns. Unless it is to be kept, they need not be protected."""
         names = list(dict.fromkeys(names))
         unread = [name for name in names if name not in self.columns]
-        if len(set(self.names)) < len(self.names):
-            counts = Counter(self.names)
-            for name in (name for name in unread if counts[name] > 1):
+        counts = Counter(self.names)
+        for name in unread:
+            if counts[name] > 1:
                 raise DataError(f"{counts[name]} columns are named {name!r}. Rename or drop one.")
         table = Table({}, self.count, self.index, self.first_row)
         table.names, table._guards = tuple(names), self._guards.copy()
@@ -103,14 +104,13 @@ class Table:
                 table.shared += [] if guard is None else columns
             unread = [name for name in unread if name not in table.columns]
         if unread and self._reader:
-            mapper = (
-                in_order if self.count >= WORTH_THREADS and len(unread) <= MANY_COLUMNS else map
-            )
+            is_tall = self.count >= WORTH_THREADS and len(unread) <= MANY_COLUMNS
+            mapper = in_order if is_tall else map
             cheap = self.count * len(unread) <= CHEAP_TO_COPY
             for name, (column, guard) in zip(unread, mapper(self._reader, unread), strict=True):
                 is_guarded = guard is not None and not isinstance(column, pd.Series)
                 if keep and (cheap or not is_guarded):
-                    table.columns[name] = column.copy()  # type: ignore[union-attr]
+                    table.columns[name] = column.copy()
                 else:
                     table.columns[name] = column
                     table._guards.append(guard)
@@ -118,12 +118,12 @@ class Table:
         table.columns.update({name: self.columns[name] for name in names if name in self.columns})
         return table
 
-    def attach(self, name: str, given: Any, what: str) -> None:
+    def attach(self, name: str, given: object, what: str) -> None:
         """Add a column from an argument that has one value per row."""
-        self.columns[name] = self._loose(given, what).copy()  # type: ignore[union-attr]
+        self.columns[name] = self._loose(given, what).copy()
         self.names += (name,)
 
-    def _loose(self, given: Any, what: str) -> Column:
+    def _loose(self, given: object, what: str) -> Column:
         if isinstance(given, pd.Series):
             return values.from_pandas(self._aligned(given, what))
         series = nw.from_native(given, series_only=True, pass_through=True)
@@ -138,7 +138,7 @@ class Table:
         elif not _is_sequence(given):
             column = values.from_pandas(pd.Series([given] * self.count))
         elif getattr(given, "ndim", 1) != 1:
-            raise DataError(f"{what} has shape {given.shape}. Give one value per row.")
+            raise DataError(f"{what} has shape {np.asarray(given).shape}. Give one value per row.")
         else:
             cells = pd.Series(given, copy=False)
             is_inferred = isinstance(given, list | tuple) and cells.dtype == float
@@ -152,7 +152,7 @@ class Table:
             )
         return column
 
-    def _aligned(self, series: pd.Series[Any], what: str) -> pd.Series[Any]:
+    def _aligned(self, series: pd.Series, what: str) -> pd.Series:
         index = pd.RangeIndex(self.count) if self.index is None else self.index
         if series.index.equals(index):
             return series
@@ -176,31 +176,31 @@ class Table:
         name = self.first_row + position if self.index is None else self.index[position]
         return f"row {values.label(name)!r}"
 
-    def labels(self, positions: Array | None) -> pd.Index[Any]:
+    def labels(self, positions: Array | None) -> pd.Index:
         """The index for results on these rows."""
-        index = (
-            pd.RangeIndex(self.first_row, self.first_row + self.count)
-            if self.index is None
-            else self.index
-        )
+        index = self.index
+        if index is None:
+            index = pd.RangeIndex(self.first_row, self.first_row + self.count)
         return index.view() if positions is None else index[positions]
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "_guards": []}
 
 
-def _row(cells: pd.Series[Any]) -> pd.DataFrame:
+def _row(cells: pd.Series) -> pd.DataFrame:
     index = None if cells.name is None else [cells.name]
     return pd.DataFrame([cells.array], index, cells.index, dtype=cells.dtype)
 
 
-def _is_sequence(value: object) -> bool:
+def _is_sequence(value: object) -> TypeGuard[Sized]:
     return (
         hasattr(value, "__len__") and not isinstance(value, str) and getattr(value, "ndim", 1) > 0
     )
 
 
-def _read_pandas(frame: pd.DataFrame, keys: dict[str, Any], name: str) -> tuple[Column, object]:
+def _read_pandas(
+    frame: pd.DataFrame, keys: dict[str, Hashable], name: str
+) -> tuple[Column, object]:
     series = frame[keys[name]]
     return values.from_pandas(series), series if PANDAS_COPIES_ON_WRITE else None
 
@@ -222,11 +222,11 @@ def _number_blocks(
         yield columns, part if shared else None
 
 
-def _read_narwhals(frame: nw.DataFrame[Any], name: str) -> tuple[Column, object]:
+def _read_narwhals(frame: nw.DataFrame[IntoDataFrame], name: str) -> tuple[Column, object]:
     series = frame.get_column(name)
     # An unordered dictionary's order means something only if it came from pandas categories.
     is_dictionary = series.implementation.is_pyarrow() and series.dtype == nw.Categorical
-    metadata = frame.to_native().schema.pandas_metadata if is_dictionary else None
+    metadata = frame.to_arrow().schema.pandas_metadata if is_dictionary else None
     declared = any(
         column["name"] == name and column["pandas_type"] == "categorical"
         for column in (metadata or {}).get("columns", [])

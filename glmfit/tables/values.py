@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
 from itertools import compress
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from glmfit.support.arrays import Array, spread
 
@@ -35,7 +36,7 @@ class Factor:
     codes: Array
     levels: Sequence[Label]
     origin: Origin
-    contrast: Any = None
+    contrast: object = None
     reference: Label | None = None  # a level to put first
     is_nominal: bool = False  # whether it is a category that its library calls unordered
 
@@ -48,7 +49,7 @@ class Factor:
     def copy(self) -> Factor:
         return replace(self, codes=self.codes.copy())
 
-    def lookup(self, per_level: Any, missing: Any) -> Array:
+    def lookup(self, per_level: ArrayLike, missing: float) -> Array:
         """Each row's entry in a table with one entry per level."""
         table = np.asarray(per_level)
         return np.append(table, np.asarray(missing, table.dtype)).take(self.codes)
@@ -78,14 +79,17 @@ class Basis:
     def __getitem__(self, rows: slice | Array) -> Basis:
         return replace(self, columns=[column[rows] for column in self.columns])
 
+    def copy(self) -> Basis:
+        return replace(self, columns=[column.copy() for column in self.columns])
+
     @classmethod
-    def numbered(cls, columns: Any, first: int = 1) -> Basis:
+    def numbered(cls, columns: Sequence[Array] | Array, first: int = 1) -> Basis:
         return cls(list(columns), [str(first + j) for j in range(len(columns))])
 
 
 # An array holds numbers, with NaN for a missing one. A Series holds anything else: dates, or long
 # integers that no array could hold exactly.
-Column: TypeAlias = "Array | Factor | Basis | pd.Series[Any]"
+Column: TypeAlias = "Array | Factor | Basis | pd.Series"
 COLUMN_TYPES = (np.ndarray, Factor, Basis, pd.Series)
 
 
@@ -133,11 +137,11 @@ def is_long(column: object) -> bool:
     return holds_integers(column) and (not isinstance(column, np.ndarray) or has_long(column))
 
 
-def as_floats(series: pd.Series[Any]) -> Array:
+def as_floats(series: pd.Series) -> Array:
     return series.to_numpy(float, na_value=np.nan)
 
 
-def sort_key(level: Label) -> tuple[bool, Any]:
+def sort_key(level: Label) -> tuple[bool, Label]:
     return isinstance(level, str), level
 
 
@@ -145,24 +149,24 @@ def code_type(levels: int) -> type:
     return np.int8 if levels < 2**7 else np.int16 if levels < 2**15 else np.int32
 
 
-def logical(truth: Any, missing: Any = None) -> Factor:
+def logical(truth: ArrayLike, missing: Array | None = None) -> Factor:
     codes = np.asarray(truth, dtype=bool).view(np.int8)
     if missing is not None and missing.any():
         codes = np.where(missing, np.int8(-1), codes)
     return Factor(codes, (False, True), "logical")
 
 
-def factorize(values: Array | pd.Series[Any], origin: Origin) -> Factor:
+def factorize(values: Array | pd.Series, origin: Origin) -> Factor:
     codes, levels = pd.factorize(values)
     return Factor(codes.astype(code_type(len(levels))), labels_of(levels), origin)
 
 
-def labels_of(levels: Array | pd.Index[Any]) -> list[Label]:
+def labels_of(levels: Array | pd.Index) -> list[Label]:
     listed = (as_written(np.asarray(levels)) if levels.dtype.kind == "f" else levels).tolist()
     return listed if set(map(type, listed)) <= {str, int} else list(map(label, listed))
 
 
-def from_pandas(series: pd.Series[Any]) -> Column:
+def from_pandas(series: pd.Series) -> Column:
     """Shares memory with the Series where it can."""
     dtype = series.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
@@ -191,11 +195,12 @@ def from_pandas(series: pd.Series[Any]) -> Column:
         return factorize(series.map(str, na_action="ignore"), "text")
     if dtype == np.dtype(object) and series.isna().all():
         return np.full(len(series), np.nan)
-    is_temporal = dtype == np.dtype(object) and kind in ("date", "datetime", "timedelta")
-    return _from_dates(series, kind) if is_temporal else series
+    if dtype == np.dtype(object) and kind in ("date", "datetime", "timedelta"):  # to have .dt
+        return pd.to_datetime(series) if kind == "date" else series.infer_objects()
+    return series
 
 
-def _from_numbers(series: pd.Series[Any]) -> Column:
+def _from_numbers(series: pd.Series) -> Column:
     """Nullable, Arrow-backed or Python numbers."""
     dtype = series.dtype
     if dtype.kind == "f":
@@ -208,11 +213,6 @@ def _from_numbers(series: pd.Series[Any]) -> Column:
     if dtype.kind not in "iu":
         series = pd.Series([None if pd.isna(x) else label(x) for x in series], dtype=object)
     return series if holds_integers(series) else floats
-
-
-def _from_dates(series: pd.Series[Any], kind: str) -> pd.Series[Any]:
-    """Python's own dates, times or durations, in the dtype that has .dt if there is one."""
-    return pd.to_datetime(series) if kind == "date" else series.infer_objects()
 
 
 def from_dictionary(arrow: pa.ChunkedArray, origin: Origin) -> Factor:
@@ -236,7 +236,7 @@ def from_dictionary(arrow: pa.ChunkedArray, origin: Origin) -> Factor:
     return Factor(codes, levels, "declared" if is_ordered else origin, is_nominal=not is_ordered)
 
 
-def to_pandas(column: Any, floats: bool = True) -> Any:
+def to_pandas(column: object, floats: bool = True) -> pd.Series:
     """What a user's own function or a pandas method is given. Other values pass through."""
     if isinstance(column, np.ndarray):
         may_overflow = floats and column.dtype.kind != "f" and not is_long(column)
@@ -281,14 +281,12 @@ def masked(column: Column, missing: Array) -> Column:
         return replace(column, codes=np.where(missing, -1, column.codes))
     if isinstance(column, Basis):
         return Basis([np.where(missing, np.nan, x) for x in column.columns], column.labels)
-    return (
-        np.where(missing, np.nan, column)
-        if isinstance(column, np.ndarray)
-        else column.mask(missing)
-    )
+    if isinstance(column, np.ndarray):
+        return np.where(missing, np.nan, column)
+    return column.mask(missing)
 
 
 def select(column: Column, rows: slice | Array) -> Column:
-    return (
-        column.iloc[rows].reset_index(drop=True) if isinstance(column, pd.Series) else column[rows]
-    )
+    if isinstance(column, pd.Series):
+        return column.iloc[rows].reset_index(drop=True)
+    return column[rows]

@@ -278,3 +278,42 @@ def test_no_method_allocates_without_bound(d, term):
         assert tracemalloc.get_traced_memory()[1] < 5_000_000
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_durations_are_in_order_of_length(library):
+    hours = np.tile([240, -24, 48, 36, -48], 4)
+    data = pd.DataFrame({"y": hours + np.arange(20) // 5, "t": pd.to_timedelta(hours, "h")})
+    fit = glmfit.glm("y ~ factor(t)", library(data))
+    assert_close(fit.params.to_numpy(), [-46.5, 24, 84, 96, 288])
+    assert fit.params.index[-1] == "factor(t)[T.10 days 00:00:00]"
+    assert_close(np.asarray(fit.predict(library(data[:2]))), [241.5, -22.5])
+
+
+def test_intervals_are_in_order_of_their_ends():
+    low = np.tile([10, -5, 2], 2)
+    bands = pd.arrays.IntervalArray.from_arrays(low, low + 1)
+    for column in bands, bands.astype(object):
+        data = pd.DataFrame({"y": low + np.arange(6) // 3, "band": column})
+        assert_close(glmfit.glm("y ~ factor(band)", data).params.to_numpy(), [-4.5, 7, 15])
+
+
+@pytest.mark.parametrize(
+    ("name", "others", "renamed"),
+    [
+        ("Intercept", "a", "I(Intercept)"),
+        ("Intercept", "0 + a", "Intercept"),
+        ("a:b", "a:b", "I(`a:b`)"),
+        ("g[T.v]", "g", "I(`g[T.v]`)"),
+    ],
+)
+def test_a_column_takes_no_other_coefficients_name(name, others, renamed, tmp_path):
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 4)), columns=[*"yabx"])
+    data["g"] = ["u", "v"] * 15
+    plain = glmfit.glm(f"y ~ {others} + x", data)
+    data = data.rename(columns={"x": name})
+    fit = glmfit.glm(f"y ~ {others} + `{name}`", data)
+    assert fit.params.equals(plain.params.rename({"x": renamed}))
+    assert_close(fit.t_test(f"{renamed} = 0").to_numpy(), plain.t_test("x = 0").to_numpy())
+    fit.save(tmp_path / "model")
+    assert glmfit.load(tmp_path / "model").params.equals(fit.params)

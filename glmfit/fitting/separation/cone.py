@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from glmfit.support.arrays import Array, Matrix
+from glmfit.support.arrays import Array, Matrix, Sparse
 from glmfit.support.caching import cached_property
 from glmfit.support.forks import no_fork
 
@@ -23,8 +23,8 @@ SCREENING_ROUNDS, STEPS_PER_ROUND = 10, 10
 class Cone:
     """The directions `basis @ c` for all c with `constraints @ c > 0`."""
 
-    basis: Matrix  # columns of model coefficients
-    constraints: Matrix
+    basis: Sparse  # columns of model coefficients
+    constraints: Sparse
     exact_signs: Array | None = None  # of the coefficients, if this only encloses the true cone
 
     @classmethod
@@ -93,7 +93,7 @@ class Cone:
         return np.where(can_rise & can_fall, np.nan, 1.0 * can_rise - can_fall)
 
 
-def cleaned(values: Matrix, tolerance: float) -> Matrix:
+def cleaned(values: Matrix, tolerance: float) -> Sparse:
     """Without the entries that are rounding errors, and with each row's largest entry of size 1."""
     values = sparse.csr_array(values, copy=True)
     values.data[abs(values.data) <= tolerance] = 0
@@ -105,13 +105,13 @@ def cleaned(values: Matrix, tolerance: float) -> Matrix:
     return values
 
 
-def product(left: Matrix, right: Matrix) -> Matrix:
+def product(left: Sparse, right: Sparse) -> Sparse:
     """Of sparse matrices, with exact zeros where the terms cancel."""
     entries = left @ right
     return entries.multiply(abs(entries) > 1e-11 * (abs(left) @ abs(right)))
 
 
-def distinct(rows: Matrix) -> Matrix:
+def distinct(rows: Sparse) -> Sparse:
     """The different nonzero rows, told apart by a random projection."""
     keys = (rows @ np.random.default_rng(0).uniform(1, 2, rows.shape[1])).round(12)
     first = np.unique(np.where(np.diff(rows.indptr) > 0, keys, np.inf), return_index=True)[1]
@@ -119,7 +119,7 @@ def distinct(rows: Matrix) -> Matrix:
     return rows[np.sort(first)]
 
 
-def linked(links: Matrix) -> list[Array]:
+def linked(links: Sparse) -> list[Array]:
     """The sets of columns that the rows of a sparse matrix tie together."""
     if not links.nnz:
         return []
@@ -129,13 +129,13 @@ def linked(links: Matrix) -> list[Array]:
     return [np.flatnonzero(group == label) for label in np.unique(group[links.indices])]
 
 
-def _known_signs(singles: Matrix) -> Array:
+def _known_signs(singles: Sparse) -> Array:
     signs = np.zeros(singles.shape[1])
     signs[singles.indices] = np.sign(singles.data)
     return signs
 
 
-def touching(columns: Matrix) -> tuple[Array, Array]:
+def touching(columns: Sparse) -> tuple[Array, Array]:
     """The rows that have an entry in these sparse columns, and those rows, dense."""
     rows = np.unique(columns.indices)
     return rows, sparse.csr_array(columns)[rows].toarray()

@@ -1,5 +1,6 @@
 """The model's columns: their names, and the numbers and codes that they are made from."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from math import prod
@@ -61,6 +62,7 @@ class ModelColumns:
     def _add_terms(self, terms: tuple[tuple[int, ...], ...], spans_intercept: bool = False) -> None:
         factors = frozenset(range(len(self._encodings))).difference(self._first_number)
         added = subterms(((),) * spans_intercept + terms, factors)
+        first = len(self.names)
         for term in terms:
             start = len(self.names)
             if len(term) == 1 and self._encodings[term[0]] == ():  # a wide formula has thousands
@@ -72,6 +74,16 @@ class ModelColumns:
                 for subterm in added.get(term, [frozenset((v, False) for v in term)]):
                     self._add(term, subterm)
             self.terms[term] = slice(start, len(self.names))
+        if len(set(self.names[first:])) < len(self.names) - first:
+            self._rename_clashes(terms, Counter(self.names[first:]))
+
+    def _rename_clashes(self, terms: tuple[tuple[int, ...], ...], counts: Counter[str]) -> None:
+        """A column that is called Intercept, or a:b beside that product, goes by I(its name)."""
+        for (v,) in (term for term in terms if len(term) == 1):
+            variable, at = self._formula.variables[v], self.terms[v,]
+            name = variable.text
+            if variable.is_column and self.names[at] == [name] and counts[name] > 1:
+                self.names[at] = [f"I({name})" if name.isidentifier() else f"I(`{name}`)"]
 
     def _add(self, term: tuple[int, ...], subterm: Subterm) -> None:
         start, variables = len(self.names), self._formula.variables

@@ -55,11 +55,9 @@ def parse(
 
 def parameters_in(text: object) -> list[str]:
     """Those that have a formula after a `;`."""
-    words = (
-        [token.text for token in tokenize(text)]
-        if ";" in str(text) and isinstance(text, str)
-        else []
-    )
+    if not isinstance(text, str) or ";" not in text:
+        return []
+    words = [token.text for token in tokenize(text)]
     triples = zip(words, words[1:], words[2:], strict=False)
     return [name for before, name, after in triples if (before, after) == (";", "~")]
 

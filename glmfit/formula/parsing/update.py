@@ -1,7 +1,6 @@
 """R's `update.formula`: a dot stands for what was there."""
 
-from collections.abc import Iterator
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 
 from glmfit.errors import FormulaError
 from glmfit.formula.parsing.grammar import CLOSERS, tokenize
@@ -27,15 +26,13 @@ def updated(old: Formula, new: str) -> str:
 
 
 def _split(text: str, symbol: str) -> list[str]:
-    def cuts() -> Iterator[int]:
-        depth = 0
-        for token in tokenize(text):
-            depth += (token.text in CLOSERS) - (token.text in CLOSERS.values())
-            if token.text == symbol and not depth:
-                yield token.start
-
-    ends = [*cuts(), len(text)]
-    return [text[start + 1 : end].strip() for start, end in zip([-1, *ends], ends, strict=False)]
+    """At each such symbol outside brackets."""
+    depth, cuts = 0, [-1]
+    for token in tokenize(text):
+        depth += (token.text in CLOSERS) - (token.text in CLOSERS.values())
+        if token.text == symbol and not depth:
+            cuts.append(token.start)
+    return [text[start + 1 : end].strip() for start, end in pairwise([*cuts, len(text)])]
 
 
 def _filled(text: str, dot: str) -> str:

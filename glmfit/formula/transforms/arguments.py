@@ -1,7 +1,5 @@
 """The arguments of a formula's functions, checked and as numbers."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -13,8 +11,8 @@ class NotNumericError(TypeError):
     pass
 
 
-def as_numbers(value: Any) -> Any:
-    """Floats, so that no arithmetic overflows. True and False are 1 and 0."""
+def as_numbers(value: object) -> Array:
+    """Floats, so that no arithmetic overflows. True and False are 1 and 0. A scalar stays one."""
     if isinstance(value, Factor):
         if value.origin != "logical" and value.levels:
             raise NotNumericError("it does arithmetic on labels")
@@ -30,14 +28,14 @@ def as_numbers(value: Any) -> Any:
     return np.asarray(value, dtype=float)[()]
 
 
-def as_vector(value: Any) -> Array:
+def as_vector(value: object) -> Array:
     numbers = as_numbers(value)
     if np.ndim(numbers) != 1:
         raise TypeError("its first argument must be a column")
     return numbers
 
 
-def as_count(value: Any, name: str, most: int) -> int:
+def as_count(value: object, name: str, most: int) -> int:
     if not (isinstance(value, int | float) and value == int(value) and 1 <= value <= most):
         raise ValueError(f"{name} must be a whole number from 1 to {most:,}")
     return int(value)

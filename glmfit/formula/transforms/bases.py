@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import takewhile
 from math import comb
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from glmfit.errors import ExtrapolationWarning, listing, warn
 from glmfit.formula.transforms.arguments import as_count, as_vector
 from glmfit.formula.transforms.state import TransformState
-from glmfit.formula.transforms.statistics import Moments, Quantiles
 from glmfit.support.arrays import Array
 from glmfit.support.forks import no_fork
-from glmfit.tables.values import COLUMN_TYPES, Basis
+from glmfit.tables.values import COLUMN_TYPES, Basis, Column
 
 if TYPE_CHECKING:
     from scipy.interpolate import BSpline
@@ -22,13 +23,14 @@ if TYPE_CHECKING:
 MOST_DEGREE = 25
 MOST_DF = 1000
 SLACK = 1e-4  # of the boundary knots' span; a marginal effect's differences step less far out
+Ends = Sequence[float | None]
 
 
 def scale(
-    state: TransformState, x: Any, center: Any = True, scale: Any = True, ddof: int = 1
+    state: TransformState, x: Column, center: float = True, scale: float = True, ddof: int = 1
 ) -> Array:
     x = as_vector(x)
-    moments = state.learn(Moments(), x)
+    moments = state.moments(x)
     (mean,), (count, squares) = moments["centres"], moments["squares"]
     centre = mean if center is True else float(center)
     if scale is True:
@@ -38,17 +40,19 @@ def scale(
     return (x - centre) / (scale or 1.0)
 
 
-def center(state: TransformState, x: Any) -> Array:
+def center(state: TransformState, x: Column) -> Array:
     return scale(state, x, scale=False)
 
 
 def standardize(
-    state: TransformState, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0
+    state: TransformState, x: Column, center: bool = True, rescale: bool = True, ddof: int = 0
 ) -> Array:
     return scale(state, x, center, rescale, ddof)
 
 
-def poly(state: TransformState, x: Any, *rest: Any, degree: Any = 1, raw: bool = False) -> Basis:
+def poly(
+    state: TransformState, x: Column, *rest: object, degree: object = 1, raw: object = False
+) -> Basis:
     """Of several columns, the products of their polynomials up to a total degree, as R's polym."""
     xs = [x, *takewhile(lambda other: isinstance(other, COLUMN_TYPES), rest)]
     settings = rest[len(xs) - 1 :]
@@ -78,7 +82,7 @@ def _powers(x: Array, degree: int) -> list[Array]:
 
 
 def _orthogonal(state: TransformState, x: Array, degree: int) -> list[Array]:
-    moments = state.learn(Moments(degree), x)
+    moments = state.moments(x, degree)
     centres, squares = moments["centres"], moments["squares"]
     if not all(
         squares[k + 1] > 1e-20 * squares[k] * squares[1] / squares[0] for k in range(degree)
@@ -94,12 +98,12 @@ def _orthogonal(state: TransformState, x: Array, degree: int) -> list[Array]:
 
 def bs(
     state: TransformState,
-    x: Any,
-    df: Any = None,
-    knots: Any = None,
-    degree: Any = 3,
+    x: Column,
+    df: int | None = None,
+    knots: ArrayLike | None = None,
+    degree: int = 3,
     intercept: bool = False,
-    boundary_knots: Any = None,
+    boundary_knots: Ends | None = None,
     *,
     include_intercept: bool = False,
     lower_bound: float | None = None,
@@ -123,11 +127,11 @@ def bs(
 
 def ns(
     state: TransformState,
-    x: Any,
-    df: Any = None,
-    knots: Any = None,
+    x: Column,
+    df: int | None = None,
+    knots: ArrayLike | None = None,
     intercept: bool = False,
-    boundary_knots: Any = None,
+    boundary_knots: Ends | None = None,
 ) -> Basis:
     """Natural cubic splines, which are straight beyond the boundary knots."""
     x, first = as_vector(x), 0 if intercept else 1
@@ -153,7 +157,13 @@ def _spline(knots: Array, coefficients: Array, degree: int) -> BSpline:
 
 
 def _knots(
-    state: TransformState, x: Array, df: Any, inner: Any, ends: Any, degree: int, least_df: int
+    state: TransformState,
+    x: Array,
+    df: int | None,
+    inner: ArrayLike | None,
+    ends: Ends,
+    degree: int,
+    least_df: int,
 ) -> Array:
     count = 0 if df is None or inner is not None else as_count(df, "df", MOST_DF) - least_df
     if count < 0:
@@ -162,9 +172,7 @@ def _knots(
         sign * np.inf if end is None else end for sign, end in zip((-1, 1), ends, strict=True)
     )
     within = x if np.isinf([low, high]).all() else np.where((x >= low) & (x <= high), x, np.nan)
-    least, *quantiles, greatest = state.learn(
-        Quantiles(tuple(np.linspace(0, 1, count + 2))), within
-    )
+    least, *quantiles, greatest = state.quantiles(within, np.linspace(0, 1, count + 2))
     low, high = least if np.isinf(low) else low, greatest if np.isinf(high) else high
     inner = np.sort(np.atleast_1d(np.asarray(quantiles if inner is None else inner, float)))
     if not low < high:

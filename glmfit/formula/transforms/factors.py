@@ -3,28 +3,31 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
+from typing import Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from glmfit.errors import listing
 from glmfit.formula.transforms.arguments import as_count, as_vector
 from glmfit.formula.transforms.state import TransformState
-from glmfit.formula.transforms.statistics import Quantiles
 from glmfit.support.arrays import Array
-from glmfit.tables.values import Basis, Factor, Label, code_type, factorize, label, sort_key
+from glmfit.tables.values import Basis, Column, Factor, Label, code_type, factorize, label, sort_key
 
 MOST_BINS = 10_000
+Labels = Sequence[object]
 
 
-def factor(x: Any, levels: Any = None, labels: Any = None, ordered: bool = False) -> Factor:
-    if isinstance(x, Basis) or np.ndim(getattr(x, "codes", x)) != 1:
+def factor(
+    x: Column, levels: Labels | None = None, labels: Labels | None = None, ordered: bool = False
+) -> Factor:
+    if isinstance(x, Basis) or not (isinstance(x, Factor) or np.ndim(x) == 1):
         raise TypeError("its first argument must be one column")
-    made = x if isinstance(x, Factor) else factorize(x, "sorted")
+    made = x if isinstance(x, Factor) else _by_value(x)
     if made.origin == "logical" and labels is not None and levels is None:
         levels = made.levels
     if made.origin in ("text", "logical"):
@@ -43,21 +46,30 @@ def factor(x: Any, levels: Any = None, labels: Any = None, ordered: bool = False
     return replace(made, contrast="poly") if ordered else made
 
 
-def ordered(x: Any, levels: Any = None, labels: Any = None) -> Factor:
+def _by_value(x: Array | pd.Series) -> Factor:
+    """Durations and intervals are labelled as text, in which 10 days would come before 2."""
+    made = factorize(x, "sorted")
+    if pd.api.types.infer_dtype(x) not in ("timedelta64", "interval"):
+        return made
+    pairs = zip(made.levels, pd.factorize(x)[1], strict=True)
+    return replace(made, levels=[_Ranked.of(str(text), (0, value)) for text, value in pairs])
+
+
+def ordered(x: Column, levels: Labels | None = None, labels: Labels | None = None) -> Factor:
     return factor(x, levels, labels, ordered=True)
 
 
 def with_contrast(
-    x: Any, contrast: Any = None, *, contrasts: Any = None, levels: Any = None
+    x: Column, contrast: object = None, *, contrasts: object = None, levels: Labels | None = None
 ) -> Factor:
     return replace(factor(x, levels), contrast=contrasts if contrast is None else contrast)
 
 
-def relevel(x: Any, ref: Any) -> Factor:
+def relevel(x: Column, ref: object) -> Factor:
     return replace(factor(x), reference=label(ref))
 
 
-def _distinct(values: Iterable[object], argument: str) -> list[Label]:
+def _distinct(values: Labels, argument: str) -> list[Label]:
     counts = Counter(map(label, [values] if isinstance(values, str) else values))
     if repeated := [level for level, count in counts.items() if count > 1]:
         raise ValueError(f"{argument}= repeats {listing(repeated)}; give each only once")
@@ -65,7 +77,7 @@ def _distinct(values: Iterable[object], argument: str) -> list[Label]:
 
 
 class _Ranked(str):
-    """A made-up level that sorts by its rank, and after any other kind of level.
+    """A level that sorts by its rank, and after any other kind of level.
 
     So batches that hold different levels still agree on their order.
     """
@@ -85,7 +97,7 @@ class _Ranked(str):
         return not isinstance(other, _Ranked) or self.rank > other.rank
 
 
-def add_na(x: Any, ifany: bool = False) -> Factor:
+def add_na(x: Column, ifany: bool = False) -> Factor:
     """Missing values become a last level. Like any level, it is dropped if it is unused."""
     made = factor(x)
     if "NA" in made.levels:
@@ -96,7 +108,7 @@ def add_na(x: Any, ifany: bool = False) -> Factor:
 
 
 def interaction(
-    x: Any, *others: Any, drop: bool = True, sep: str = ".", lex_order: bool = False
+    x: Column, *others: Column, drop: bool = True, sep: str = ".", lex_order: bool = False
 ) -> Factor:
     """One level for each combination that occurs. The first factor varies fastest, as in R."""
     parts = [factor(part) for part in (x, *others)]
@@ -126,17 +138,17 @@ def _rank(part: Factor, code: int) -> tuple[bool, object]:
 
 def cut(
     state: TransformState,
-    x: Any,
-    breaks: Any,
-    labels: Any = None,
+    x: Column,
+    breaks: ArrayLike,
+    labels: Labels | Literal[False] | None = None,
     include_lowest: bool = False,
     right: bool = True,
     dig_lab: int = 3,
-) -> Any:
+) -> Factor | Array:
     """As in R, a value outside the breaks is missing."""
     x = as_vector(x)
     if np.ndim(breaks) == 0:
-        low, high = state.learn(Quantiles((0, 1)), x)
+        low, high = state.quantiles(x, (0, 1))
         breaks = np.linspace(low, high, as_count(breaks, "breaks", MOST_BINS) + 1)
         breaks[[0, -1]] += np.array([-1, 1]) * (high - low) / 1000
     breaks = np.sort(np.asarray(breaks, float))
@@ -155,18 +167,21 @@ def cut(
     return Factor(codes.astype(code_type(len(labels))), _distinct(labels, "labels"), "declared")
 
 
-def qcut(state: TransformState, x: Any, q: Any, labels: Any = None) -> Any:
+def qcut(
+    state: TransformState, x: Column, q: ArrayLike, labels: Labels | None = None
+) -> Factor | Array:
     """Bins of about equal counts. The outer two are open, so every new value has a bin."""
-    shares = np.linspace(0, 1, as_count(q, "q", MOST_BINS) + 1) if np.ndim(q) == 0 else q
-    inner = np.unique(state.learn(Quantiles(tuple(shares[1:-1])), x))
+    shares = (
+        np.linspace(0, 1, as_count(q, "q", MOST_BINS) + 1) if np.ndim(q) == 0 else np.asarray(q)
+    )
+    inner = np.unique(state.quantiles(x, shares[1:-1]))
     return cut(state, x, [-np.inf, *inner, np.inf], labels)
 
 
 def _intervals(breaks: Array, right: bool, include_lowest: bool, digits: int) -> list[str]:
-    while len(set(ends := [f"{end + 0:.{digits}g}".replace("inf", "Inf") for end in breaks])) < len(
-        breaks
-    ):
-        digits += 1
+    ends = [f"{end + 0:.{digits}g}".replace("inf", "Inf") for end in breaks]
+    if len(set(ends)) < len(ends):
+        return _intervals(breaks, right, include_lowest, digits + 1)
     names = [f"({a},{b}]" if right else f"[{a},{b})" for a, b in pairwise(ends)]
     if include_lowest and right:
         names[0] = "[" + names[0][1:]

@@ -4,21 +4,24 @@ import ast
 import operator
 from collections.abc import Callable
 from functools import reduce
-from typing import Any, TypeGuard
+from typing import NoReturn, TypeGuard
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from glmfit.formula.parsing.syntax import COLUMN, dotted_name
 from glmfit.formula.transforms import methods
 from glmfit.formula.transforms.arguments import NotNumericError, as_numbers
 from glmfit.formula.transforms.library import KNOWN, LEARNING, SUMMARY_METHODS
+from glmfit.formula.transforms.methods import Arguments, Options
 from glmfit.formula.transforms.state import TransformState, UnlearnedError
 from glmfit.support.arrays import Array
 from glmfit.tables import values
 from glmfit.tables.values import COLUMN_TYPES, Basis, Column, Factor, is_missing, logical
 
-OPERATORS: dict[type, Callable[..., Any]] = {
+Operator = Callable[..., Array]
+OPERATORS: dict[type, Operator] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
@@ -45,34 +48,34 @@ class Interpreter(ast.NodeVisitor):
     """Columns are the types in `values`; constants are plain Python."""
 
     def __init__(
-        self, columns: list[Column], borrowed: dict[str, Any], state: TransformState
+        self, columns: list[Column], borrowed: dict[str, object], state: TransformState
     ) -> None:
         self.columns, self.borrowed, self.state = columns, borrowed, state
         self.count = len(columns[0])
 
-    def generic_visit(self, node: ast.AST) -> Any:
+    def generic_visit(self, node: ast.AST) -> NoReturn:
         raise TypeError(f"{type(node).__name__} is not allowed here")
 
-    def visit_Constant(self, node: ast.Constant) -> Any:
+    def visit_Constant(self, node: ast.Constant) -> object:
         return node.value
 
-    def visit_List(self, node: ast.List | ast.Tuple) -> Any:
+    def visit_List(self, node: ast.List | ast.Tuple) -> object:
         return [self.visit(item) for item in node.elts]
 
     visit_Tuple = visit_List  # noqa: N815
 
-    def visit_Dict(self, node: ast.Dict) -> Any:
+    def visit_Dict(self, node: ast.Dict) -> object:
         pairs = zip(node.keys, node.values, strict=True)
         return {self.visit(key): self.visit(value) for key, value in pairs if key}
 
-    def visit_Name(self, node: ast.Name | ast.Attribute) -> Any:
+    def visit_Name(self, node: ast.Name | ast.Attribute) -> object:
         name = dotted_name(node)
         if name is None:
             assert isinstance(node, ast.Name)
             return self.columns[int(node.id.removeprefix(COLUMN))]
         return self.borrowed[name] if name in self.borrowed else KNOWN[name]
 
-    def visit_Attribute(self, node: ast.Attribute) -> Any:
+    def visit_Attribute(self, node: ast.Attribute) -> object:
         if dotted_name(node):
             return self.visit_Name(node)
         owner = self._owner(node)
@@ -80,7 +83,7 @@ class Interpreter(ast.NodeVisitor):
             return np.full(self.count, np.nan)
         return self._adopted(methods.attribute(owner, _path(node)), [owner], always_mask=True)
 
-    def visit_Subscript(self, node: ast.Subscript) -> Any:
+    def visit_Subscript(self, node: ast.Subscript) -> object:
         if isinstance(node.value, ast.Attribute) and node.value.attr == "str":
             owner = self.visit(node.value.value)
             return methods.call(owner, ("str", "__getitem__"), [self.visit(node.slice)], {})
@@ -89,10 +92,10 @@ class Interpreter(ast.NodeVisitor):
             raise TypeError("a column cannot be indexed; filter the data instead")
         return owner[self.visit(node.slice)]
 
-    def visit_Slice(self, node: ast.Slice) -> Any:
+    def visit_Slice(self, node: ast.Slice) -> object:
         return slice(*(part and self.visit(part) for part in (node.lower, node.upper, node.step)))
 
-    def visit_BinOp(self, node: ast.BinOp) -> Any:
+    def visit_BinOp(self, node: ast.BinOp) -> object:
         operands = [self.visit(node.left), self.visit(node.right)]
         apply = self._operator(node.op)
         if any(map(values.is_untyped, operands)):
@@ -105,12 +108,12 @@ class Interpreter(ast.NodeVisitor):
             return self._adopted(apply(*map(_exact, operands)), operands, always_mask=True)
         return self._elementwise(apply, operands)
 
-    def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> object:
         operand = self.visit(node.operand)
         negates = isinstance(node.op, ast.Not | ast.Invert)
         return self._elementwise(np.logical_not if negates else self._operator(node.op), [operand])
 
-    def visit_BoolOp(self, node: ast.BoolOp) -> Any:
+    def visit_BoolOp(self, node: ast.BoolOp) -> object:
         """R's three-valued logic: FALSE & NA is FALSE, and TRUE | NA is TRUE."""
         operands = [as_numbers(self.visit(value)) for value in node.values]
         decisive = isinstance(node.op, ast.Or)
@@ -119,13 +122,13 @@ class Interpreter(ast.NodeVisitor):
             decided == decisive, reduce(operator.or_, map(np.isnan, operands)) & ~decided
         )
 
-    def visit_Compare(self, node: ast.Compare) -> Any:
+    def visit_Compare(self, node: ast.Compare) -> object:
         operands = [self.visit(operand) for operand in (node.left, *node.comparators)]
         truths = map(self._compare, node.ops, operands, operands[1:])
         is_membership = isinstance(node.ops[0], ast.In | ast.NotIn)  # which in R is never missing
         return self._adopted(reduce(operator.and_, truths), [] if is_membership else operands)
 
-    def _compare(self, op: ast.cmpop, left: Any, right: Any) -> Any:
+    def _compare(self, op: ast.cmpop, left: object, right: object) -> Array | bool:
         if isinstance(op, ast.In | ast.NotIn):
             members = right if isinstance(right, list) else [right]
             if not isinstance(left, COLUMN_TYPES):
@@ -141,13 +144,13 @@ class Interpreter(ast.NodeVisitor):
             return np.asarray(apply(*map(_exact, sides)), bool)
         if not any(isinstance(side, Factor) or _is_temporal(side) for side in sides):
             return apply(self._numbers(left), self._numbers(right))
-        sides = [values.to_pandas(side) for side in sides]
+        pair = [values.to_pandas(side) for side in sides]
         if isinstance(op, ast.Eq | ast.NotEq):
-            sides = [s.astype(object) if getattr(s, "dtype", 0) == "category" else s for s in sides]
-        return apply(*sides).to_numpy(bool)
+            pair = [s.astype(object) if getattr(s, "dtype", 0) == "category" else s for s in pair]
+        return pd.Series(apply(*pair)).to_numpy(bool)
 
     @staticmethod
-    def _check_comparable(column: Any, other: Any) -> None:
+    def _check_comparable(column: object, other: object) -> None:
         """Text never equals a number, so such a test would be false in every row."""
         if values.is_untyped(column):
             return
@@ -157,9 +160,9 @@ class Interpreter(ast.NodeVisitor):
         if isinstance(column, np.ndarray) and isinstance(other, str):
             raise TypeError(f"it compares numbers with the text {other!r}")
 
-    def visit_Call(self, node: ast.Call) -> Any:
+    def visit_Call(self, node: ast.Call) -> object:
         name = dotted_name(node.func)
-        owner: list[Any] = []
+        owner: list[object] = []
         if name is None and isinstance(node.func, ast.Attribute):
             owner = [self._owner(node.func)]
             is_summary = len(_path(node.func)) == 1 and node.func.attr in SUMMARY_METHODS
@@ -176,8 +179,8 @@ class Interpreter(ast.NodeVisitor):
         return self._function(function, name or "", arguments, options)
 
     def _function(
-        self, function: Callable[..., Any], name: str, arguments: list[Any], options: dict[str, Any]
-    ) -> Any:
+        self, function: Callable[..., object], name: str, arguments: Arguments, options: Options
+    ) -> object:
         if function is LEARNING.get(name):
             return function(self.state, *arguments, **options)
         if isinstance(function, np.ufunc):
@@ -198,46 +201,52 @@ class Interpreter(ast.NodeVisitor):
             return _plain(result)
         return self._adopted(result, [] if name.split(".")[-1] in MISSING_AWARE else inputs)
 
-    def _method(self, path: tuple[str, ...], arguments: list[Any], options: dict[str, Any]) -> Any:
+    def _method(self, path: tuple[str, ...], arguments: Arguments, options: Options) -> object:
         result = methods.call(arguments[0], path, arguments[1:], options)
         inputs = [] if path[-1] in MISSING_AWARE else _columns(arguments, options)
         return self._adopted(result, inputs, always_mask=True)
 
-    def _owner(self, node: ast.Attribute) -> Any:
+    def _owner(self, node: ast.Attribute) -> object:
         """The column whose pandas attribute this is, which may come through .str or .dt."""
         inner = node.value
         return self.visit(inner.value if _is_accessor(inner) else inner)
 
     @staticmethod
-    def _operator(op: ast.AST) -> Callable[..., Any]:
+    def _operator(op: ast.AST) -> Operator:
         if type(op) not in OPERATORS:
             raise TypeError(f"the operator {type(op).__name__} is not allowed")
         return OPERATORS[type(op)]
 
     @staticmethod
-    def _numbers(value: Any) -> Any:
+    def _numbers(value: object) -> Array:
         if isinstance(value, list):
             raise TypeError(
                 "a list from outside the data cannot stand for a column; add it to them"
             )
         return as_numbers(value)
 
-    def _elementwise(self, function: Callable[..., Any], operands: list[Any]) -> Any:
+    def _elementwise(self, function: Operator, operands: list[object]) -> object:
         if not any(isinstance(operand, COLUMN_TYPES) for operand in operands):
             value = _plain(function(*map(as_numbers, operands)))
-            is_whole = type(value) is float and value.is_integer() and abs(value) < 2**53
-            # Integers stay integers, so that they can be indices.
-            return int(value) if is_whole and all(type(x) is int for x in operands) else value
+            if type(value) is float and value.is_integer() and abs(value) < values.LONG:
+                # Integers stay integers, so that they can be indices.
+                return int(value) if all(type(x) is int for x in operands) else value
+            return value
         result = function(*map(self._numbers, operands))
         return self._adopted(result, operands) if result.dtype == bool else result
 
-    def _adopted(self, result: Any, inputs: list[Any], always_mask: bool = False) -> Any:
+    def _adopted(
+        self,
+        result: ArrayLike | pd.Series | Factor,
+        inputs: list[object],
+        always_mask: bool = False,
+    ) -> object:
         """A foreign result as a column; or, if it sums the rows up, as it was in training."""
-        inputs = [x for x in inputs if isinstance(x, COLUMN_TYPES)]
+        inputs = _columns(inputs, {})
         column: Column
         if isinstance(result, Factor):
             column = result
-        elif np.ndim(result) == 0 or (self.state.is_whole and len(result) != self.count):
+        elif np.ndim(result) == 0 or (self.state.is_whole and np.shape(result)[0] != self.count):
             return self.state.remember(lambda: self._summary(result)) if inputs else _plain(result)
         elif np.ndim(result) == 2:
             names = getattr(result, "columns", range(np.shape(result)[1]))
@@ -249,7 +258,7 @@ class Interpreter(ast.NodeVisitor):
             return values.masked(column, reduce(operator.or_, map(is_missing, inputs)))
         return column
 
-    def _summary(self, result: Any) -> Any:
+    def _summary(self, result: object) -> object:
         if not self.state.is_whole:
             raise UnlearnedError(None)
         return _plain(result)
@@ -259,15 +268,15 @@ class GapFinder(Interpreter):
     """Also notes the rows that an expression makes missing on purpose, unlike log(-1)."""
 
     def __init__(
-        self, columns: list[Column], borrowed: dict[str, Any], state: TransformState
+        self, columns: list[Column], borrowed: dict[str, object], state: TransformState
     ) -> None:
         super().__init__(columns, borrowed, state)
         self.blanked = np.zeros(self.count, bool)  # given NA, as by ifelse(x < 0, NA, x)
         self.unlabelled = np.zeros(self.count, bool)  # given no level, as beyond cut()'s breaks
 
     def _function(
-        self, function: Callable[..., Any], name: str, arguments: list[Any], options: dict[str, Any]
-    ) -> Any:
+        self, function: Callable[..., object], name: str, arguments: Arguments, options: Options
+    ) -> object:
         result = super()._function(function, name, arguments, options)
         if not isinstance(result, COLUMN_TYPES):
             return result
@@ -283,7 +292,7 @@ class GapFinder(Interpreter):
             self.unlabelled |= _new_gaps(result, _columns(arguments, options))
         return result
 
-    def _method(self, path: tuple[str, ...], arguments: list[Any], options: dict[str, Any]) -> Any:
+    def _method(self, path: tuple[str, ...], arguments: Arguments, options: Options) -> object:
         result = super()._method(path, arguments, options)
         if not isinstance(result, COLUMN_TYPES):
             return result
@@ -305,7 +314,7 @@ def _is_na(value: object) -> bool:
     return value is None or (isinstance(value, float) and np.isnan(value))
 
 
-def _columns(arguments: list[Any], options: dict[str, Any]) -> list[Column]:
+def _columns(arguments: Arguments, options: Options) -> list[Column]:
     return [x for x in (*arguments, *options.values()) if isinstance(x, COLUMN_TYPES)]
 
 
@@ -319,12 +328,12 @@ def _may_join_dates(operand: object) -> bool:
     return not isinstance(operand, Factor) or operand.origin == "logical"
 
 
-def _need_exactness(operands: list[Any]) -> bool:
+def _need_exactness(operands: list[object]) -> bool:
     are_whole = all(type(x) is int or values.holds_integers(x) for x in operands)
     return are_whole and any(map(values.is_long, operands))
 
 
-def _exact(operand: Any) -> Any:
+def _exact(operand: object) -> Array | int:
     """Python's integers, which neither round nor overflow. A missing one is 1 for the moment."""
     if isinstance(operand, int):
         return operand
@@ -339,5 +348,5 @@ def _path(node: ast.Attribute) -> tuple[str, ...]:
     return (node.value.attr, node.attr) if _is_accessor(node.value) else (node.attr,)
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     return value.tolist() if isinstance(value, np.ndarray | np.generic | pd.Series) else value

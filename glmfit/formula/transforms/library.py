@@ -2,23 +2,25 @@
 
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from formulaic.transforms import contrasts
+from numpy.typing import ArrayLike
 from scipy import special
 
 from glmfit.formula.transforms import bases, factors
 from glmfit.formula.transforms.arguments import as_count, as_numbers, as_vector
 from glmfit.formula.transforms.smooths import SMOOTHS
 from glmfit.formula.transforms.state import TransformState
-from glmfit.formula.transforms.statistics import Moments, Quantiles
+from glmfit.support.arrays import Array
 from glmfit.tables.text import PLAIN_NUMBER
 from glmfit.tables.values import (
     COLUMN_TYPES,
     Basis,
+    Column,
     Factor,
+    Label,
     from_pandas,
     is_long,
     is_missing,
@@ -28,43 +30,43 @@ from glmfit.tables.values import (
 )
 
 
-def _mean(state: TransformState, x: Any, na_rm: bool = True) -> float:
-    return state.learn(Moments(), x)["centres"][0]
+def _mean(state: TransformState, x: Column, na_rm: bool = True) -> float:
+    return state.moments(x)["centres"][0]
 
 
-def _sum(state: TransformState, x: Any, na_rm: bool = True) -> float:
-    moments = state.learn(Moments(), x)
+def _sum(state: TransformState, x: Column, na_rm: bool = True) -> float:
+    moments = state.moments(x)
     return moments["centres"][0] * moments["squares"][0]
 
 
-def _variance(state: TransformState, x: Any, na_rm: bool = True, ddof: int = 1) -> float:
-    count, squares = state.learn(Moments(), x)["squares"]
+def _variance(state: TransformState, x: Column, na_rm: bool = True, ddof: int = 1) -> float:
+    count, squares = state.moments(x)["squares"]
     return squares / (count - ddof)
 
 
-def _sd(state: TransformState, x: Any, na_rm: bool = True, ddof: int = 1) -> float:
+def _sd(state: TransformState, x: Column, na_rm: bool = True, ddof: int = 1) -> float:
     return float(np.sqrt(_variance(state, x, ddof=ddof)))
 
 
 def _quantile(
-    state: TransformState, x: Any, probs: Any = (0, 0.25, 0.5, 0.75, 1), na_rm: bool = True
-) -> Any:
+    state: TransformState, x: Column, probs: ArrayLike = (0, 0.25, 0.5, 0.75, 1), na_rm: bool = True
+) -> float | list[float]:
     shares = np.atleast_1d(np.asarray(probs, float))
     if not ((shares >= 0) & (shares <= 1)).all():
         raise ValueError("its probabilities must be between 0 and 1")
-    quantiles = state.learn(Quantiles(tuple(shares)), x)
+    quantiles = state.quantiles(x, shares)
     return quantiles if np.ndim(probs) else quantiles[0]
 
 
-def _quantile_at(share: float) -> Callable[..., Any]:
+def _quantile_at(share: float) -> Callable[..., object]:
     return lambda state, x, na_rm=True: _quantile(state, x, share)
 
 
-def _combine(*parts: Any) -> list[Any]:
+def _combine(*parts: object) -> list[object]:
     return [item for part in parts for item in (part if isinstance(part, list) else [part])]
 
 
-def _seq(start: float, to: float, by: float = 1, length_out: Any = None) -> list[float]:
+def _seq(start: float, to: float, by: float = 1, length_out: int | None = None) -> list[float]:
     if any(isinstance(end, COLUMN_TYPES) for end in (start, to)):
         raise TypeError("a range runs between two numbers; to cross factors, use interaction(a, b)")
     if length_out is not None:
@@ -74,44 +76,40 @@ def _seq(start: float, to: float, by: float = 1, length_out: Any = None) -> list
     return [start + by * step for step in range(steps)]
 
 
-def _log(x: Any, base: float | None = None) -> Any:
+def _log(x: Column, base: float | None = None) -> Array:
     return np.log(as_numbers(x)) / (1 if base is None else np.log(base))
 
 
-def _round(x: Any, digits: int = 0) -> Any:
+def _round(x: Column, digits: int = 0) -> Array:
     return np.round(as_numbers(x), int(digits))
 
 
-def _extreme(choose: np.ufunc, *values: Any) -> Any:
+def _extreme(choose: np.ufunc, *values: object) -> Array:
     return reduce(choose, map(as_numbers, values))
 
 
-def _clip(x: Any, lower: Any = None, upper: Any = None) -> Any:
+def _clip(x: Column, lower: ArrayLike | None = None, upper: ArrayLike | None = None) -> Array:
     return np.clip(as_numbers(x), lower, upper)
 
 
-def _ifelse(test: Any, yes: Any, no: Any) -> Any:
+def _ifelse(test: Column, yes: object, no: object) -> Column:
     test = as_vector(test)
-    yes, no = (
-        np.asarray(to_pandas(v), object if _is_text(v) or is_long(v) else float)
-        for v in map(_plain, (yes, no))
-    )
-    return masked(from_pandas(pd.Series(np.where(test != 0, yes, no))), np.isnan(test))
+    chosen = np.where(test != 0, _branch(yes), _branch(no))
+    return masked(from_pandas(pd.Series(chosen)), np.isnan(test))
 
 
-def _plain(value: Any) -> Any:
-    return as_numbers(value) if getattr(value, "origin", None) == "logical" else value
+def _branch(value: object) -> Array:
+    """Text and long integers stay as they are, and all else becomes floats."""
+    if isinstance(value, Factor) and value.origin == "logical":
+        return as_numbers(value)
+    is_kept = isinstance(value, str | Factor) or is_long(value)
+    return np.asarray(to_pandas(value), object if is_kept else float)
 
 
-def _is_text(value: Any) -> bool:
-    return isinstance(value, str | Factor)
-
-
-def _as_numeric(x: Any) -> Any:
+def _as_numeric(x: Column) -> Array:
     if isinstance(x, Factor) and x.origin != "logical":
-        if x.origin != "text" or not all(
-            PLAIN_NUMBER.fullmatch(str(text).strip()) for text in x.levels
-        ):
+        texts = (str(level).strip() for level in x.levels)
+        if x.origin != "text" or not all(map(PLAIN_NUMBER.fullmatch, texts)):
             raise TypeError(
                 "labels have no one numeric value; give each its score with .map({...})"
             )
@@ -119,17 +117,17 @@ def _as_numeric(x: Any) -> Any:
     return as_numbers(x)
 
 
-def _cbind(*columns: Any) -> Basis:
+def _cbind(*columns: object) -> Basis:
     return Basis.numbered(np.broadcast_arrays(*map(as_numbers, columns)))
 
 
-def _treatment(reference: Any = None, *, base: Any = None) -> Any:
+def _treatment(reference: Label | None = None, *, base: Label | None = None) -> contrasts.Contrasts:
     chosen = base if reference is None else reference
     return contrasts.TreatmentContrasts(*([] if chosen is None else [chosen]))
 
 
 # These take the state first, and learn from the training data.
-LEARNING: dict[str, Callable[..., Any]] = {
+LEARNING: dict[str, Callable[..., object]] = {
     "scale": bases.scale,
     "center": bases.center,
     "standardize": bases.standardize,
@@ -156,7 +154,7 @@ LEARNING |= {
 }
 
 AS_IN_NUMPY = "exp expm1 log1p log2 log10 sqrt abs sign sin cos tan tanh floor trunc".split()
-ELEMENTWISE: dict[str, Callable[..., Any]] = {
+ELEMENTWISE: dict[str, Callable[..., object]] = {
     **{name: getattr(np, name) for name in AS_IN_NUMPY},
     **{f"np.{name}": value for name, value in vars(np).items() if isinstance(value, np.ufunc)},
     "ceiling": np.ceil,
@@ -193,7 +191,7 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "C": factors.with_contrast,
 }
 
-CONTRASTS: dict[str, Callable[..., Any]] = {
+CONTRASTS: dict[str, Callable[..., object]] = {
     "Treatment": _treatment,
     "contr.treatment": _treatment,
     "contr.SAS": contrasts.SASContrasts,
@@ -203,7 +201,7 @@ CONTRASTS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("Diff", "contr.diff"), contrasts.DiffContrasts),
 }
 
-CONSTANTS: dict[str, Any] = {
+CONSTANTS: dict[str, object] = {
     "TRUE": True,
     "FALSE": False,
     "T": True,
@@ -221,4 +219,4 @@ CONSTANTS: dict[str, Any] = {
     "str": str,
     "bool": bool,
 }
-KNOWN: dict[str, Any] = {**LEARNING, **ELEMENTWISE, **SMOOTHS, **CONTRASTS, **CONSTANTS}
+KNOWN: dict[str, object] = {**LEARNING, **ELEMENTWISE, **SMOOTHS, **CONTRASTS, **CONSTANTS}

@@ -3,9 +3,10 @@
 A `path` is a method's name, after that of its accessor if it has one, as in ("str", "lower").
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import reduce
-from typing import Any
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -18,18 +19,24 @@ from glmfit.tables.values import COLUMN_TYPES, Column, Factor, label
 RECODERS = ("map", "replace", "fillna")
 ARITHMETIC = ("cumsum", "pow")  # which on text or Python's integers could grow without end
 LONGEST_LABEL = 500  # that a method may make of a shorter one
+Arguments = list[object]
+Options = dict[str, object]
 
 
-def attribute(owner: Column, path: tuple[str, ...]) -> Any:
+def attribute(owner: Column, path: tuple[str, ...]) -> object:
+    return reduce(getattr, path, _series(owner, path))
+
+
+def _series(owner: Column, path: tuple[str, ...]) -> pd.Series:
     series = values.to_pandas(owner)
     if isinstance(owner, Factor) and owner.origin == "logical":
-        series = series.astype("boolean").mask(owner.codes < 0)
-    elif isinstance(owner, Factor) and path[0] in ("where", "mask"):
-        series = series.astype(object)  # a category would refuse a new label
-    return reduce(getattr, path, series)
+        return series.astype("boolean").mask(owner.codes < 0)
+    if isinstance(owner, Factor) and path[0] in ("where", "mask"):
+        return series.astype(object)  # a category would refuse a new label
+    return series
 
 
-def call(owner: Any, path: tuple[str, ...], arguments: list[Any], options: dict[str, Any]) -> Any:
+def call(owner: object, path: tuple[str, ...], arguments: Arguments, options: Options) -> object:
     if not isinstance(owner, COLUMN_TYPES):
         raise TypeError(f".{path[-1]} is a method of columns")
     name, given = ".".join(path), [*arguments, *options.values()]
@@ -38,8 +45,8 @@ def call(owner: Any, path: tuple[str, ...], arguments: list[Any], options: dict[
     if name == "astype":
         return _converted(owner, *arguments, **options)
     if name == "isin":
-        return is_in(owner, *given)
-    if name == "shift" and any(np.ndim(x) for x in given):
+        return is_in(owner, *cast(list[Iterable[object]], given))
+    if name == "shift" and any(np.asarray(x).ndim for x in given):
         raise TypeError("shift takes one number of rows")
     if name in ARITHMETIC:
         owner, arguments = as_numbers(owner), list(map(as_numbers, arguments))
@@ -47,10 +54,10 @@ def call(owner: Any, path: tuple[str, ...], arguments: list[Any], options: dict[
     if path[0] == "str" or (is_recoded and not any(isinstance(x, COLUMN_TYPES) for x in given)):
         return _by_level(owner, path, arguments, options)
     options = {key: values.to_pandas(x) for key, x in options.items()}
-    return attribute(owner, path)(*map(values.to_pandas, arguments), **options)
+    return reduce(getattr, path, _series(owner, path))(*map(values.to_pandas, arguments), **options)
 
 
-def is_in(column: Any, members: list[Any]) -> Array:
+def is_in(column: Column, members: Iterable[object]) -> Array:
     if isinstance(column, Factor) or values.is_long(column):
         factor, wanted = _as_factor(column), set(map(label, members))
         has_na = any(map(pd.isna, members))
@@ -65,11 +72,11 @@ def _has_labels(column: object) -> bool:
     return isinstance(column, Factor) and column.origin != "logical"
 
 
-def _as_factor(column: Any) -> Factor:
+def _as_factor(column: Column) -> Factor:
     return column if isinstance(column, Factor) else values.factorize(column, "sorted")
 
 
-def _converted(owner: Column, dtype: Any) -> Any:
+def _converted(owner: Column, dtype: object) -> Column:
     target = pd.api.types.pandas_dtype(dtype) if isinstance(dtype, str | type) else None
     is_text = dtype in (str, "str", "string")
     if not is_text and getattr(target, "kind", "") not in tuple("biufmMO"):
@@ -91,8 +98,8 @@ def _converted(owner: Column, dtype: Any) -> Any:
 
 
 def _by_level(
-    owner: Column, path: tuple[str, ...], arguments: list[Any], options: dict[str, Any]
-) -> Any:
+    owner: Column, path: tuple[str, ...], arguments: Arguments, options: Options
+) -> Column:
     """A method of each distinct value. Recoding keeps a declared order."""
     factor = _as_factor(owner)
     fills = path == ("fillna",)

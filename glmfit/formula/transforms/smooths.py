@@ -84,8 +84,9 @@ def _smoothed(
         )
         for size, basis in zip(sizes, bases, strict=True)
     )
-    for margin in (margin for margin in margins if margin.k < margin.least_k):
-        raise ValueError(f"k must be at least {margin.least_k}")
+    for margin in margins:
+        if margin.k < margin.least_k:
+            raise ValueError(f"k must be at least {margin.least_k}")
     if prod(margin.k for margin in margins) > MOST_COLUMNS:
         raise ValueError(f"it would have more than {MOST_COLUMNS:,} columns; lower k")
     return Smoothed([as_vector(x) for x in xs], [""] * len(xs), margins, _kind(by))

@@ -1,23 +1,25 @@
 """What transforms learn from the training data. Each is a function of values and their counts."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
 from glmfit.support.arrays import Array
 
 
+class Recurrence(TypedDict):
+    centres: list[float]  # the first is the mean
+    squares: list[float]  # the first two are the count and the sum of squared deviations
+
+
 @dataclass(frozen=True)
 class Moments:
-    """The count, and the three-term recurrence of the orthogonal polynomials up to a degree.
-
-    Of degree 1, `centres[0]` is the mean and `squares[1]` the sum of squared deviations.
-    """
+    """The three-term recurrence of the orthogonal polynomials up to a degree."""
 
     degree: int = 1
 
-    def __call__(self, x: Array, counts: Array | None) -> dict[str, Any]:
+    def __call__(self, x: Array, counts: Array | None) -> Recurrence:
         def total(values: Array) -> float:
             return float(values.sum() if counts is None else values @ counts)
 

@@ -10,7 +10,6 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from functools import reduce
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -48,13 +47,15 @@ STEPS = "cut qcut floor ceiling ceil trunc round rint sign integer digitize".spl
 @dataclass(eq=False)
 class Variable:
     expression: Expression
-    borrowed: dict[str, Any] = field(default_factory=dict)  # the caller's functions and constants
-    learned: list[Any] = field(default_factory=list)
+    borrowed: dict[str, object] = field(
+        default_factory=dict
+    )  # the caller's functions and constants
+    learned: list[object] = field(default_factory=list)
     is_rowwise: bool = True  # false if a row's value depends on other rows, in a way not learned
 
     @classmethod
     def bind(
-        cls, expression: Expression, caller: Mapping[str, Any], names: tuple[str, ...]
+        cls, expression: Expression, caller: Mapping[str, object], names: tuple[str, ...]
     ) -> Variable:
         if expression.is_column:
             return cls(expression)
@@ -65,8 +66,8 @@ class Variable:
             if value is not KNOWN.get(name, node):
                 borrowed[name] = value
         if not expression.columns:
-            for name in (name for name, value in borrowed.items() if not callable(value)):
-                raise unknown_column(name, names)
+            if constants := [name for name, value in borrowed.items() if not callable(value)]:
+                raise unknown_column(constants[0], names)
             raise FormulaError(f"{expression.text!r} uses no column of the data. Remove it.")
         return cls(expression, borrowed)
 
@@ -93,12 +94,9 @@ class Variable:
     @property
     def calls_unknown(self) -> bool:
         """Whether it calls a pandas method or the caller's function, which might do anything."""
-        return any(
-            not self._learns(call.func)
-            and (name is None or not isinstance(self.borrowed.get(name, np.add), np.ufunc))
-            for call in self._calls()
-            for name in [dotted_name(call.func)]
-        )
+        names = (dotted_name(call.func) for call in self._calls() if not self._learns(call.func))
+        foreign = {name for name, value in self.borrowed.items() if not isinstance(value, np.ufunc)}
+        return any(name is None or name in foreign for name in names)
 
     def evaluate(self, table: Table, is_whole: bool = False, counts: Array | None = None) -> Column:
         """`is_whole` says that the table is all the training data, so that it may be learned."""
@@ -125,7 +123,7 @@ class Variable:
             try:
                 state = TransformState(self.learned, False)
                 alone = self._run(Interpreter(self._inputs(part), self.borrowed, state), part)
-            except (GlmfitError, UnlearnedError):
+            except GlmfitError:
                 return False
             if len(rows) and not _same(alone, select(value, rows)):
                 return False
@@ -151,11 +149,13 @@ class Variable:
     @cached_property
     def has_steps(self) -> bool:
         steps = ast.Compare | ast.Mod | ast.FloorDiv
-        return any(isinstance(node, steps) for node in ast.walk(self.expression.tree)) or any(
-            name.split(".")[-1] in STEPS if name else not self._learns(call.func)
-            for call in self._calls()
-            for name in [dotted_name(call.func)]
-        )
+        if any(isinstance(node, steps) for node in ast.walk(self.expression.tree)):
+            return True
+        return any(self._may_step(call.func) for call in self._calls())
+
+    def _may_step(self, function: ast.expr) -> bool:
+        name = dotted_name(function)
+        return name.split(".")[-1] in STEPS if name else not self._learns(function)
 
     def _inputs(self, table: Table) -> list[Column]:
         columns = [table.columns[name] for name in self.expression.columns]
@@ -218,7 +218,9 @@ def is_redefined(name: str, caller: Mapping[str, object]) -> bool:
     return getattr(own, "__module__", None) == caller.get("__name__", "") and callable(own)
 
 
-def _resolve(name: str, caller: Mapping[str, Any], is_called: bool, names: tuple[str, ...]) -> Any:
+def _resolve(
+    name: str, caller: Mapping[str, object], is_called: bool, names: tuple[str, ...]
+) -> object:
     """What the caller wrote comes first, then the built-in names, then what the caller imported."""
     root, *attributes = name.split(".")
     if name in KNOWN:
@@ -247,7 +249,7 @@ def _resolve(name: str, caller: Mapping[str, Any], is_called: bool, names: tuple
     return _constant(name, value, names)
 
 
-def _constant(name: str, value: Any, names: tuple[str, ...]) -> Any:
+def _constant(name: str, value: object, names: tuple[str, ...]) -> object:
     """A copy, so that the model does not change when the caller's variable does."""
     if isinstance(value, np.ndarray | np.generic | tuple | range | set | list):
         listed = (

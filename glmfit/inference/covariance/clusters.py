@@ -12,7 +12,7 @@ from glmfit.errors import DataError
 from glmfit.fitting import Estimate
 from glmfit.inference.covariance.blind import Meat, blind_spots
 from glmfit.inference.covariance.matrix import Covariance
-from glmfit.support.arrays import Array, Matrix, to_dense
+from glmfit.support.arrays import Array, Matrix, Sparse, to_dense
 
 PerRow = Callable[[Rows], Array]
 
@@ -73,7 +73,7 @@ class Clusters:
         to_cells = columns.to_plain(sparse.eye_array(columns.size, format="csr"))
         to_cells = sparse.csr_array(columns.coding) @ to_cells
 
-        def collected(dense: Array, rest: Matrix) -> Matrix:
+        def collected(dense: Array, rest: Sparse) -> Matrix:
             if count * columns.size <= 20_000_000 or not rest.nnz:
                 return dense @ to_cells[: dense.shape[1]] + to_dense(rest @ to_cells)
             return sparse.csr_array(dense) @ to_cells[: dense.shape[1]] + rest @ to_cells

@@ -58,7 +58,7 @@ def overdispersion(model: Model, estimate: Estimate) -> pd.DataFrame:
         v, v_slope, v_bend = program.run(glm.natural(eta))
         residual, prior = rows.t - glm.mean(eta), rows.priors
         pearson = repeats @ (prior * residual**2 / v)
-        spread = repeats @ np.maximum(2 + v_bend / prior, 0)
+        spread = float(repeats @ np.maximum(2 + v_bend / prior, 0))
         mixed = float(np.count_nonzero(~np.isin(rows.t, family.reachable_edges)))
         return pearson, repeats @ (residual * v_slope / v), spread, repeats.sum(), mixed
 

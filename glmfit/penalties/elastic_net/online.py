@@ -44,7 +44,7 @@ class Online:
         if coefficients is not None:
             self._count(likelihood)
             if point is None or not point.information or size > MOST_CORRELATED:
-                point = _Batch(likelihood)(coefficients, "expected")
+                point = _BatchLikelihood(likelihood)(coefficients, "expected")
             self._remember(point, np.zeros(size))
 
     @classmethod
@@ -54,10 +54,8 @@ class Online:
         if not fitted.design.single.replaced.size and fitted.design.layout.kept.all():
             online = cls(fitted, b, estimate.point)
         else:
-            online = cls(
-                likelihood,
-                least_squares(likelihood.design, likelihood.data, given(fitted.design, b)),
-            )
+            eta = given(fitted.design, b)
+            online = cls(likelihood, least_squares(likelihood.design, likelihood.data, eta))
         online.model_coefficients = estimate.model_coefficients
         return online
 
@@ -71,7 +69,7 @@ class Online:
         l1, l2 = strengths(likelihood, self._moments, self._weight, shape)
         l1, l2 = np.where(np.isinf(l1), np.inf, alpha * l1_ratio * l1), alpha * (1 - l1_ratio) * l2
         ridge = self._weak_ridge(likelihood)
-        batch = WithPrior(_Batch(likelihood), ridge * self._origin, ridge)
+        batch = WithPrior(_BatchLikelihood(likelihood), ridge * self._origin, ridge)
         objective = WithPrior(batch, self._pull, self._precision)
         start = objective(self.coefficients, "expected")
         if not start.is_feasible:  # the batch has rows that the link cannot reach from here
@@ -86,9 +84,9 @@ class Online:
         """Worth a fraction of one row, it keeps the first few batches from being separated."""
         mean, square = self._moments / self._weight
         variance = square - mean**2
-        spread = np.where(variance > 1e-13 * square, variance, square)  # a constant has its size
+        size = np.where(variance > 1e-13 * square, variance, square)  # a constant has its size
         row = likelihood.central_weight * (0.4 if likelihood.response.can_separate else 1e-6)
-        return likelihood.design.per_coefficient(row * self._weight / self._rows * spread)
+        return likelihood.design.per_coefficient(row * self._weight / self._rows * size)
 
     def _count(self, likelihood: Likelihood) -> None:
         self._moments = self._moments + column_moments(likelihood)
@@ -101,7 +99,7 @@ class Online:
         self._pull = point.pull - ridge * self._origin
 
 
-class _Batch(Modified):
+class _BatchLikelihood(Modified):
     """A batch's likelihood, with only the diagonal of its information if the columns are many."""
 
     # So that every point has the expected information, which is what is remembered.

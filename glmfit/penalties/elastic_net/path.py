@@ -176,13 +176,10 @@ class PathSolver:
             del steps[:-100]  # each is as long as the columns are many
 
         iterates = solver.iterate(objective, objective(self._forecast.last.b), guide)
-        point = (
-            Driver("The ridge fit", self.history).run(iterates, full, forget_old_steps).last.point
-        )
-        self._forecast = self._forecast.then(
-            Solution(alpha, point.coefficients.copy(), point.score)
-        )
-        return self._forecast.last.b
+        last = Driver("The ridge fit", self.history).run(iterates, full, forget_old_steps).last
+        solution = Solution(alpha, last.point.coefficients.copy(), last.point.score)
+        self._forecast = self._forecast.then(solution)
+        return solution.b
 
     def _unpenalized_start(self) -> Array:
         """About the mean response in every row, with all penalized coefficients at zero."""

@@ -10,9 +10,8 @@ from glmfit.support.arrays import Array
 
 def penalized_likelihood(likelihood: Likelihood) -> Likelihood:
     """In columns centred against the intercept alone, so that each slope is only rescaled."""
-    columns = Design(
-        likelihood.design.single.layout, likelihood.design.single.extents, centres_slopes=False
-    )
+    single = likelihood.design.single
+    columns = Design(single.layout, single.extents, centres_slopes=False)
     return likelihood_for(likelihood.data, columns, likelihood.response, penalized=True)
 
 
@@ -42,8 +41,8 @@ def strengths(
     mean, square = moments / weight
     variance = square - mean**2
     constant = variance <= 1e-13 * square + (1e-11 * columns.column_centre[columns.columns]) ** 2
-    spread = np.sqrt(np.where(constant, 0, variance))
-    unit = spread if shape.standardize else columns.column_scale[columns.columns]
+    sd = np.sqrt(np.where(constant, 0, variance))
+    unit = sd if shape.standardize else columns.column_scale[columns.columns]
     l1 = weight * factors * unit
     redundant = _redundant(columns, constant, square == 0, is_free=l1 == 0)
     l1 = design.per_coefficient(np.where(redundant, np.inf, l1))

@@ -88,7 +88,6 @@ class StrongRules:
 
     def _likely(self, forecast: Forecast, segment: Array) -> Array:
         slack = self._margin * max(forecast.last.alpha - segment[-1], 0)
-        at_end = abs(forecast.score_after(forecast.steps_to(segment[-1]))) > self.bounds(
-            segment[-1] - slack
-        )
+        score = forecast.score_after(forecast.steps_to(segment[-1]))
+        at_end = abs(score) > self.bounds(segment[-1] - slack)
         return at_end | (abs(forecast.last.score) > self.bounds(segment[0]))

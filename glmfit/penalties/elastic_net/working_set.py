@@ -66,9 +66,8 @@ class WorkingSet:
         warm_start: WarmStart | None = None,
     ) -> Array:
         l1, l2 = l1[self._at], l2[self._at]
-        warm_start = warm_start and warm_start._replace(
-            coefficients=warm_start.coefficients[self._at]
-        )
+        if warm_start:
+            warm_start = WarmStart(warm_start.coefficients[self._at], warm_start.repeats)
         iterates = self.proximal.iterate(l1, l2, tolerance, warm_start)
         history.steps.clear()
         barrier = None
