@@ -199,8 +199,8 @@ class ResponseModel(ABC):
         return 1.0
 
     def row_values(self, t: Array, eta: Array) -> Array:
-        """Each row's part of the value in `terms`, before its weight."""
-        raise NotImplementedError
+        """Each row's log-likelihood before its weight, up to terms that are free of η."""
+        return self.unit_deviance(t, eta) / -2
 
     def with_constants(self, constants: Mapping[str, float]) -> ResponseModel:
         """The same model, at other values of those that are `estimated`."""

@@ -46,9 +46,6 @@ class SeveralPredictors(ResponseModel):
         """How far a step goes in each way that a row may lose by, and how far out it is."""
         return abs(change), abs(eta)
 
-    def row_values(self, t: Array, eta: Array) -> Array:
-        return self.unit_deviance(t, eta) / -2
-
     def unit_deviance(self, t: Array, eta: Array, escaped: Array | None = None) -> Array:
         return -2 * self.row_terms(t, eta, escaped)[0]
 

@@ -37,6 +37,15 @@ class Averages:
     by: list[str]
     balanced: bool
 
+    def __post_init__(self) -> None:
+        grouped = self.predictor.model.spec.formula.grouped
+        for g in {term.grouping for term in grouped.random}:
+            if all(set(grouped.labels[k].columns) <= set(self.by) for k in grouped.groupings[g]):
+                raise ModelError(
+                    f"Means by {grouped.name(g)} would average away each group's own effect. "
+                    "For single groups, use predictions() or random_effects()."
+                )
+
     def populations(self, choices: Choices) -> list[Population]:
         """The rows to average over, and then the fit's if those are others."""
         own = [self.training] if self.training else []

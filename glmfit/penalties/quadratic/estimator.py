@@ -44,13 +44,13 @@ class MarginalLikelihood(Estimator):
             _check_response(likelihood)
         groupings, diagonals = groupings_of(spec, likelihood.data), penalty_diagonals(spec)
         check_size(sum(g.levels * g.width for g in groupings), likelihood.design.size, "Z'WX")
-        is_penalized = diagonals.any(axis=0)
+        is_penalized = diagonals.sum(axis=0) > 0
         narrow = likelihood.keeping(~is_penalized) if is_penalized.any() else likelihood
         plain = MaximumLikelihood().fit(narrow, History(history.on_iteration))
         likelihood, b = widened(plain, is_penalized)
 
         # Where they shift no determinant, or a smooth is among them, they are found with the modes.
-        is_linear = likelihood.is_quadratic or is_penalized.any()
+        is_linear = likelihood.is_quadratic or bool(diagonals.size)
         method = self.method or ("REML" if is_linear else "ML")
         penalty = penalty_of(likelihood, diagonals, is_linear, method == "REML")
         sums = Sums.of(likelihood.replace(data=arranged(likelihood.data, groupings)), groupings)

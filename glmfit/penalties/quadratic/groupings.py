@@ -48,13 +48,14 @@ class Grouping(NamedTuple):
 
 def groupings_of(spec: Spec, data: Source) -> list[Grouping]:
     """The largest comes first."""
-    grouped, found = spec.formula.grouped, {}
+    grouped = spec.formula.grouped
+    found: dict[int, Grouping] = {}
     roots = data.total(_roots) if grouped.random else ()
     for k, ((code, _, is_correlated), parts) in enumerate(zip(grouped.random, roots, strict=True)):
         name, names = grouped.name(code), spec.varying[k].names
         grouping = found.setdefault(code, Grouping(code, name, len(spec.groups[code]), []))
         first = grouping.width if grouping.terms else 0
-        root = np.linalg.qr(np.vstack([*parts, np.zeros((len(names),) * 2)]), "r")
+        root = _triangle(np.vstack([*parts, np.zeros((len(names),) * 2)]))
         norms = np.linalg.norm(root, axis=0)
         if (is_lost := abs(root.diagonal()) <= 1e-12 * norms).any():
             raise DataError(
@@ -72,7 +73,11 @@ def groupings_of(spec: Spec, data: Source) -> list[Grouping]:
 def _roots(rows: Rows) -> tuple[list[Array], ...]:
     """A triangular factor of each term's Z'Z, which keeps the digits that squaring would lose."""
     counted = slice(None) if rows.weight is None else rows.weight > 0
-    return tuple([np.linalg.qr(z[counted], "r")] for z in rows.varying)
+    return tuple([_triangle(z[counted])] for z in rows.varying)
+
+
+def _triangle(columns: Array) -> Array:
+    return np.asarray(np.linalg.qr(columns, mode="r"))
 
 
 def _check_limits(groupings: list[Grouping]) -> None:

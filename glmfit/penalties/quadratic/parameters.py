@@ -41,7 +41,7 @@ class Penalty(NamedTuple):
 
     @property
     def prior(self) -> Array:
-        return self.diagonals.any(axis=0) * 1.0
+        return np.asarray(self.diagonals.any(axis=0), float)
 
     @property
     def flat(self) -> int:
@@ -66,7 +66,7 @@ class Parameters:
         return np.asarray(self.origin + self.axes @ self.split(x).coefficients)
 
     def dispersion(self, x: Array) -> float:
-        return np.exp(self.split(x).dispersion.sum())  # type: ignore[no-any-return]
+        return np.exp(self.split(x).dispersion.sum())
 
     def factors(self, x: Array) -> list[Array]:
         """Λ for each set, where the effects are b = Λu and u is N(0, φI)."""

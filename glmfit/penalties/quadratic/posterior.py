@@ -49,7 +49,7 @@ class Posterior:
     def estimate(self, plain: Estimate) -> Estimate:
         """`plain` has the likelihood of the rows as they came, and what is aliased or separated."""
         likelihood = plain.likelihood.replace(response=self._sums.likelihood.response)
-        b, history, edf = self._expansion.effects[-1][:, 0], plain.history, self._edf
+        b, history, (edf, edf1) = self._expansion.effects[-1][:, 0], plain.history, self._edf
         random = self._random_effects() if self._sums.groupings else None
         effects = tuple(
             GroupEffects(self._sums.groupings[j].code, (term.to_model @ own).T, term.varying, 0.0)
@@ -65,16 +65,15 @@ class Posterior:
         history.measures[:] = [(llf + shift, deviance) for llf, deviance in history.measures]
         own = self._sums.pattern.own
         information = DenseInformation.of_square(self._expansion.gram[own, own][..., 0])
-        marginal = Marginal(self._method, self._llf, information, *edf, self._std_errors)
-        return _Integrated(
-            **{field.name: getattr(plain, field.name) for field in fields(plain)}
-        ).replace(
+        marginal = Marginal(self._method, self._llf, information, edf, edf1, self._std_errors)
+        inherited = {field.name: getattr(plain, field.name) for field in fields(plain)}
+        return _Integrated(**inherited).replace(
             variance=self._variance(likelihood) if random else None,
             likelihood=given,
             coefficients=b,
             point=point,
             method=Method("BFGS"),
-            degrees_of_freedom=float(edf[0].sum()) if self._precision.any() else None,
+            degrees_of_freedom=float(edf.sum()) if self._precision.any() else None,
             effects=effects,
             marginal=marginal,
             random=random,
@@ -202,7 +201,7 @@ class Posterior:
         root = np.linalg.cholesky(self._covariance[count:, count:])
         return np.linalg.solve(root, self._covariance[count:])
 
-    def _slopes(self, function: Callable[[Array], Array]) -> Array:
+    def _slopes(self, function: Callable[[Array], Array | float]) -> Array:
         """Along each of those errors, by a complex step."""
         return np.array(
             [function(self.at.x + 1e-30j * shift).imag * 1e30 for shift in self._shifts]
@@ -289,8 +288,13 @@ class Posterior:
         changes = np.multiply.outer(
             self._slopes(parameters.dispersion), own @ self._given_weights @ own.T
         )
+
+        def prior(j: int, x: Array) -> Array:
+            factor = parameters.factors(x)[j]
+            return np.asarray(factor @ factor.T)
+
         for j, parts in enumerate(zip(*columns, strict=True)):
-            n = np.array(parts)
-            slopes = self._slopes(lambda x, j=j: (factor := parameters.factors(x)[j]) @ factor.T)
-            changes += [phi * np.tensordot(slope @ n, n, ((1, 2), (1, 2))) for slope in slopes]
+            stacked = np.array(parts)
+            for change, slope in zip(changes, self._slopes(partial(prior, j)), strict=True):
+                change += phi * np.tensordot(slope @ stacked, stacked, ((1, 2), (1, 2)))
         return np.asarray(self._to_model @ changes @ self._to_model.T)

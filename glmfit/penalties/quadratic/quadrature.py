@@ -56,7 +56,7 @@ class Quadrature:
             peak = (joint := given + prior).max(axis=0)
             total = (joint := np.exp(joint - peak)).sum(axis=0)
             return (
-                (peak + np.log(total)).sum() + parameters.saturated(x)[0] - sums.level,
+                (peak + np.log(total)).sum() + parameters.saturated(x)[0] - sums.quick_level,
                 joint / total,
                 given,
             )

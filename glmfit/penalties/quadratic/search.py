@@ -95,7 +95,8 @@ class Search:
         steps = max(DIFFERENCE, np.sqrt(at.rounding)) * np.minimum(
             abs(guess.diagonal()) ** -0.5, self.reach
         )
-        at, rows = at if at.is_exact else self.marginal(at.x, at, 0.0), []
+        at = at if at.is_exact else self.marginal(at.x, at, 0.0)
+        rows: list[Array] = []  # from the last, which leaves the last factorization of use
         for size, step in zip(steps[::-1], np.diag(steps)[::-1], strict=True):
             above = self.marginal(at.x + step, at, np.inf)
             below = self.marginal(at.x - step, at, np.inf) if self.is_small else at
@@ -114,12 +115,12 @@ class Search:
     def _along(self, at: Height, step: Array, halvings: int) -> Height | None:
         step = step / max((abs(step) / self.reach).max(), 1)
         for _ in range(halvings):
-            promised = at.gradient @ step
+            promised = float(at.gradient @ step)
             reached = self.marginal(at.x + step, at, min(1e-3 * promised, 0.1))
             gain, noise = reached.value - at.value, at.noise + reached.noise
             # Where rounding hides the gain, the slopes at the two ends still tell it.
             if abs(gain) < noise:
-                gain = (at.gradient + reached.gradient) @ step / 2
+                gain = float((at.gradient + reached.gradient) @ step / 2)
             if gain > 1e-4 * promised:
                 return reached
             step = step * np.clip(np.nan_to_num(promised / (promised - gain) / 2), 0.1, 0.5)

@@ -44,6 +44,9 @@ class Window:
         return self
 
 
+Windows = tuple[Window, ...]
+
+
 class Bins:
     """The level, or the cell, of each row of a chunk."""
 
@@ -87,7 +90,7 @@ class Chunk:
         for z, levels, b in zip(self.z, self.levels, effects, strict=False):
             yield _summed(z, levels.take(b))
 
-    def transposed(self, v: Array) -> tuple[Window, ...]:
+    def transposed(self, v: Array) -> Windows:
         return tuple(levels.sum(z * v) for z, levels in zip(self.z, self.levels, strict=True))
 
     def cross(self, j: int, w: Array) -> Window:
@@ -137,6 +140,7 @@ class Sums:
     groupings: Sequence[Grouping]
     pattern: Pattern
     level: float = 0.0  # what a likelihood's own value exceeds that of `values` by
+    quick_level: float = 0.0  # likewise for the sum of quick values
     is_precise: bool = False  # whether that value cancels too much to be used
 
     @classmethod
@@ -158,8 +162,14 @@ class Sums:
         if at.magnitude > LARGE * self.likelihood.data.count:
             precise = replace(self, is_precise=True)
             return precise, precise.expand(at.effects, "expected")
-        value = self.total(lambda rows: self.values(rows, self.eta(rows, at.effects)).sum())
-        return replace(self, level=at.value - value), at._replace(value=value)
+
+        def both(rows: Rows) -> tuple[float, float]:
+            eta = self.eta(rows, at.effects)
+            return self.values(rows, eta).sum(), self.values(rows, eta, is_quick=True).sum()
+
+        value, quick = self.total(both)
+        levelled = replace(self, level=at.value - value, quick_level=quick - value)
+        return levelled, at._replace(value=value)
 
     def under(self, response: ResponseModel) -> Sums:
         if response is self.likelihood.response:
@@ -171,16 +181,13 @@ class Sums:
         if owner is not self.pattern:
             chunk = Chunk(self, rows)
             rows.scratch["effects"] = self.pattern, chunk
-        return chunk  # type: ignore[no-any-return]
+        return chunk
 
     @cached_property
     def loadings(self) -> Array:
         response = self.likelihood.response
-        return (
-            response.offset_loadings[:, None]
-            if self.groupings
-            else np.zeros((prod(response.shape), 1))
-        )
+        own = response.offset_loadings if self.groupings else np.zeros(prod(response.shape))
+        return own[:, None]
 
     def eta(self, rows: Rows, effects: Vector) -> Array:
         return self.shifted(rows, self.likelihood.eta(rows, effects[-1][:, 0]), effects)
@@ -196,7 +203,7 @@ class Sums:
         return values.reshape(-1) if len(self.loadings) == 1 else self.loadings[:, 0] @ values
 
     def values(self, rows: Rows, eta: Array, is_quick: bool = False) -> Array:
-        """Each row's log-likelihood less the saturated one. Quick ones add up to `level` more."""
+        """Each row's log-likelihood, less the saturated one unless it `is_quick`."""
         response = self.likelihood.response
         if is_quick and not self.sums_deviance:
             each = response.row_values(rows.t, eta)
@@ -206,7 +213,7 @@ class Sums:
 
     @property
     def sums_deviance(self) -> bool:
-        """Whether each pass must, since the family's constants move the saturated value."""
+        """Whether each pass works out `values`, as no fixed `level` would give them."""
         response = self.likelihood.response
         return bool(
             self.is_precise
@@ -219,7 +226,7 @@ class Sums:
         likelihood, design, own = self.likelihood, self.likelihood.design, self.pattern.own
         kind = "expected" if likelihood.is_canonical else kind
 
-        def on_chunk(rows: Rows) -> tuple[object, ...]:
+        def on_chunk(rows: Rows) -> tuple[float, float, Array, Array, Windows, Windows, Windows]:
             chunk, block, eta = self.chunk(rows), design.block(rows), self.eta(rows, effects)
             value, magnitude, score, information, _ = likelihood.terms(rows, eta, kind)
             assert information is not None
@@ -241,9 +248,8 @@ class Sums:
         value, magnitude, score, square, scores, cells, crosses = self.total(on_chunk)
         gram = {pair: sums.whole() for pair, sums in zip(self._pairs, cells, strict=True)}
         for j, cross in enumerate(crosses):
-            gram[j, own] = np.tensordot(self._coding, cross.whole(), ((1, 2), (1, 2))).swapaxes(
-                0, 1
-            )
+            coded = np.tensordot(self._coding, cross.whole(), ((1, 2), (1, 2)))
+            gram[j, own] = coded.swapaxes(0, 1)
         gram[own, own] = design.information(square).dense.to_dense()[..., None]
         return Expansion(
             effects, value - self.level, magnitude, self._vector(scores, score), gram, abs(value)
@@ -273,7 +279,7 @@ class Sums:
         """The gradient of -log |H| / 2 in the effects: leverage times the third derivative."""
         likelihood, design = self.likelihood, self.likelihood.design
 
-        def on_chunk(rows: Rows) -> tuple[tuple[Window, ...], Array]:
+        def on_chunk(rows: Rows) -> tuple[Windows, Array]:
             chunk, leverage = self.chunk(rows), self.variances(covariance, rows)
             eta, escaped = self.eta(rows, effects), likelihood.escaped(rows)
             slopes = likelihood.response.information_slopes(rows.t, eta, rows.weight, escaped)
