@@ -13,6 +13,7 @@ from glmfit.absorbed import loops
 from glmfit.absorbed.information import FOR_RANK, JointInformation, Links
 from glmfit.absorbed.levels import Levels, LevelSums
 from glmfit.chunks import Source
+from glmfit.chunks.source import CHUNK_ROWS
 from glmfit.design import Rows
 from glmfit.design.effects import PRIME
 from glmfit.errors import DataError
@@ -68,32 +69,45 @@ def span_of(levels: Levels, data: Source, weights: Weights) -> Span:
     if len(levels.parts) == 1:
         is_used = data.total(lambda rows: LevelSums(levels, rows, weights(rows))).table[:, 0] > 0
         return Span(int(is_used.sum()), 1 * ~is_used)
-    links = codes_of(levels, data, weights)
-    for codes, part in zip(links, levels.parts, strict=True):
-        codes += part.start
-    if len(links) > 2:
-        table = np.column_stack(links)
-        return _by_peeling(table, levels.size, random) or _by_probing(table, levels, random)
-    count, component = _components(links[0], links[1], levels.size)
+    links = np.column_stack(codes_of(levels, data, weights))
+    links += np.array([part.start for part in levels.parts], np.int32)
+    if len(levels.parts) > 2:
+        return _by_peeling(links, levels.size) or _by_probing(links, levels, random)
+    count, component = _components(links, levels.size)
     null = random.integers(PRIME, size=count)[component]
     null[levels.parts[1]] *= -1
     return Span(levels.size - count, null)
 
 
-def _components(a: Array, b: Array, count: int) -> tuple[int, Array]:
-    """Of a graph, by its edges. A sample joins most vertices, and leaves few edges that matter."""
+def _components(edges: Array, count: int) -> tuple[int, Array]:
+    """Of a graph. A sample of its edges joins most vertices, and leaves few edges that matter."""
     component = np.arange(count, dtype=np.int32)
-    while len(a):
-        step = -(-len(a) // (2 * count + 1000))
-        ends = a[::step], b[::step]
-        graph = sparse.coo_array((np.ones(len(ends[0])), ends), (count, count))
+    while len(edges):
+        sample = edges[:: -(-len(edges) // (2 * count + 1000))]
+        graph = sparse.coo_array((np.ones(len(sample)), tuple(sample.T)), (count, count))
         count, merged = connected_components(graph, directed=False)
-        component, a, b = merged[component], merged[a], merged[b]
-        a, b = a[is_open := a != b], b[is_open]
+        component, ends = merged[component], map(merged.take, _in_pieces(edges))
+        edges = np.concatenate([some[some[:, 0] != some[:, 1]] for some in ends])
     return count, component
 
 
-def _by_peeling(links: Array, size: int, random: np.random.Generator) -> Span | None:
+def _in_pieces(links: Array) -> list[Array]:
+    return np.split(links, range(CHUNK_ROWS, len(links), CHUNK_ROWS))
+
+
+def _peeled(links: Array, size: int) -> tuple[Array, Array]:
+    """See `loops.peel`."""
+    count, width = links.shape
+    starts = np.arange(0, links.size + 1, width, np.min_scalar_type(-links.size - 2**16))
+    d = sparse.csr_array((np.ones(links.size, bool), links.ravel(), starts), (count, size)).tocsc()
+    unknown, ready = np.full(count, width, np.int16), np.empty((2, count), np.int32)
+    order, by = np.zeros((2, size), np.intp)
+    peel = loops.compiled(loops.peel) if count >= COMPILED_FROM else loops.peel
+    peel(links, d.indptr, d.indices, unknown, ready, order, by)
+    return order, by
+
+
+def _by_peeling(links: Array, size: int) -> Span | None:
     """Solves D α = 0 by structured Gaussian elimination (LaMacchia and Odlyzko, 1990).
 
     A row with one unknown level fixes that level, and where there is none a level is left free.
@@ -101,35 +115,31 @@ def _by_peeling(links: Array, size: int, random: np.random.Generator) -> Span | 
     those constraints is that of their residuals under enough random values. Arithmetic modulo a
     prime is exact, however long the chains of substitution. None if the constraints are many.
     """
-    count, width = links.shape
-    peel, substitute = loops.peel, loops.substitute
-    if count >= COMPILED_FROM:
-        peel, substitute = loops.compiled(peel), loops.compiled(substitute)
-    ones = np.ones(links.size, np.int8)
-    d = sparse.csr_array((ones, links.ravel(), np.arange(0, links.size + 1, width)), (count, size))
-    by_level, (order, by) = d.tocsc(), np.zeros((2, size), np.intp)
-    unknown, ready = np.full(count, width, np.int16), np.empty((2, count), np.int32)
-    peel(links, by_level.indptr, by_level.indices, unknown, ready, order, by)
+    (order, by), is_large = _peeled(links, size), len(links) >= COMPILED_FROM
+    substitute = loops.compiled(loops.substitute) if is_large else loops.substitute
 
     def solutions(seed: int) -> Array:
         values = np.random.default_rng(seed).integers(PRIME, size=(size, AT_ONCE))
         substitute(values, links, order, by)
         return values
 
-    def residuals(seed: int, rows: Array) -> Array:
-        values = solutions(seed)
-        return np.asarray(sum(values.take(codes, axis=0) for codes in rows.T) % PRIME)
+    def sketch(seed: int, height: int) -> Array:
+        """Random sums of the rows' residuals, which have their rank if there are enough sums."""
+        values, mixed = solutions(seed), np.zeros((height, AT_ONCE), np.int64)
+        for k, piece in enumerate(_in_pieces(links)):
+            residuals = np.asarray(sum(values.take(codes, axis=0) for codes in piece.T)) % PRIME
+            if residuals.any():
+                drawn = np.random.default_rng([1, k + 1]).integers(
+                    2**8 * height, size=3 * len(piece)
+                )
+                entries = 1 + drawn % 2**8, drawn // 2**8, np.arange(0, len(drawn) + 1, 3)
+                mixed += sparse.csc_array(entries, (height, len(piece))) @ residuals % PRIME
+        return mixed % PRIME
 
-    unmet, trials = links[residuals(0, links) @ np.ones(AT_ONCE, int) > 0], AT_ONCE
+    trials = AT_ONCE
     while trials <= MOST_TRIALS:
-        # Random sums of the rows have the rank of the rows, as long as there are enough sums.
-        height, seeds, entries = 4 * trials + 64, range(trials // AT_ONCE), 3 * len(unmet)
-        weights, sums = random.integers(1, 2**8, entries), random.integers(height, size=entries)
-        mixing = sparse.csc_array(
-            (weights, sums, np.arange(0, entries + 1, 3)), (height, len(unmet))
-        )
-        mixed = np.hstack([mixing @ residuals(seed, unmet) for seed in seeds]) % PRIME
-        rank, blend = _kernel(mixed)
+        seeds = range(trials // AT_ONCE)
+        rank, blend = _kernel(np.hstack([sketch(seed, 4 * trials + 64) for seed in seeds]))
         if rank < trials:
             terms = zip(seeds, blend.reshape(len(seeds), -1), strict=True)
             null = sum((solutions(seed) * some % PRIME).sum(axis=1) for seed, some in terms)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -39,6 +40,13 @@ from glmfit.solvers import IRLS, Solver
 from glmfit.support.arrays import Array
 
 MOST_SIGNED = 10  # separated slopes whose signs are looked for, at the cost of a fit each
+
+
+class _Slopes(NamedTuple):
+    estimate: AbsorbedEstimate
+    aliased: Flat
+    infinite: Flat  # flat only in the rows that separation leaves
+    is_fitted: Array  # the levels that have any such row
 
 
 @dataclass(frozen=True)
@@ -80,10 +88,13 @@ class Absorbing(Estimator):
             nearby = last.likelihood.replace(response=response)
             return self._search(nearby, last.history, last.coefficients)
 
-        return self._reported(glm.fit(refit)).replace(method=Method(self.solver.name))
+        slopes = self._of_slopes(glm.fit(refit))
+        return self._reported(slopes).replace(method=Method(self.solver.name))
 
     def _refit(self, glm: LinkedFamily, kept: Array, data: Source) -> Estimate:
-        return self._reported(self._search(self._joint(glm, kept, data), History()))
+        return self._reported(
+            self._of_slopes(self._search(self._joint(glm, kept, data), History()))
+        )
 
     def _joint(self, glm: LinkedFamily, kept: Array, data: Source) -> JointLikelihood:
         slopes = Design(self.layout.keeping(np.append(True, kept)), data.extents, False)
@@ -98,29 +109,26 @@ class Absorbing(Estimator):
         except NotConvergedError as error:
             raise NotConvergedError(str(error), History()) from None
 
-    def _reported(self, found: Estimate) -> AbsorbedEstimate:
-        joint = found.likelihood
+    def _of_slopes(self, found: Estimate) -> _Slopes:
+        joint, information = found.likelihood, _information(found)
         assert isinstance(joint, JointLikelihood)
-        design, data, levels = joint.design, joint.data, self.levels
-        information = _information(found)
-        columns = PartialledDesign.of(design, information)
+        columns = PartialledDesign.of(joint.design, information)
         likelihood, b = PartialledLikelihood.at(joint, columns, found.coefficients)
         point = likelihood(b, "expected")
 
         aliased = infinite = Flat.none(columns)
         if not columns.is_clearly_independent(point.information.dense):
             aliased = Flat.of(joint.replace(drifts=()), columns.layout.kept)
-            columns = columns.keeping(aliased.kept)
-            infinite = Flat.of(joint, aliased.kept) if joint.drifts else Flat.none(columns)
+            infinite = Flat.of(joint, aliased.kept) if joint.drifts else infinite
             if (pivots := np.append(aliased.pivots, infinite.pivots)).size:
                 start = infinite.pinned(aliased.pinned(found.coefficients))
                 found = self._search(joint.holding(pivots), found.history, start)
-                columns = PartialledDesign.of(design, _information(found)).keeping(aliased.kept)
+                columns = PartialledDesign.of(joint.design, _information(found))
+            columns = columns.keeping(aliased.kept)
             likelihood, b = PartialledLikelihood.at(joint, columns, found.coefficients)
-            fixed = ~infinite.kept[columns.columns]
-            likelihood, b = likelihood.replace(fixed=fixed if fixed.any() else None).reconditioned(
-                b
-            )
+            if infinite.pivots.size:
+                likelihood = likelihood.replace(fixed=~infinite.kept[columns.columns])
+            likelihood, b = likelihood.reconditioned(b)
             point = likelihood(b, "expected")
         if not found.on_boundary:
             b = b + point.information.factorization.solve(point.score)
@@ -130,20 +138,31 @@ class Absorbing(Estimator):
             slopes = infinite.pinned(aliased.pinned(slopes))[columns.among_slopes]
             history.record(likelihood, likelihood.design.from_plain(slopes), value)
         history.conclude(likelihood, b, point.value)
-        every = span_of(levels, data, lambda rows: rows.weights)
-        left = span_of(levels, data, joint.weights) if joint.drifts else every
-        is_fitted = information.totals > 0
-        end = likelihood.design.to_plain(b) @ columns.in_joint[columns.columns]
-        end[design.slopes.size :] += likelihood.held
-        return AbsorbedEstimate(
+        estimate = AbsorbedEstimate(
             likelihood,
             b,
             point,
             history,
+            on_boundary=found.on_boundary,
+            refit=partial(self._refit, joint.response),
+            columns=columns,
+            further=np.zeros((0, self.levels.size)),
+        )
+        return _Slopes(estimate, aliased, infinite, information.totals > 0)
+
+    def _reported(self, slopes: _Slopes) -> Estimate:
+        """With the effects, their rank, and what the data leave undetermined."""
+        estimate, aliased, infinite, is_fitted = slopes
+        likelihood, columns, levels = estimate.likelihood, estimate.columns, self.levels
+        joint, design = likelihood.joint, columns.joint
+        every = span_of(levels, joint.data, lambda rows: rows.weights)
+        left = span_of(levels, joint.data, joint.weights) if joint.drifts else every
+        end = likelihood.design.to_plain(estimate.coefficients) @ columns.in_joint[columns.columns]
+        end[design.slopes.size :] += likelihood.held
+        return estimate.replace(
             dependencies=aliased.basis if aliased.basis.shape[1] else None,
             cone=self._cone(joint, infinite) if infinite.basis.shape[1] else None,
             notes=notes_on(joint, is_fitted, left),
-            on_boundary=found.on_boundary,
             degrees_of_freedom=every.rank + columns.size,
             effects=_effects(joint, end, is_fitted),
             finite_effects=left.rank,
@@ -152,9 +171,6 @@ class Absorbing(Estimator):
                 *(design.in_model(drift)._replace(is_drift=True) for drift in joint.drifts),
                 *(_unseen(design, infinite, left, is_fitted.sum()) if joint.drifts else ()),
             ),
-            refit=partial(self._refit, joint.response),
-            columns=columns,
-            further=np.zeros((0, levels.size)),
         )
 
     def _cone(self, joint: JointLikelihood, infinite: Flat) -> Cone:

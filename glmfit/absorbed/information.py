@@ -123,8 +123,8 @@ class JointInformation(Information, Factorization):
     def _to_first(self, values: ByFactor) -> Array:
         return _carried(self.links, values, len(self._inverse), lambda out: {0: out})
 
-    def _to_others(self, values: ByFactor, links: list[Links] | None = None) -> Array:
-        return _carried(links or self.links, values, len(self._other_totals), self._split)
+    def _to_others(self, values: ByFactor) -> Array:
+        return _carried(self.links, values, len(self._other_totals), self._split)
 
     @cached_property
     def _precondition(self) -> Callable[[Array], Array]:
@@ -132,8 +132,10 @@ class JointInformation(Information, Factorization):
         p, cross = len(self.square), self._first_cross
         within = self.square - cross.T @ (cross * self._inverse[:, None]) + np.diag(self._ridge[:p])
         slopes = DenseInformation.of_square(within).factorization
-        squares = [links._replace(weights=links.weights**2) for links in self.links]
-        explained = self._to_others({0: self._inverse}, squares)
+        explained = np.zeros(len(self._other_totals))
+        for links in self.links:
+            squares = links._replace(weights=links.weights**2)
+            squares.carry(self._split(explained), {0: self._inverse})
         diagonal = abs(self._other_totals - explained) + self._ridge[p:]
         return lambda r: np.append(slopes.solve(r[:p]), r[p:] / diagonal)
 
