@@ -98,7 +98,7 @@ def _in_pieces(links: Array) -> list[Array]:
 def _peeled(links: Array, size: int) -> tuple[Array, Array]:
     """See `loops.peel`."""
     count, width = links.shape
-    starts = np.arange(0, links.size + 1, width, np.min_scalar_type(-links.size - 2**16))
+    starts = np.arange(0, links.size + 1, width, dtype=sparse.get_index_dtype(maxval=links.size))
     d = sparse.csr_array((np.ones(links.size, bool), links.ravel(), starts), (count, size)).tocsc()
     unknown, ready = np.full(count, width, np.int16), np.empty((2, count), np.int32)
     order, by = np.zeros((2, size), np.intp)

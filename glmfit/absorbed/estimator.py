@@ -82,24 +82,29 @@ class Absorbing(Estimator):
                 "model has several. Add the groups as ordinary factors."
             )
 
+        slopes = Design(self.layout, data.extents, centres_slopes=False)
+        design = JointDesign(slopes, self.levels, stayers_of(self.levels, data))
+
         def refit(response: ResponseModel, last: Estimate | None) -> Estimate:
             if last is None:
-                return self._search(self._joint(glm, likelihood.design.layout.kept, data), history)
+                joint = without_perfect_levels(JointLikelihood(data, design, glm))
+                return self._search(joint, history)
             nearby = last.likelihood.replace(response=response)
             return self._search(nearby, last.history, last.coefficients)
 
-        slopes = self._of_slopes(glm.fit(refit))
-        return self._reported(slopes).replace(method=Method(self.solver.name))
+        estimate = self._reported(self._of_slopes(glm.fit(refit)))
+        return estimate.replace(method=Method(self.solver.name))
 
-    def _refit(self, glm: LinkedFamily, kept: Array, data: Source) -> Estimate:
-        return self._reported(
-            self._of_slopes(self._search(self._joint(glm, kept, data), History()))
+    def _refit(self, full: JointLikelihood, kept: Array, data: Source) -> Estimate:
+        return self._reported(self._of_slopes(self._submodel(full, kept, data)))
+
+    def _submodel(self, full: JointLikelihood, kept: Array, data: Source) -> Estimate:
+        design = full.design
+        slopes = design.slopes.keeping(np.append(True, kept))
+        joint = JointLikelihood(
+            data, JointDesign(slopes, self.levels, design.stayers), full.response
         )
-
-    def _joint(self, glm: LinkedFamily, kept: Array, data: Source) -> JointLikelihood:
-        slopes = Design(self.layout.keeping(np.append(True, kept)), data.extents, False)
-        design = JointDesign(slopes, self.levels, stayers_of(self.levels, data))
-        return without_perfect_levels(JointLikelihood(data, design, glm))
+        return self._search(without_perfect_levels(joint), History())
 
     def _search(self, joint: Likelihood, history: History, start: Array | None = None) -> Estimate:
         point = begin(joint, None, pilot=False)[0] if start is None else joint(start, "expected")
@@ -144,7 +149,7 @@ class Absorbing(Estimator):
             point,
             history,
             on_boundary=found.on_boundary,
-            refit=partial(self._refit, joint.response),
+            refit=partial(self._refit, joint),
             columns=columns,
             further=np.zeros((0, self.levels.size)),
         )
@@ -181,7 +186,7 @@ class Absorbing(Estimator):
         drifts[abs(drifts) < 0.01] = 0
         for j in np.flatnonzero(np.isnan(signs) & drifts.any(axis=0))[:MOST_SIGNED]:
             kept = design.layout.kept[1:] & (np.arange(len(signs)) != j)
-            without = self._search(self._joint(joint.response, kept, joint.data), History())
+            without = self._submodel(joint, kept, joint.data)
             if _rows_left(without.likelihood) > _rows_left(joint):
                 signs[j] = np.sign(drifts[np.flatnonzero(drifts[:, j])[0], j])
         return Cone(basis, sparse.csr_array((0, basis.shape[1])), signs)
