@@ -1,5 +1,6 @@
 """Expressions as SymPy objects, for display."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
@@ -38,6 +39,10 @@ def to_sympy(expr: Expr, symbols: Mapping[Expr, Symbolic]) -> Symbolic:
         square = s.Rational(value * value).limit_denominator(1000)
         if abs(square - value * value) <= 1e-14 * value * value:
             return s.sign(value) * s.sqrt(square)
+        for k in (1, 2):  # as when tracing takes log(2) out of log(2 η)
+            whole = round(math.exp(min(k * abs(value), 7)))
+            if math.isclose(math.log(whole), k * abs(value), rel_tol=1e-14):
+                return s.sign(value) * s.log(whole) / k
         return s.nsimplify(value, rational=True) if round(value, 6) == value else s.Float(value, 6)
 
     def convert(node: Expr) -> Symbolic:

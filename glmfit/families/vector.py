@@ -24,6 +24,8 @@ class VectorFamily(Declaration):
     gives a(η), then its gradient, then its Hessian's upper triangle row by row.
     """
 
+    known_as = None  # it is never taken for a built-in family
+
     def __init__(
         self,
         name: str,

@@ -63,13 +63,15 @@ def _description(model: Model, mean_response: float) -> Facts:
         )
     facts.append(("Rows", f"{model.nobs:,} used, {model.dropped:,} dropped for missing values"))
     owners = parameters_of(spec)
-    references = [
-        f"{name} = {levels.labels[levels.reference]}" + (f" ({owners[v]})" if v in owners else "")
+    bases = {
+        v: f"{name} = {levels.labels[levels.reference]}"
         for v, (name, levels) in enumerate(zip(variable_names(spec), spec.encodings, strict=True))
         if isinstance(levels, Levels)
         and v in spec.columns.reduced
         and not (levels.contrast or levels.is_logical)
-    ]
+    }
+    references = [base for v, base in bases.items() if v not in owners]
+    references += [f"{base} ({owners[v]})" for v, base in bases.items() if base not in references]
     if references:
         facts.append(("Reference", "; ".join(references)))
     for role, name in spec.recipe.roles.items():

@@ -84,3 +84,21 @@ def test_progress_is_silent_unless_asked_for(d, capsys):
     assert capsys.readouterr().err == ""
     glmfit.logit("y ~ x", d, progress=True)
     assert "Fitting" in capsys.readouterr().err
+
+
+def test_a_reference_that_two_formulas_share_is_given_once(births):
+    fit = glmfit.glm("ftv ~ race; zero ~ race + smoke", births, glmfit.Hurdle("poisson"))
+    assert "  race = black; smoke = no (zero)\n" in str(fit.summary())
+
+
+def test_a_family_with_several_natural_parameters_prints(births):
+    normal = glmfit.ExponentialFamily(
+        "normal",
+        lambda y: -np.log(2 * np.pi) / 2,
+        lambda y: (y, y**2),
+        lambda a, b: -(a**2) / (4 * b) - np.log(-2 * b) / 2,
+        natural_domain=[(-np.inf, np.inf), (-np.inf, 0)],
+    )
+    assert "a(η) = -η1^2/(4*η2) - log(-η2)/2 - log(2)/2\n" in str(normal.derivation())
+    llf = -len(births) / 2 * np.log(2 * np.pi * np.e * np.var(births.bwt / 1000))
+    assert f"{llf:.2f}" in str(glmfit.glm("I(bwt / 1000) ~ 1", births, normal).summary())
