@@ -38,6 +38,7 @@ nav:
       - vignettes/8_large_data.md
       - vignettes/9_adjusted_risks.md
       - vignettes/10_grouped_data.md
+      - vignettes/11_too_many_zeros.md
       - vignettes/12_curves.md
   - Manual:
       - formulas.md

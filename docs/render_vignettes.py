@@ -10,6 +10,8 @@ from pathlib import Path
 
 DOCS = Path(__file__).parent
 RENDERED = DOCS / "vignettes"
+# Otherwise a slow cell's output comes in pieces, which differ from run to run.
+WHOLE = "--ExecutePreprocessor.coalesce_streams=True"
 
 
 def run(*arguments):
@@ -20,5 +22,5 @@ for script in map(Path, sys.argv[1:] or (DOCS.parent / "vignettes").glob("*.py")
     shutil.rmtree(RENDERED / f"{script.stem}_files", ignore_errors=True)
     notebook = RENDERED / f"{script.stem}.ipynb"
     run("jupytext", "--quiet", "--to", "notebook", "--output", notebook, script)
-    run("nbconvert", "--log-level", "ERROR", "--execute", "--to", "markdown", notebook)
+    run("nbconvert", "--log-level", "ERROR", "--execute", WHOLE, "--to", "markdown", notebook)
     notebook.unlink()

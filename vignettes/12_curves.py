@@ -86,7 +86,7 @@ for name, wind in winds.items():
     mean = surface.marginal_means(at={"temp": temps, "wind": wind})
     ax.plot(temps, mean.estimate, label=name)
     ax.fill_between(temps, mean.conf_low, mean.conf_high, alpha=0.18)
-ax.set(xlabel="Temperature, °F", ylabel="Mean ozone, ppb (95% CI)", ylim=0)
+ax.set(xlabel="Temperature, °F", ylabel="Mean ozone, ppb (95% CI)", xticks=range(70, 90, 5), ylim=0)
 ax.spines[["top", "right"]].set_visible(False)
 ax.legend(frameon=False, loc="upper left")
 plt.show()
