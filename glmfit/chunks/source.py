@@ -13,7 +13,7 @@ from glmfit.chunks.blas import serial_blas
 from glmfit.chunks.threads import in_order
 from glmfit.design import Extents, Rows
 from glmfit.errors import DataError
-from glmfit.support.arrays import Array, spread
+from glmfit.support.arrays import Array, even_sample
 from glmfit.support.caching import cached_property
 
 T = TypeVar("T")
@@ -44,7 +44,7 @@ def sample_positions(count: int, size: int) -> Array:
     if size >= count:
         return np.arange(count)
     run = min(max(size // 1000, 1), 32)
-    return (run * spread(count // run, max(size // run, 1))[:, None] + np.arange(run)).ravel()
+    return (run * even_sample(count // run, max(size // run, 1))[:, None] + np.arange(run)).ravel()
 
 
 class Totals(NamedTuple):

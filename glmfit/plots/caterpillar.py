@@ -9,7 +9,7 @@ import pandas as pd
 
 from glmfit.errors import ModelError, listing
 from glmfit.plots.drawing import GUIDE, axes, plain
-from glmfit.support.arrays import spread
+from glmfit.support.arrays import even_sample
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,7 +30,7 @@ def caterpillar(
         chosen.append(known[0] if given is None else given)
         effects = effects.xs(chosen[-1])
     count = len(effects)
-    ranks = np.union1d(spread(count, MOST_DRAWN), [0, count - 1])
+    ranks = np.union1d(even_sample(count, MOST_DRAWN), [0, count - 1])
     shown, is_named = effects.sort_values("estimate").iloc[ranks], count <= MOST_NAMED
     ax = axes(
         ax,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from glmfit.support.arrays import Array, spread
+from glmfit.support.arrays import Array, even_sample
 from glmfit.support.optional import require
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def axes(ax: Axes | None, x: str, y: str, size: tuple[float, float] = (5.5, 3.8)
 
 def roc(ax: Axes | None, curve: pd.DataFrame, label: str) -> Axes:
     ax = axes(ax, "False positive rate", "True positive rate", (4.2, 4.2))
-    curve = curve.iloc[np.r_[0, spread(len(curve), 5000), -1]]
+    curve = curve.iloc[np.r_[0, even_sample(len(curve), 5000), -1]]
     ax.plot(curve["false_positive_rate"], curve["true_positive_rate"], label=plain(label))
     ax.axline((0, 0), slope=1, **GUIDE)
     ax.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), aspect="equal")

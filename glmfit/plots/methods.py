@@ -24,7 +24,7 @@ from glmfit.plots.caterpillar import caterpillar
 from glmfit.plots.effect import curves
 from glmfit.plots.forest import forest
 from glmfit.report.paper import coefficient_entries, first, interval_name, matched
-from glmfit.support.arrays import Array, spread
+from glmfit.support.arrays import Array, even_sample
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -225,5 +225,5 @@ def _shown(extremeness: Array) -> Array | slice:
     if len(extremeness) <= MOST_POINTS:
         return slice(None)
     return np.union1d(
-        spread(len(extremeness), MOST_POINTS), np.argpartition(extremeness, -200)[-200:]
+        even_sample(len(extremeness), MOST_POINTS), np.argpartition(extremeness, -200)[-200:]
     )

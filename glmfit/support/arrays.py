@@ -48,7 +48,7 @@ def mirrored(lower: Array) -> Array:
     return whole
 
 
-def spread(count: int, size: int) -> Array:
+def even_sample(count: int, size: int) -> Array:
     """About `size` ascending positions below `count`: evenly spread, yet with no period."""
     if size >= count:
         return np.arange(count)

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from glmfit.support.arrays import Array, spread
+from glmfit.support.arrays import Array, even_sample
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -60,7 +60,7 @@ class Factor:
         sample = 100 * len(self.levels) + 2000
         counts: Array = np.zeros(1)
         if len(codes) > 4 * sample:  # usually a sample already shows them all
-            counts = np.bincount(codes[spread(len(codes), sample)], minlength=len(self.levels))
+            counts = np.bincount(codes[even_sample(len(codes), sample)], minlength=len(self.levels))
         if not counts.all():
             counts = np.bincount(codes, minlength=len(self.levels))
         return list(self.levels if counts.all() else compress(self.levels, counts))

@@ -22,7 +22,7 @@ from glmfit.formula.transforms.arguments import NotNumericError
 from glmfit.formula.transforms.interpreter import GapFinder, Interpreter
 from glmfit.formula.transforms.library import CONSTANTS, CONTRASTS, KNOWN, LEARNING, SUMMARY_METHODS
 from glmfit.formula.transforms.state import TransformState, UnlearnedError
-from glmfit.support.arrays import Array, spread
+from glmfit.support.arrays import Array, even_sample
 from glmfit.support.caching import cached_property
 from glmfit.tables.table import Table
 from glmfit.tables.text import check_text
@@ -117,7 +117,7 @@ class Variable:
 
     def agrees_on_parts(self, table: Table, value: Column) -> bool:
         """Whether a few rows by themselves get the values that they got among all."""
-        several = spread(table.count, min(60, table.count - 1))[::-1]
+        several = even_sample(table.count, min(60, table.count - 1))[::-1]
         for rows in (several, *several[:: max(len(several) // 3, 1), None]):
             part = table.select(rows)
             try:

@@ -14,7 +14,7 @@ from glmfit.formula import Spec, Table
 from glmfit.formula.encoding.smooths import SmoothTerm
 from glmfit.formula.transforms.arguments import as_numbers
 from glmfit.inference.hypotheses.smooths import SmoothTest
-from glmfit.support.arrays import Array, spread
+from glmfit.support.arrays import Array, even_sample
 from glmfit.tables.values import Basis, Factor
 
 MOST_ROWS = 20_000  # a pattern that takes more to see is too slight to matter
@@ -36,7 +36,7 @@ def knot_notes(
     runs = likelihood.response.coefficients(spec.layout)
 
     def sums(table: Table, rows: Rows) -> tuple[Array, ...]:
-        few = spread(rows.count, int(share * rows.count) + 1)
+        few = even_sample(rows.count, int(share * rows.count) + 1)
         table, rows = table.select(few), with_effects(rows.select(few), effects)
         terms = likelihood.terms(rows, likelihood.eta(rows, b), "expected")
         scores, w, found = np.atleast_2d(terms.score), terms.information, []

@@ -15,7 +15,7 @@ from glmfit.formula import Spec, Table
 from glmfit.formula.encoding.levels import Levels
 from glmfit.inference.exposure import exposure_of
 from glmfit.inference.prediction import Predictor
-from glmfit.support.arrays import Array, spread
+from glmfit.support.arrays import Array, even_sample
 from glmfit.tables.values import Column, Label, from_pandas, label, sort_key, to_pandas
 
 POINTS = 200
@@ -104,7 +104,7 @@ def effect_curves(
             "held still. Remove an aliased or separating term: summary() names them."
         )
     rug = np.zeros(0) if along.edges is None else np.sort(data[variable].to_numpy(float))
-    return Effect(curves, np.r_[rug[:1], rug[spread(len(rug), RUG)], rug[-1:]], volume is not None)
+    return Effect(curves, np.r_[rug[:1], rug[even_sample(len(rug), RUG)], rug[-1:]], volume is not None)
 
 
 def _grid(held: dict[str, object], along: _Axis) -> Table:
@@ -118,7 +118,7 @@ def _sample(training: Training, names: list[str], variable: str) -> pd.DataFrame
     share = SAMPLE / training.source.count
 
     def sample(table: Table, rows: Rows) -> list[pd.DataFrame]:
-        positions = [spread(table.count, int(share * table.count) + 1)]
+        positions = [even_sample(table.count, int(share * table.count) + 1)]
         if isinstance(x := table.columns[variable], np.ndarray):
             positions.append(np.array([x.argmin(), x.argmax()]))
         few = table.select(np.unique(np.concatenate(positions)))
