@@ -19,7 +19,7 @@ from glmfit.support.arrays import Array, to_dense
 from glmfit.support.caching import cached_property
 
 AT_ONCE = 4  # columns
-Gram = tuple[Array, LevelSums, list[Links]]
+JointGram = tuple[Array, LevelSums, list[Links]]
 
 
 class JointDesign:
@@ -41,10 +41,10 @@ class JointDesign:
     def collect(self, sums: tuple[Array, LevelSums]) -> Array:
         return np.concatenate([self.slopes.collect(sums[0]), sums[1].table[:, 0]])
 
-    def gram(self, block: JointBlock, w: Array) -> Gram:
+    def gram(self, block: JointBlock, w: Array) -> JointGram:
         return block.gram(w)
 
-    def information(self, gram: Gram) -> JointInformation:
+    def information(self, gram: JointGram) -> JointInformation:
         square, sums, links = gram
         totals = sums.table[:, 0].copy()  # the intercept's
         if self.stayers:
@@ -83,7 +83,7 @@ class JointBlock:
     def transposed(self, v: Array) -> tuple[Array, LevelSums]:
         return self.slopes.transposed(v), LevelSums(self.design.levels, self.rows, v)
 
-    def gram(self, w: Array) -> Gram:
+    def gram(self, w: Array) -> JointGram:
         design, rows = self.design, self.rows
         sums = LevelSums(design.levels, rows, w, self._columns, design.slopes.size)
         links = Links(design.levels.codes(rows), w, rows.is_large)

@@ -11,7 +11,7 @@ from glmfit.absorbed import loops
 from glmfit.design import GroupEffects, Rows
 from glmfit.support.arrays import Array
 
-Columns = Callable[[], Iterable[Sequence[Array] | Array]]  # a few at a time
+LazyColumns = Callable[[], Iterable[Sequence[Array] | Array]]  # a few at a time
 
 
 class Levels:
@@ -55,7 +55,12 @@ class LevelSums:
     """
 
     def __init__(
-        self, levels: Levels, rows: Rows, w: Array, columns: Columns | None = None, width: int = 1
+        self,
+        levels: Levels,
+        rows: Rows,
+        w: Array,
+        columns: LazyColumns | None = None,
+        width: int = 1,
     ) -> None:
         self._pending = (levels, rows, w, columns or (lambda: [[np.ones(rows.count)]]))
         self._shape = levels.size, width

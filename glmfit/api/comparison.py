@@ -26,7 +26,7 @@ from glmfit.report.paper import (
     side_by_side,
 )
 
-Source: TypeAlias = Fit | pd.DataFrame
+FitOrTable: TypeAlias = Fit | pd.DataFrame
 
 
 def anova(*fits: Fit) -> pd.DataFrame:
@@ -61,7 +61,7 @@ def anova(*fits: Fit) -> pd.DataFrame:
 
 
 def table(
-    fits: Source | Sequence[Source] | Mapping[str, Source],
+    fits: FitOrTable | Sequence[FitOrTable] | Mapping[str, FitOrTable],
     *,
     ratios: bool = False,
     intervals: bool = False,
@@ -90,13 +90,13 @@ def table(
         decimals: Of the estimates. A row gets more if its uncertainty would round away.
         alpha: See `intervals`.
     """
-    listed = [fits] if isinstance(fits, Source) else fits
+    listed = [fits] if isinstance(fits, FitOrTable) else fits
     if isinstance(listed, Mapping):
         named = {str(heading): source for heading, source in listed.items()}
     else:
         sources = list(listed) if isinstance(listed, Iterable) else []
         named = {f"({k})" * (len(sources) > 1): source for k, source in enumerate(sources, 1)}
-    if not named or not all(isinstance(source, Source) for source in named.values()):
+    if not named or not all(isinstance(source, FitOrTable) for source in named.values()):
         raise ModelError(
             "table() takes a fit or a frame of estimates, a list of them, or a dict from heading "
             "to them."
@@ -108,7 +108,7 @@ def table(
         raise ModelError("labels= takes a dict, as in labels={'lwt': 'Weight'}.")
     renames = {name: str(text) for name, text in (labels or {}).items()}
 
-    def estimates(source: Source) -> Estimates:
+    def estimates(source: FitOrTable) -> Estimates:
         if isinstance(source, pd.DataFrame):
             return frame_estimates(source, renames)
         model, frame = source._model, (source.ratios if ratios else source.tidy)(alpha, method)

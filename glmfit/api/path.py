@@ -20,9 +20,9 @@ from glmfit.inference.goodness import deviances
 from glmfit.penalties import ElasticNet, PathSolver, PenaltyShape
 from glmfit.penalties.elastic_net.settings import checked_alphas
 from glmfit.plots import drawing
-from glmfit.response_models import Family, Label, response_model
+from glmfit.response_models import Family, response_model
 from glmfit.solvers.objective import require_positive
-from glmfit.support.arrays import Array
+from glmfit.support.arrays import Array, Label
 from glmfit.support.caching import cached_property
 
 if TYPE_CHECKING:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from glmfit.chunks import Memory, Source
 from glmfit.data.edits import Checksums
@@ -21,7 +22,8 @@ from glmfit.support.arrays import Array
 from glmfit.tables.values import label, to_pandas
 
 T = TypeVar("T")
-PerRow = Callable[[Rows], Mapping[Any, Array]]
+Named = Mapping[Any, Array]  # columns of results. Any, since a Mapping's keys are invariant
+PerRow = Callable[[Rows], Named]
 
 
 @dataclass(frozen=True)
@@ -29,10 +31,10 @@ class Request:
     """What the caller asked for, as far as it bears on reading the data."""
 
     formula: str
-    caller: Mapping[str, Any]
-    roles: dict[str, Any]
+    caller: Mapping[str, object]
+    roles: dict[str, object]
     missing: str
-    event: Any
+    event: object
     family: ResponseModel
 
     def on(self, names: tuple[str, ...]) -> Request:
@@ -54,7 +56,9 @@ def _are_columns(items: Sequence[object], names: tuple[str, ...]) -> bool:
         return False
     named = [item for item in items if isinstance(item, str)]
     is_distinct = len(set(named)) == len(named)
-    return any(np.ndim(item) == 1 or (is_distinct and item in names) for item in items)  # type: ignore[arg-type]
+    return any(
+        np.ndim(cast(ArrayLike, item)) == 1 or (is_distinct and item in names) for item in items
+    )
 
 
 class Training(ABC):
@@ -63,11 +67,11 @@ class Training(ABC):
     dropped: int
 
     @abstractmethod
-    def per_row(self, function: PerRow, with_data: bool = False) -> Any:
+    def per_row(self, function: PerRow, with_data: bool = False) -> object:
         """A table of the function's columns, in the data's own form, for the rows used."""
 
     @abstractmethod
-    def per_table(self, function: Callable[[Table], Mapping[Any, Array]]) -> Any:
+    def per_table(self, function: Callable[[Table], Named]) -> object:
         """The same, for a function of the data's own columns."""
 
     @abstractmethod
@@ -82,7 +86,7 @@ class Training(ABC):
 class InMemory(Training):
     source: Memory
 
-    def __init__(self, data: Any, request: Request) -> None:
+    def __init__(self, data: object, request: Request) -> None:
         table = Table.of(data)
         request = request.on(table.names)
         recipe = request.recipe(table.names)
@@ -104,13 +108,13 @@ class InMemory(Training):
                 extents.low[own], extents.high[own], extents.total[own], extents.count
             )
 
-    def per_row(self, function: PerRow, with_data: bool = False) -> Any:
+    def per_row(self, function: PerRow, with_data: bool = False) -> object:
         columns = joined(self.source, function)
         if with_data:
             columns = beside(self._used(), columns)
         return as_pandas(columns, self.table.labels(self.source.rows.position))
 
-    def per_table(self, function: Callable[[Table], Mapping[Any, Array]]) -> Any:
+    def per_table(self, function: Callable[[Table], Named]) -> object:
         return as_pandas(function(self._used()), self.table.labels(self.source.rows.position))
 
     def _used(self) -> Table:
@@ -124,12 +128,12 @@ class InMemory(Training):
         return function(self.table)
 
 
-def joined(source: Memory, function: PerRow) -> dict[Any, Array]:
+def joined(source: Memory, function: PerRow) -> Named:
     parts = source.total(lambda rows: [function(rows)])
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def as_pandas(columns: Mapping[Any, Array], index: pd.Index[Any]) -> Any:
+def as_pandas(columns: Named, index: pd.Index) -> pd.DataFrame | pd.Series:
     """A frame, or a Series if there is one column."""
     if len(columns) == 1:
         (values,) = columns.values()
@@ -147,14 +151,14 @@ def with_tables(table: Table, source: Memory, function: Callable[[Table, Rows], 
     return source.total(on_chunk)
 
 
-def beside(table: Table, results: Mapping[str, Any]) -> dict[str, Any]:
+def beside(table: Table, results: Named) -> Named:
     """The table's columns and then the results."""
     names = unclashed_names(table.columns, results)
     columns = {names[name]: to_pandas(x, floats=False).array for name, x in table.columns.items()}
     return {**columns, **results}
 
 
-def unclashed_names(names: Iterable[str], results: Mapping[str, Any]) -> dict[str, str]:
+def unclashed_names(names: Iterable[str], results: Iterable[Hashable]) -> dict[str, str]:
     """A name for each of the data's columns. One that has a result's name gives way."""
     renamed, taken = {}, set(results)
     for name in names:

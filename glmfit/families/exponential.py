@@ -387,6 +387,8 @@ class ExponentialFamily(Declaration):
         return super().__reduce_ex__(protocol)
 
 
+ExponentialFamily.register(VectorFamily)  # since its constructor makes those too
+
 # The built-in families by name, which `builtin` fills in.
 FAMILIES: dict[str, ExponentialFamily] = {}
 

@@ -8,13 +8,13 @@ import numpy as np
 from glmfit.chunks import Memory, Source
 from glmfit.design import Rows
 from glmfit.errors import ModelError
-from glmfit.solvers.objective import Batch
+from glmfit.solvers.objective import Minibatch
 from glmfit.support.arrays import Array
 
 
 def shuffled_batches(
     data: Source, score: Callable[[Rows, Array], Array], size: int, random: np.random.Generator
-) -> Iterator[Batch]:
+) -> Iterator[Minibatch]:
     if not isinstance(data, Memory):
         raise ModelError("batch_size needs data in memory. Leave it out, or use solver='irls'.")
     order = random.permutation(data.count)

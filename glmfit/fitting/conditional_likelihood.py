@@ -12,7 +12,7 @@ from glmfit.design import Columns, DenseInformation, Design, Information, Layout
 from glmfit.design.information import NO_INFORMATION, check_size
 from glmfit.errors import DataError
 from glmfit.fitting.likelihood import Likelihood
-from glmfit.fitting.matched_sets import Batch, batches, cumulants
+from glmfit.fitting.matched_sets import SetBatch, batches, cumulants
 from glmfit.fitting.rank import ALIASED, is_sound, orthogonalize
 from glmfit.response_models import ResponseModel, RowTerms
 from glmfit.solvers import Point
@@ -41,7 +41,7 @@ class Sets(Memory):
         self.weights = rows.weights / self.trials
 
     @cached_property
-    def batches(self) -> list[Batch]:
+    def batches(self) -> list[SetBatch]:
         return list(batches(self.of, self.cases, self.controls))
 
     @cached_property
@@ -171,7 +171,7 @@ class ConditionalLikelihood(Likelihood):
         return self.data.grouping
 
     @cached_property
-    def _batches(self) -> list[Batch]:
+    def _batches(self) -> list[SetBatch]:
         sets, escaped = self.data, self.escaped(self.data.rows)
         if escaped is None:
             return sets.batches

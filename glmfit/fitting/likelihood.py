@@ -27,7 +27,7 @@ from glmfit.fitting.batches import shuffled_batches
 from glmfit.fitting.cost import information_cost
 from glmfit.response_models import ResponseModel, RowTerms
 from glmfit.solvers import Objective, Point
-from glmfit.solvers.objective import Batch
+from glmfit.solvers.objective import Minibatch
 from glmfit.support.arrays import Array, Matrix
 from glmfit.support.caching import cached_property
 
@@ -256,7 +256,7 @@ class Likelihood(Objective):
             )
         )
 
-    def batches(self, size: int, random: np.random.Generator) -> Iterator[Batch]:
+    def batches(self, size: int, random: np.random.Generator) -> Iterator[Minibatch]:
         return shuffled_batches(self.data, self._score_of, size, random)
 
     def _score_of(self, rows: Rows, coefficients: Array) -> Array:

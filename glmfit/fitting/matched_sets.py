@@ -19,7 +19,7 @@ LEAST_TOGETHER = 64
 MOST_NUMBERS = 50_000_000
 
 
-class Batch(NamedTuple):
+class SetBatch(NamedTuple):
     """Sets of about one shape, a column each: `swaps` rows of the rarer outcome, then the other."""
 
     rows: Array
@@ -35,7 +35,7 @@ class Cumulants(NamedTuple):
     covariance: Array  # of X'y, in a weighted sum over the sets
 
 
-def batches(sets: Array, cases: Array, controls: Array) -> Iterator[Batch]:
+def batches(sets: Array, cases: Array, controls: Array) -> Iterator[SetBatch]:
     """Of the sets that have both outcomes. Each row counts some cases and some controls."""
     counts = np.array([np.bincount(sets, cases), np.bincount(sets, controls)], np.intp)
     few, many = counts.min(axis=0), counts.max(axis=0)
@@ -60,10 +60,10 @@ def batches(sets: Array, cases: Array, controls: Array) -> Iterator[Batch]:
             is_control = is_commoner ^ (counts[0, some] > counts[1, some])
             is_real = place < counts[is_control, some]
             rows = members[first[is_control, some] + place * is_real]
-            yield Batch(rows, (2.0 * is_control - 1) * is_real, lengths[0])
+            yield SetBatch(rows, (2.0 * is_control - 1) * is_real, lengths[0])
 
 
-def cumulants(batch: Batch, eta: Array, change: Array, weights: Array) -> Cumulants:
+def cumulants(batch: SetBatch, eta: Array, change: Array, weights: Array) -> Cumulants:
     """`change` is what flipping each row adds to X'y: rows by columns by sets."""
     log_odds, swaps = _balanced(batch, eta[batch.rows]), batch.swaps
     flip, stay = 1 / (1 + np.exp(-log_odds)), 1 / (1 + np.exp(log_odds))
@@ -97,7 +97,7 @@ def cumulants(batch: Batch, eta: Array, change: Array, weights: Array) -> Cumula
     return Cumulants(unchanged - np.log(ending[0]), flipped, (products + products.T) / 2)
 
 
-def _balanced(batch: Batch, eta: Array) -> Array:
+def _balanced(batch: SetBatch, eta: Array) -> Array:
     """The log odds of each flip, under an intercept that makes the set's total a likely one.
 
     Any intercept gives the same result, but another could let the total's probability underflow.

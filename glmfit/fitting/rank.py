@@ -21,7 +21,7 @@ ALIASED = 1e-11  # R's glm: a residual this small, relative to its column, is no
 NEGLIGIBLE = 1e-8  # an entry of a dependency, relative to the largest
 MOST_ROUNDS = 8
 
-Weights = Callable[[Rows], Array]
+RowWeights = Callable[[Rows], Array]
 Predictor = Callable[[Rows], Array]  # X b in each row, without the offset
 
 
@@ -51,7 +51,7 @@ def least_squares(
     design: Predictors,
     data: Source,
     target: Predictor,
-    weights: Weights = lambda rows: rows.repeats,
+    weights: RowWeights = lambda rows: rows.repeats,
 ) -> Array:
     """The coefficients whose X b comes closest to a target."""
 
@@ -64,7 +64,7 @@ def least_squares(
 
 
 def orthogonalize(
-    design: Design, data: Source, weights: Weights, fixed: Array | None = None
+    design: Design, data: Source, weights: RowWeights, fixed: Array | None = None
 ) -> tuple[Design, Matrix]:
     """A well-conditioned design, and a basis of the combinations of columns that vanish.
 
@@ -150,7 +150,7 @@ def _cholesky_skipping(square: Array, least_share: float) -> tuple[Array, Array]
 def _all_vanish(
     design: Design,
     data: Source,
-    weights: Weights,
+    weights: RowWeights,
     residuals: Array,
     others: DenseInformation,
     settled: Array,
@@ -169,7 +169,7 @@ def _all_vanish(
     return bool(square - products @ others.factorization.solve(products) <= 1)
 
 
-def _largest(design: Design, data: Source, weights: Weights, combinations: Array) -> Array:
+def _largest(design: Design, data: Source, weights: RowWeights, combinations: Array) -> Array:
     spread = [design.spread(combination) for combination in combinations.T]
 
     def largest(rows: Rows) -> list[list[float]]:

@@ -14,8 +14,7 @@ from glmfit.formula.encoding.average import averaging, level_weights, open_facto
 from glmfit.inference.exposure import volume_of
 from glmfit.inference.model import Model, TrainingAverages
 from glmfit.inference.prediction import Predictor
-from glmfit.response_models import Label
-from glmfit.support.arrays import Array
+from glmfit.support.arrays import Array, Label
 
 GROUPS, CONSTANT = "(groups)", "(constant)"
 

@@ -14,8 +14,8 @@ from glmfit.design import Rows
 from glmfit.errors import ModelError
 from glmfit.formula import Table
 from glmfit.report.evaluation import Scored, with_rates
-from glmfit.support.arrays import Array
-from glmfit.tables.values import Column, Factor, Label, label, to_pandas
+from glmfit.support.arrays import Array, Label
+from glmfit.tables.values import Column, Factor, label, to_pandas
 
 MISSING = "(missing)"
 

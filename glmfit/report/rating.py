@@ -30,8 +30,8 @@ from glmfit.inference.model import Model
 from glmfit.inference.ratios import ratio_name
 from glmfit.report.evaluation import Scored, with_rates
 from glmfit.report.grouping import Bands
-from glmfit.support.arrays import Array, Matrix
-from glmfit.tables.values import Column, Factor, Label
+from glmfit.support.arrays import Array, Label, Matrix
+from glmfit.tables.values import Column, Factor
 
 BASE = "(base)"
 

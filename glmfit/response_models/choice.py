@@ -30,11 +30,12 @@ def response_model(
     family: Family, link: str | Link | None = None, has_formulas: bool = False
 ) -> ResponseModel:
     """`has_formulas` says that some parameter besides the mean has one."""
+    if isinstance(family, VectorFamily):
+        family = NaturalParameters(family)
     if isinstance(family, ExponentialFamily):
         model: ResponseModel = LinkedFamily.of(family, link)
-    elif isinstance(family, ResponseModel | VectorFamily):
-        model = NaturalParameters(family) if isinstance(family, VectorFamily) else family
-        model = model if link is None else model.with_link(link)
+    elif isinstance(family, ResponseModel):
+        model = family if link is None else family.with_link(link)
     else:
         check_choice("family", family, [*FAMILIES, *BY_NAME])
         named = BY_NAME.get(family) or partial(LinkedFamily.of, FAMILIES[family])

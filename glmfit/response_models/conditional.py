@@ -5,9 +5,9 @@ from typing import NoReturn
 from glmfit.design import Coefficients, Layout
 from glmfit.errors import ModelError
 from glmfit.families import ExponentialFamily
-from glmfit.response_models.interface import Label, ResponseModel, SavedForm
+from glmfit.response_models.interface import ResponseModel, SavedForm
 from glmfit.response_models.linked import LinkedFamily
-from glmfit.support.arrays import Array
+from glmfit.support.arrays import Array, Label
 
 
 class Conditional(ResponseModel):

@@ -7,9 +7,9 @@ import numpy as np
 from glmfit.design import Coefficients, Layout
 from glmfit.errors import ModelError
 from glmfit.families.links import LINKS, Link
-from glmfit.response_models.interface import Curvature, Label, Signs
+from glmfit.response_models.interface import Curvature, Signs
 from glmfit.response_models.several import Classes
-from glmfit.support.arrays import Array, Matrix
+from glmfit.support.arrays import Array, Label, Matrix
 
 
 class Multinomial(Classes):

@@ -8,9 +8,9 @@ from glmfit.calculus import Program, derivative, stabilize
 from glmfit.design import Coefficients, Layout
 from glmfit.errors import FormulaError, check_choice
 from glmfit.families.links import LINKS, REALS, Link
-from glmfit.response_models.interface import Curvature, Label
+from glmfit.response_models.interface import Curvature
 from glmfit.response_models.several import Classes
-from glmfit.support.arrays import Array
+from glmfit.support.arrays import Array, Label
 
 
 class Ordinal(Classes):

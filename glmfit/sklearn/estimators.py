@@ -22,10 +22,10 @@ from glmfit.fitting import Estimate, History, Likelihood, likelihood_for
 from glmfit.penalties import ElasticNet, PenaltyShape
 from glmfit.penalties.elastic_net.online import Online
 from glmfit.penalties.elastic_net.scaling import penalized_likelihood
-from glmfit.response_models import Family, Label, LinkedFamily, ResponseModel, response_model
+from glmfit.response_models import Family, LinkedFamily, ResponseModel, response_model
 from glmfit.sklearn.environment import Environment
 from glmfit.sklearn.matrices import Features, Matrices, needs_formula
-from glmfit.support.arrays import Array, Matrix
+from glmfit.support.arrays import Array, Label, Matrix
 
 SEPARABLE_ALPHA = 1e-6
 

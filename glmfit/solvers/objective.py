@@ -16,7 +16,7 @@ from glmfit.errors import ModelError
 from glmfit.support.arrays import Array
 
 Solve = Callable[[Array], Array]
-Batch = tuple[float, Callable[[Array], Array]]  # its share of the rows, and its score function
+Minibatch = tuple[float, Callable[[Array], Array]]  # its share of the rows, and its score function
 
 
 @dataclass(eq=False, slots=True)
@@ -66,7 +66,7 @@ class Objective(ABC):
     def safe_share(self, coefficients: Array, step: Array) -> float:
         """How much of a step, up to all of it, the curvature here can speak for."""
 
-    def batches(self, size: int, random: np.random.Generator) -> Iterator[Batch]:
+    def batches(self, size: int, random: np.random.Generator) -> Iterator[Minibatch]:
         raise ModelError("This model cannot be fitted in batches. Leave out batch_size.")
 
 

@@ -9,6 +9,7 @@ from scipy import sparse
 Array: TypeAlias = NDArray[Any]
 Sparse: TypeAlias = sparse.sparray
 Matrix: TypeAlias = Array | Sparse
+Label: TypeAlias = str | int | float | bool  # of a level, a class or a column of results
 
 # Below this many entries, SciPy's overhead per sparse product outweighs the zeros.
 DENSE_ENTRIES = 40_000

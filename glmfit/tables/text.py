@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 
 from glmfit.errors import DataError, listing
-from glmfit.tables.values import Label
+from glmfit.support.arrays import Label
 
 # With any grouping or decimal marks, a currency or percent sign, or an accountant's brackets.
 NUMBER = re.compile(

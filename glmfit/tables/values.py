@@ -13,12 +13,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from glmfit.support.arrays import Array, even_sample
+from glmfit.support.arrays import Array, Label, even_sample
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-Label: TypeAlias = str | int | float | bool
 Origin: TypeAlias = Literal["text", "sorted", "declared", "logical"]
 NUMERIC = ("floating", "integer", "integer-na", "mixed-integer-float", "decimal", "empty")
 LONG = 2**53  # from here on, floats cannot tell every integer from the next

@@ -221,3 +221,15 @@ def test_bad_links_and_parameters_are_refused(d):
     ):
         with pytest.raises(ModelError):
             make()
+
+
+def test_a_family_with_a_vector_statistic_is_an_instance_too():
+    three = ExponentialFamily(
+        "three classes",
+        lambda y: 0.0,
+        lambda y: (y == 1, y == 2),
+        lambda a, b: np.log(1 + np.exp(a) + np.exp(b)),
+        support=(0, 2),
+    )
+    assert isinstance(three, ExponentialFamily)
+    assert_close(glmfit.glm("y ~ 1", {"y": [0, 1, 1, 2, 2, 2]}, three).params, np.log([2, 3]))

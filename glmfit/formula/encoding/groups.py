@@ -10,8 +10,8 @@ import pandas as pd
 
 from glmfit.design import UNSEEN
 from glmfit.errors import DataError
-from glmfit.support.arrays import Array
-from glmfit.tables.values import Basis, Column, Factor, Label, as_written, has_long, labels_of
+from glmfit.support.arrays import Array, Label
+from glmfit.tables.values import Basis, Column, Factor, as_written, has_long, labels_of
 
 MOST_GROUPS = 10_000_000
 

@@ -13,9 +13,9 @@ from scipy.linalg import hessenberg
 
 from glmfit.design import UNSEEN, Coding
 from glmfit.errors import DataError, FormulaError, listing, suggestion
-from glmfit.support.arrays import Array
+from glmfit.support.arrays import Array, Label
 from glmfit.support.caching import cached_property
-from glmfit.tables.values import MIDNIGHT, Factor, Label, code_type, label, sort_key
+from glmfit.tables.values import MIDNIGHT, Factor, code_type, label, sort_key
 
 MOST_LEVELS = 100_000
 MOST_CONTRASTED_LEVELS = 2000

@@ -11,8 +11,8 @@ import numpy as np
 
 from glmfit.errors import DataError, ModelError, listing, suggestion
 from glmfit.formula.encoding.levels import Levels, Seen
-from glmfit.support.arrays import Array
-from glmfit.tables.values import Basis, Column, Factor, Label, as_written, factorize, label
+from glmfit.support.arrays import Array, Label
+from glmfit.tables.values import Basis, Column, Factor, as_written, factorize, label
 
 Kind = Literal["number", "binary", "classes", "ordered"]
 MOST_CLASSES = 100

@@ -15,8 +15,8 @@ from numpy.typing import ArrayLike
 from glmfit.errors import listing
 from glmfit.formula.transforms.arguments import as_count, as_vector
 from glmfit.formula.transforms.state import TransformState
-from glmfit.support.arrays import Array
-from glmfit.tables.values import Basis, Column, Factor, Label, code_type, factorize, label, sort_key
+from glmfit.support.arrays import Array, Label
+from glmfit.tables.values import Basis, Column, Factor, code_type, factorize, label, sort_key
 
 MOST_BINS = 10_000
 Labels = Sequence[object]

@@ -13,14 +13,13 @@ from glmfit.formula.transforms import bases, factors
 from glmfit.formula.transforms.arguments import as_count, as_numbers, as_vector
 from glmfit.formula.transforms.smooths import SMOOTHS
 from glmfit.formula.transforms.state import TransformState
-from glmfit.support.arrays import Array
+from glmfit.support.arrays import Array, Label
 from glmfit.tables.text import PLAIN_NUMBER
 from glmfit.tables.values import (
     COLUMN_TYPES,
     Basis,
     Column,
     Factor,
-    Label,
     from_pandas,
     is_long,
     is_missing,

@@ -22,7 +22,7 @@ from glmfit.formula.transforms.arguments import NotNumericError
 from glmfit.formula.transforms.interpreter import GapFinder, Interpreter
 from glmfit.formula.transforms.library import CONSTANTS, CONTRASTS, KNOWN, LEARNING, SUMMARY_METHODS
 from glmfit.formula.transforms.state import TransformState, UnlearnedError
-from glmfit.support.arrays import Array, even_sample
+from glmfit.support.arrays import Array, Label, even_sample
 from glmfit.support.caching import cached_property
 from glmfit.tables.table import Table
 from glmfit.tables.text import check_text
@@ -31,7 +31,6 @@ from glmfit.tables.values import (
     Basis,
     Column,
     Factor,
-    Label,
     as_written,
     is_missing,
     select,

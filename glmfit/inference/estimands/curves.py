@@ -15,8 +15,8 @@ from glmfit.formula import Spec, Table
 from glmfit.formula.encoding.levels import Levels
 from glmfit.inference.exposure import exposure_of
 from glmfit.inference.prediction import Predictor
-from glmfit.support.arrays import Array, even_sample
-from glmfit.tables.values import Column, Label, from_pandas, label, sort_key, to_pandas
+from glmfit.support.arrays import Array, Label, even_sample
+from glmfit.tables.values import Column, from_pandas, label, sort_key, to_pandas
 
 POINTS = 200
 SAMPLE = 20_000
@@ -104,7 +104,9 @@ def effect_curves(
             "held still. Remove an aliased or separating term: summary() names them."
         )
     rug = np.zeros(0) if along.edges is None else np.sort(data[variable].to_numpy(float))
-    return Effect(curves, np.r_[rug[:1], rug[even_sample(len(rug), RUG)], rug[-1:]], volume is not None)
+    return Effect(
+        curves, np.r_[rug[:1], rug[even_sample(len(rug), RUG)], rug[-1:]], volume is not None
+    )
 
 
 def _grid(held: dict[str, object], along: _Axis) -> Table:

@@ -55,7 +55,7 @@ def marginal_means(
     return _labelled(model, table, averages.by, [x.column or x.name for x in choices], keys)
 
 
-class Contrast(NamedTuple):
+class PairOfSums(NamedTuple):
     """Of two of the sums, by position. A slope is one sum."""
 
     x: Input
@@ -138,12 +138,12 @@ def _check_options(
         raise ModelError("Only a probability has odds. For this family, use comparison='ratio'.")
 
 
-def _contrasts(xs: list[Input], comparison: str, pairs: str) -> list[Contrast]:
+def _contrasts(xs: list[Input], comparison: str, pairs: str) -> list[PairOfSums]:
     """A ratio in a number is that of one unit more."""
     contrasts, first = [], 0
     for x in xs:
         if not x.levels and comparison == "difference":
-            contrasts.append(Contrast(x, "slope", "slope", x.name, first, None))
+            contrasts.append(PairOfSums(x, "slope", "slope", x.name, first, None))
             first += 1
             continue
         more = f"({x.name} + 1)" if comparison == "ratio" else f"{x.name} + 1"
@@ -154,13 +154,15 @@ def _contrasts(xs: list[Input], comparison: str, pairs: str) -> list[Contrast]:
             label = LABELS[comparison].format(levels[new], levels[old])
             name = x.name if x.is_flag else f"{x.name}[T.{levels[new]}]"
             pair = f"{levels[new]} vs {levels[old]}" if x.levels else "1 more"
-            contrasts.append(Contrast(x, label, pair, name, first + new, first + old, len(levels)))
+            contrasts.append(
+                PairOfSums(x, label, pair, name, first + new, first + old, len(levels))
+            )
         first += len(levels)
     return contrasts
 
 
 def _compared(
-    model: Model, means: Array, contrasts: list[Contrast], comparison: str
+    model: Model, means: Array, contrasts: list[PairOfSums], comparison: str
 ) -> tuple[Array, Array]:
     """The differences, of logs or log odds for a ratio, and the size of the terms in them."""
     means = _with_limits(model, means)

@@ -13,7 +13,8 @@ from glmfit.errors import ModelError, suggestion
 from glmfit.formula import Spec, Table
 from glmfit.formula.encoding.frame import loose_name
 from glmfit.formula.encoding.levels import Levels
-from glmfit.tables.values import Column, Factor, Label, from_pandas, label, select
+from glmfit.support.arrays import Label
+from glmfit.tables.values import Column, Factor, from_pandas, label, select
 
 Names = str | Iterable[str] | None
 

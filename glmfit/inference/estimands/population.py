@@ -21,8 +21,8 @@ from glmfit.formula import Spec, Table
 from glmfit.formula.encoding.frame import loose_name, role_values
 from glmfit.inference.estimands.inputs import Input, Setting, settable
 from glmfit.inference.prediction import Predictor
-from glmfit.support.arrays import Array
-from glmfit.tables.values import Column, Factor, Label, factorize, from_pandas, select
+from glmfit.support.arrays import Array, Label
+from glmfit.tables.values import Column, Factor, factorize, from_pandas, select
 
 T = TypeVar("T")
 MOST_GRID_ROWS = 1_000_000

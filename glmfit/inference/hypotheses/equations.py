@@ -34,8 +34,8 @@ FUNCTIONS: dict[str, tuple[RealFunction, RealFunction]] = {
     "qnorm": (special.ndtri, lambda p: np.exp(special.ndtri(p) ** 2 / 2) * np.sqrt(2 * np.pi)),
 }
 ARITHMETIC = frozenset(("+", "-", "*", "/", "^", "**"))
-Terms = Mapping[str, list[str]]  # the names of each one's coefficients
-NO_TERMS: Terms = MappingProxyType({})
+NamesByTerm = Mapping[str, list[str]]  # the names of each one's coefficients
+NO_TERMS: NamesByTerm = MappingProxyType({})
 
 
 class Equations(NamedTuple):
@@ -50,7 +50,7 @@ def evaluate(
     hypotheses: Iterable[str] | ArrayLike,
     names: list[str],
     estimates: Array,
-    terms: Terms = NO_TERMS,
+    terms: NamesByTerm = NO_TERMS,
 ) -> Equations:
     """From text, or from a matrix whose rows are linear combinations."""
     is_several = isinstance(hypotheses, Iterable) and not isinstance(hypotheses, str)
@@ -70,7 +70,7 @@ def evaluate(
     return Equations([f"c{k}" for k in range(len(forms))], forms @ estimates, forms)
 
 
-def _read(source: str, names: list[str], estimates: Array, terms: Terms) -> Equations:
+def _read(source: str, names: list[str], estimates: Array, terms: NamesByTerm) -> Equations:
     positions = {name: j for j, name in enumerate(names)}
     known = {*names, *terms}
     try:
@@ -96,7 +96,9 @@ def _read(source: str, names: list[str], estimates: Array, terms: Terms) -> Equa
     return Equations(labels, np.array(values), np.array(gradients))
 
 
-def _sides(tree: Node, names: Collection[str], terms: Terms) -> Iterable[tuple[Node, Node | None]]:
+def _sides(
+    tree: Node, names: Collection[str], terms: NamesByTerm
+) -> Iterable[tuple[Node, Node | None]]:
     """A chain a = b = c is two hypotheses, and a lone a is a = 0. A term is its coefficients."""
     for left, right in pairwise(tree.parts) if tree.joins("=") else [(tree, None)]:
         name = left.text[1:-1]

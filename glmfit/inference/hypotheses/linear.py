@@ -45,7 +45,7 @@ def joint_test(model: Model, hypotheses: Hypotheses) -> pd.DataFrame:
     return pd.DataFrame([row], pd.Index([name], name="hypothesis"))
 
 
-def _terms(model: Model) -> equations.Terms:
+def _terms(model: Model) -> equations.NamesByTerm:
     """A term goes by its name, or by its column's if it is the only term in that column alone."""
     formula, names = model.spec.formula, model.names.to_numpy()
     terms, by_column = {}, defaultdict(list)

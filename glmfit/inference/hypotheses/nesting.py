@@ -13,10 +13,10 @@ from glmfit.fitting import Estimate
 from glmfit.fitting.rank import least_squares
 from glmfit.inference.model import Model
 
-Fitted = tuple[Model, Training, Estimate]
+FitParts = tuple[Model, Training, Estimate]
 
 
-def check_nested(small: Fitted, large: Fitted) -> None:
+def check_nested(small: FitParts, large: FitParts) -> None:
     (a, a_data, _), (b, b_data, _) = small, large
     is_limit = a.response.name == b.response.limit and "theta" in b.constants
     is_within = is_limit or _family(a) == _family(b)
@@ -53,7 +53,7 @@ def _same_rows(a: Training, b: Training) -> bool:
     return np.array_equal(first.t, second.t) and np.array_equal(first.weights, second.weights)
 
 
-def _spans(large: Fitted, small: Fitted) -> bool:
+def _spans(large: FitParts, small: FitParts) -> bool:
     """Whether the large model can reproduce a random linear predictor of the small one."""
     (a, a_data, a_fit), (b, b_data, b_fit) = small, large
     if (

@@ -12,11 +12,11 @@ from glmfit.errors import ModelError
 from glmfit.fitting import History, likelihood_for
 from glmfit.inference.goodness import Goodness
 from glmfit.inference.hypotheses.integrated import by_likelihood, check_random_nested
-from glmfit.inference.hypotheses.nesting import Fitted, check_nested
+from glmfit.inference.hypotheses.nesting import FitParts, check_nested
 from glmfit.penalties.quadratic.estimator import MarginalLikelihood
 
 
-def compare_mixed(fits: Sequence[Fitted]) -> pd.DataFrame:
+def compare_mixed(fits: Sequence[FitParts]) -> pd.DataFrame:
     """Restricted likelihoods are comparable only if the fixed columns are the same, and an exact
     integral is not comparable with Laplace's.
     """
@@ -39,7 +39,7 @@ def compare_mixed(fits: Sequence[Fitted]) -> pd.DataFrame:
     return by_likelihood(models, [_llf(fitted, method) for fitted in fits])
 
 
-def _llf(fitted: Fitted, method: str) -> float:
+def _llf(fitted: FitParts, method: str) -> float:
     model, training, estimate = fitted
     if model.random and model.random.method != method:
         source, spec = training.source, training.spec
