@@ -1,11 +1,7 @@
 site_name: glmfit
 strict: true
 exclude_docs: "*.py"
-validation:
-  anchors: warn
-  omitted_files: warn
 theme:
-  name: material
   font: false
   features: [content.code.copy, navigation.sections]
 plugins:
@@ -24,7 +20,7 @@ markdown_extensions:
   - toc: {permalink: true}
   - pymdownx.superfences
   - pymdownx.arithmatex: {generic: true}
-hooks: [docs/mathml.py]
+  - docs.like_github:LikeGitHub
 nav:
   - Home: index.md
   - Vignettes:

@@ -27,7 +27,7 @@ from glmfit.penalties import ElasticNet, ElasticNetCV
 from glmfit.response_models import Hurdle, TracedModel, ZeroInflated
 from glmfit.solvers import IRLS, GradientAscent, Newton
 
-__version__ = "0.1.1"
+__version__ = "0.2.0"
 
 __all__ = [
     "IRLS",
