@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,15 +10,15 @@ from scipy.sparse.csgraph import connected_components
 
 from glmfit.absorbed import loops
 from glmfit.absorbed.information import FOR_RANK, JointInformation, Links
-from glmfit.absorbed.levels import Levels, LevelSums
+from glmfit.absorbed.levels import AbsorbedLevels, LevelSums
 from glmfit.chunks import Source
 from glmfit.chunks.source import CHUNK_ROWS
 from glmfit.design import Rows
 from glmfit.design.effects import PRIME
 from glmfit.errors import DataError
+from glmfit.fitting.rank import RowWeights
 from glmfit.support.arrays import Array
 
-Weights = Callable[[Rows], Array]
 AT_ONCE, MOST_TRIALS, MOST_PROBES = 4, 64, 1024
 COMPILED_FROM = 5000  # rows
 
@@ -36,7 +35,7 @@ class Stayers(NamedTuple):
     codes: list[Array]
 
 
-def codes_of(levels: Levels, data: Source, weights: Weights) -> list[Array]:
+def codes_of(levels: AbsorbedLevels, data: Source, weights: RowWeights) -> list[Array]:
     """Of all the rows with weight."""
 
     def counted(rows: Rows) -> list[list[Array]]:
@@ -46,7 +45,7 @@ def codes_of(levels: Levels, data: Source, weights: Weights) -> list[Array]:
     return list(map(np.concatenate, zip(*data.total(counted), strict=True)))
 
 
-def stayers_of(levels: Levels, data: Source) -> Stayers | None:
+def stayers_of(levels: AbsorbedLevels, data: Source) -> Stayers | None:
     """None if they are too few to be worth setting apart."""
     if len(levels.parts) == 1:
         return None
@@ -63,7 +62,7 @@ def stayers_of(levels: Levels, data: Source) -> Stayers | None:
     return Stayers(moves, [staying, *(home[staying] for home in homes)])
 
 
-def span_of(levels: Levels, data: Source, weights: Weights) -> Span:
+def span_of(levels: AbsorbedLevels, data: Source, weights: RowWeights) -> Span:
     """Of D's rows that have weight."""
     random = np.random.default_rng(0)
     if len(levels.parts) == 1:
@@ -148,7 +147,7 @@ def _by_peeling(links: Array, size: int) -> Span | None:
     return None
 
 
-def _by_probing(links: Array, levels: Levels, random: np.random.Generator) -> Span:
+def _by_probing(links: Array, levels: AbsorbedLevels, random: np.random.Generator) -> Span:
     """For rows that are linked at random. Few directions of the null space are left once the rows
     that have a level to themselves are gone, and projections of random vectors find them all.
     """

@@ -13,7 +13,7 @@ from glmfit.absorbed.connections import Span, span_of, stayers_of
 from glmfit.absorbed.estimate import AbsorbedEstimate
 from glmfit.absorbed.information import JointInformation
 from glmfit.absorbed.joint import JointDesign, JointLikelihood
-from glmfit.absorbed.levels import Levels
+from glmfit.absorbed.levels import AbsorbedLevels
 from glmfit.absorbed.notes import notes_on
 from glmfit.absorbed.partialled import Flat, PartialledDesign, PartialledLikelihood
 from glmfit.absorbed.separation import STILL, JointSearch, without_perfect_levels
@@ -52,7 +52,7 @@ class _Slopes(NamedTuple):
 @dataclass(frozen=True)
 class Absorbing(Estimator):
     solver: Solver
-    levels: Levels
+    levels: AbsorbedLevels
     layout: Layout  # of an intercept and then the formula's columns
 
     @classmethod
@@ -68,7 +68,7 @@ class Absorbing(Estimator):
                 "Absorbed effects take no penalty=, start= or gradient solver. Leave it out, or "
                 f"add {grouped.name(grouped.absorbed[0])} as an ordinary factor."
             )
-        levels = Levels({g: len(spec.groups[g]) for g in grouped.absorbed})
+        levels = AbsorbedLevels({g: len(spec.groups[g]) for g in grouped.absorbed})
         check_size(levels.size, len(spec.names), "Taking the effects out of the other columns")
         whole = replace(formula, terms=((), *formula.terms), grouped=Grouped())
         layout = ModelColumns(whole, spec.encodings).layout

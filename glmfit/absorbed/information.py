@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from glmfit.absorbed import loops
-from glmfit.absorbed.levels import Levels
+from glmfit.absorbed.levels import AbsorbedLevels
 from glmfit.chunks import in_order
 from glmfit.chunks.source import add_all
 from glmfit.design import DenseInformation, Factorization, Information
@@ -51,7 +51,7 @@ class Links(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class JointInformation(Information, Factorization):
-    levels: Levels
+    levels: AbsorbedLevels
     square: Array  # X'WX
     cross: Array  # D'WX
     totals: Array  # the diagonal of D'WD

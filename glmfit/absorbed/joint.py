@@ -10,7 +10,7 @@ import numpy as np
 
 from glmfit.absorbed.connections import Stayers
 from glmfit.absorbed.information import JointInformation, Links
-from glmfit.absorbed.levels import Levels, LevelSums
+from glmfit.absorbed.levels import AbsorbedLevels, LevelSums
 from glmfit.chunks import Source
 from glmfit.design import Design, Direction, Information, Rows
 from glmfit.fitting.glm_likelihood import GlmLikelihood
@@ -25,7 +25,7 @@ JointGram = tuple[Array, LevelSums, list[Links]]
 class JointDesign:
     """[X D], as a likelihood needs it. X has an intercept, so that it can be centred."""
 
-    def __init__(self, slopes: Design, levels: Levels, stayers: Stayers | None) -> None:
+    def __init__(self, slopes: Design, levels: AbsorbedLevels, stayers: Stayers | None) -> None:
         self.slopes, self.levels, self.stayers = slopes, levels, stayers
         self.layout, self.position = slopes.layout, slopes.position
         self.size = slopes.size + levels.size
@@ -127,7 +127,7 @@ class JointLikelihood(GlmLikelihood):
         for k, part in enumerate(design.levels.parts):
             z, factor = design.spread(b), design.levels.only(k)
 
-            def sums(rows: Rows, z: Array = z, factor: Levels = factor) -> LevelSums:
+            def sums(rows: Rows, z: Array = z, factor: AbsorbedLevels = factor) -> LevelSums:
                 mean = np.exp(design.block(rows).times(z) + rows.offsets)
                 return LevelSums(factor, rows, self.weights(rows), lambda: [[rows.t, mean]], 2)
 

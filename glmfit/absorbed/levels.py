@@ -14,7 +14,7 @@ from glmfit.support.arrays import Array
 LazyColumns = Callable[[], Iterable[Sequence[Array] | Array]]  # a few at a time
 
 
-class Levels:
+class AbsorbedLevels:
     """A vector of effects has one factor's after another's, and the largest factor's first."""
 
     def __init__(self, sizes: dict[int, int]) -> None:
@@ -24,8 +24,8 @@ class Levels:
         self.parts = [slice(*pair) for pair in pairwise(ends)]
         self.size: int = ends[-1]
 
-    def only(self, k: int) -> Levels:
-        return Levels({self.groupings[k]: self.parts[k].stop - self.parts[k].start})
+    def only(self, k: int) -> AbsorbedLevels:
+        return AbsorbedLevels({self.groupings[k]: self.parts[k].stop - self.parts[k].start})
 
     def codes(self, rows: Rows) -> list[Array]:
         return [rows.groupings[grouping] for grouping in self.groupings]
@@ -56,7 +56,7 @@ class LevelSums:
 
     def __init__(
         self,
-        levels: Levels,
+        levels: AbsorbedLevels,
         rows: Rows,
         w: Array,
         columns: LazyColumns | None = None,

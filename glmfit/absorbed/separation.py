@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -13,11 +12,10 @@ from glmfit.absorbed.levels import LevelSums
 from glmfit.absorbed.partialled import Flat
 from glmfit.design import Rows
 from glmfit.fitting.maximize import Restart, Search
-from glmfit.fitting.separation.detection import MOST_ROUNDS, DriftDetector
+from glmfit.fitting.separation.detection import MOST_ROUNDS, DriftDetector, Nomination
 from glmfit.solvers import Iterate, Solver
 from glmfit.support.arrays import Array
 
-Nomination = Callable[[Rows], Array]
 SLOW = 12  # iterations
 STILL = 1e-5  # a row's move in η, along a direction in which the fit drifts by about 1 a step
 

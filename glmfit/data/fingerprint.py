@@ -15,7 +15,7 @@ import pandas as pd
 from glmfit.support.arrays import Array
 from glmfit.support.jit import kernel
 from glmfit.tables.table import Table
-from glmfit.tables.values import Column, Factor
+from glmfit.tables.values import LONG, Column, Factor
 
 # A float's bits are about its logarithm. Added to this, they are linear near zero instead.
 FLOOR = 2.0**-10
@@ -59,7 +59,7 @@ def _as_floats(column: Column) -> Array:
         hashes = pd.util.hash_pandas_object(plain, index=False).to_numpy()
         return np.where(series.isna(), np.nan, hashes >> 11)
     values = series.to_numpy(float, na_value=np.nan, copy=True)
-    if (long := abs(values) >= 2**53).any():  # identifiers, which a float would merge
+    if (long := abs(values) >= LONG).any():  # identifiers, which a float would merge
         values[long] = _hashed(series[long].to_numpy(f"{series.dtype.kind}8"))
     return values
 

@@ -19,12 +19,11 @@ from glmfit.design import Coefficients, Layout
 from glmfit.errors import ModelError
 from glmfit.families import ExponentialFamily, Link
 from glmfit.families.links import REALS
-from glmfit.support.arrays import Array, Matrix
+from glmfit.support.arrays import Array, Label, Matrix
 
 if TYPE_CHECKING:
     from glmfit.response_models.linked import LinkedFamily
 
-Label = str | int | float | bool
 ResponseKind = Literal["number", "binary", "classes", "ordered"]
 Curvature = Callable[[int, int], Array]  # each row's entry, for a pair of predictors
 Signs = Callable[[Matrix], Array]  # of linear forms, over a recession cone

@@ -10,8 +10,8 @@ from typing import Self
 import numpy as np
 
 from glmfit.errors import DataError
-from glmfit.response_models.interface import Curvature, Label, ResponseModel, RowTerms, SavedForm
-from glmfit.support.arrays import Array
+from glmfit.response_models.interface import Curvature, ResponseModel, RowTerms, SavedForm
+from glmfit.support.arrays import Array, Label
 
 
 class SeveralPredictors(ResponseModel):

@@ -17,14 +17,14 @@ from glmfit.inference.estimands.inputs import Choices, Setting, settable
 from glmfit.inference.estimands.population import NewRows, Population, balanced_grid, with_flags
 from glmfit.inference.estimands.scenario import Scenario
 from glmfit.inference.prediction import Predictor
-from glmfit.support.arrays import Array
-from glmfit.tables.values import Basis, Factor, Label, factorize, sort_key
+from glmfit.support.arrays import Array, Label
+from glmfit.tables.values import Basis, Factor, factorize, sort_key
 
 MOST_NUMBERS = 100_000_000  # in the gradients of all the estimates
 MOST_GROUPS = 10_000
 
 Key = tuple[Label, ...]
-Sums = Callable[[Scenario], Sequence[Array]]
+Summand = Callable[[Scenario], Sequence[Array]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +53,7 @@ class Averages:
             return own
         return [NewRows(self.predictor, self.data, self.by, _first(choices)), *own]
 
-    def of(self, sums: Sums, count: int, choices: Choices) -> tuple[list[Key], Array]:
+    def of(self, sums: Summand, count: int, choices: Choices) -> tuple[list[Key], Array]:
         """Each group with each setting, and for each the averages of `count` sums."""
         size = count * prod(map(len, choices.values())) * gradient_size(self.predictor)
         check_size(size)
@@ -76,7 +76,7 @@ class Averages:
         means = np.concatenate([groups.totals[key][1] / groups.totals[key][0] for key in keys])
         return [(*key, *values) for key in keys for values in product(*choices.values())], means
 
-    def _on_grid(self, sums: Sums, size: int, choices: Choices) -> tuple[list[Key], Array]:
+    def _on_grid(self, sums: Summand, size: int, choices: Choices) -> tuple[list[Key], Array]:
         """A grid has no groups, so `by` sets its factors."""
         spec, groups = self.predictor.model.spec, {}
         known, taken = settable(spec), {x.name for x in choices}

@@ -14,14 +14,13 @@ from glmfit.data import Training
 from glmfit.errors import ModelError
 from glmfit.fitting import Estimate, maximize
 from glmfit.fitting.refit import submodel
+from glmfit.formula.parsing.groupings import Term
 from glmfit.inference.goodness import deviance
 from glmfit.inference.hypotheses import wald
 from glmfit.inference.hypotheses.integrated import by_wald
 from glmfit.inference.model import Model
 from glmfit.solvers import IRLS
 from glmfit.support.arrays import Array
-
-Term = tuple[int, ...]
 
 
 def by_term(

@@ -65,7 +65,7 @@ class Placement:
             return
         with no_fork:
             from glmfit.penalties.quadratic.kernels import subtract_product
-        subtract_product(*self.csr, left.data, right.data, square)
+        subtract_product(*self.csr, np.asarray(left.data), np.asarray(right.data), square)
 
     def sampled_product(self, left: Matrix, upper: Array) -> Blocks:
         """With a symmetric matrix, in the pattern of B."""
@@ -75,7 +75,7 @@ class Placement:
             with no_fork:
                 from glmfit.penalties.quadratic.kernels import sampled_product
             found, values = np.zeros((2, len(self.flat)))
-            sampled_product(*self.csr, left.data, upper, found)
+            sampled_product(*self.csr, np.asarray(left.data), upper, found)
             values[self.order] = found
         ends = np.cumsum([np.prod(shape) for shape in self.cross.values()], dtype=int)
         parts = zip(self.cross.items(), np.split(values, ends), strict=False)

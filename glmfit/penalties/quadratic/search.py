@@ -34,14 +34,14 @@ class Height(NamedTuple):
     rounding: float = 0.0  # the part of the noise that the gradient has too
 
 
-Marginal = Callable[[Array, Height, float], Height]  # from a nearby height, to a tolerance
+HeightAt = Callable[[Array, Height, float], Height]  # from a nearby height, to a tolerance
 
 
 @dataclass(frozen=True)
 class Search:
     """Its Hessians are those of the negative log-likelihood."""
 
-    marginal: Marginal
+    marginal: HeightAt
     reach: Array  # how far each parameter may go in a step
     is_small: bool  # whether the likelihood may be far from quadratic within a standard error
     on_step: Callable[[Height], None]
