@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import combinations_with_replacement
 
 from glmfit.calculus import functions as f
@@ -19,6 +19,8 @@ from glmfit.calculus.expression import (
     transform,
 )
 from glmfit.calculus.rewrite import stabilize
+
+STEP = 1e-5  # of a central difference
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ def derivative(expr: Expr, variable: Symbol = X) -> Expr:
         if node.function == f.branch:
             test, above, below = node.children
             return d(above) if d(above) == d(below) else f.branch(test, d(above), d(below))
-        return linear((partial * d(u), 1.0) for u, partial in _partials(node))
+        return linear((slope * d(u), 1.0) for u, slope in _partials(node))
 
     return stabilize(d(expr))
 
@@ -59,7 +61,17 @@ def _partials(call: Call) -> list[tuple[Expr, Expr]]:
         return [(u, f.gamma_rise(order + 1, u, n)), (n, f.log_gamma_derivative(order + 1, u + n))]
     if call.function == f.log_wright:
         i, k, z, alpha = arguments
-        return [(z, f.log_wright(i + 1, k, z, alpha)), (alpha, f.log_wright(i, k + 1, z, alpha))]
+        if i + k != Constant(2):
+            return [
+                (z, f.log_wright(i + 1, k, z, alpha)),
+                (alpha, f.log_wright(i, k + 1, z, alpha)),
+            ]
+        # The series stops at second derivatives. Only Laplace's approximation wants a third.
+        at = partial(f.log_wright, i, k)
+        return [
+            (z, (at(z + STEP, alpha) - at(z - STEP, alpha)) / (2 * STEP)),
+            (alpha, (at(z, alpha * (1 + STEP)) - at(z, alpha * (1 - STEP))) / (2 * STEP * alpha)),
+        ]
     return [(arguments[-1], f.DERIVATIVES[call.function](*arguments))]
 
 

@@ -22,6 +22,7 @@ from glmfit.design import (
 )
 from glmfit.errors import ModelError
 from glmfit.fitting import Estimate
+from glmfit.fitting.boundary import typical_room
 from glmfit.fitting.marginal import RandomEffects
 from glmfit.fitting.separation.cone import Cone
 from glmfit.formula import Spec
@@ -33,6 +34,7 @@ from glmfit.response_models import ResponseModel
 from glmfit.support.arrays import Array, Matrix
 from glmfit.support.caching import cached_property
 
+ON_EDGE = 1e-7  # the distance at which a barrier leaves η, relative to the typical one
 ON_BOUNDARY = (
     "The optimum is on the boundary: some fitted means are at the edge of what the family allows. "
     "Any standard errors and tests assume an optimum inside it, so read them with care, or choose "
@@ -65,6 +67,7 @@ class Model:
     dependencies: Matrix | None = None  # directions that no training row sees, a column each
     cone: Cone | None = None
     boundary: str | None = None  # a description, if the optimum is on one
+    margin: float = 0.0  # how near to that boundary a linear predictor counts as on it
     notes: tuple[str, ...] = ()
     errors: CovarianceEstimator | None = None  # what gave the uncertainty, for any refit
     effects: tuple[GroupEffects, ...] = ()  # by group, and not among the coefficients
@@ -96,6 +99,7 @@ class Model:
             dependencies=estimate.dependencies,
             cone=estimate.cone,
             boundary=ON_BOUNDARY if estimate.on_boundary else likelihood.response.boundary,
+            margin=ON_EDGE * typical_room(likelihood) if estimate.on_boundary else 0.0,
             notes=estimate.notes + knot_notes(training, estimate, smooths),
             errors=errors,
             effects=estimate.effects,
@@ -187,6 +191,17 @@ class Model:
             for coefficients, effects, is_drift in self.limits
             if coefficients.any() and not is_drift
         ]
+
+    @cached_property
+    def poles(self) -> list[tuple[float, int]]:
+        """Finite edges of η where the mean is infinite, each with its inward direction."""
+        edges = zip(self.response.domain, (1, -1), strict=True)
+        with np.errstate(all="ignore"):
+            return [
+                (edge, inward)
+                for edge, inward in edges
+                if np.isfinite(edge) and np.isinf(self.response.mean(np.array([edge]))).any()
+            ]
 
     @cached_property
     def signs(self) -> Array:

@@ -219,7 +219,9 @@ class Predictor:
 
         def on_chunk(rows: Rows) -> list[tuple[Array, bool]]:
             eta = self.linear(rows)
-            return [(function(rows, self.limiting(rows, eta)), np.isfinite(eta.sum()))]
+            return [
+                (function(rows, self.onto_poles(self.limiting(rows, eta))), np.isfinite(eta.sum()))
+            ]
 
         parts, finite = zip(*Memory(rows).total(on_chunk), strict=True)
         if not all(finite):
@@ -257,6 +259,12 @@ class Predictor:
         known = ~np.isnan(np.atleast_2d(eta)[0, moved])
         forms = [form[known] for form in forms]
         return model.response.in_the_limit(eta, moved[known], forms, model.cone.signs)
+
+    def onto_poles(self, eta: Array) -> Array:
+        """The barrier stops just short of an infinite mean, and leaves a huge one in its place."""
+        for edge, _ in self.model.poles if self.model.margin else ():
+            eta = np.where(abs(eta - edge) <= self.model.margin, edge, eta)
+        return eta
 
     def _in_the_limits(self, rows: Rows, eta: Array) -> Array:
         """The first direction that moves a row decides."""

@@ -72,7 +72,7 @@ class Firth(MaximumLikelihood):
 
     def fit(self, likelihood: Likelihood, history: History, spec: Spec | None = None) -> Estimate:
         glm = likelihood.response.as_glm("penalty='firth'")
-        if glm.estimates_dispersion or glm.estimated or glm.is_bounded:
+        if not glm.suits_firth:
             raise ModelError(
                 "penalty='firth' needs a family of fixed dispersion and theta, and a link that "
                 "keeps its mean in range, such as binomial with logit or poisson with log."

@@ -8,8 +8,10 @@ from scipy import sparse
 
 from glmfit.errors import listing
 from glmfit.formula.encoding.levels import Levels
+from glmfit.inference.covariance.clustered import REPAIRED
 from glmfit.inference.labels import Caption, captions, column_captions, variable_names
 from glmfit.inference.model import Model
+from glmfit.response_models.linked import MERGE_OR_REMOVE
 from glmfit.support.arrays import Array
 
 MOST_NAMED = 40  # terms in a dependency, and dependencies in a message
@@ -26,6 +28,20 @@ def cautions(model: Model) -> list[str]:
         *_blind_message(model),
         *boundary,
         *model.notes,
+    ]
+
+
+def overdispersion(model: Model, deviance: float) -> list[str]:
+    """Only where it is gross. `overdispersion_test()` is the finer check."""
+    response, df = model.response, model.df_resid
+    is_poisson = not response.further and response.family.known_as == "poisson"
+    is_trusted = model.uncertainty and model.uncertainty.trusts_likelihood
+    if not (is_poisson and is_trusted and df >= 1 and deviance > 3 * df + 10):
+        return []
+    other = "" if model.random else ", or a robust cov_type such as 'HC1' or 'cluster'"
+    return [
+        f"The deviance is {deviance / df:,.0f} times its df. Poisson counts vary less than these, "
+        f"so the errors are likely too small. Use family='negative_binomial'{other}."
     ]
 
 
@@ -94,12 +110,14 @@ def _dependencies(
 
 
 def separation_message(model: Model) -> str:
+    is_plain = not (model.spec.formula.grouped.random or model.spec.penalties)
+    is_plain &= not (model.fixed_effects or model.has_sampling_weights)
     return " ".join(
         [
             f"{model.response.separation_cause}, so there is no finite estimate for "
             f"{_listed(model, model.signs != 0)}. Any others come from the remaining rows.",
             *([] if model.fixed_effects else _extreme_references(model)),
-            "Remove those terms." if model.fixed_effects else model.response.separation_remedy,
+            model.response.separation_remedy if is_plain else MERGE_OR_REMOVE,
         ]
     )
 
@@ -150,10 +168,12 @@ def _blind_message(model: Model) -> list[str]:
     unknown = model.is_finite & np.isnan(model.std_errors)
     if not (model.uncertainty and model.uncertainty.blind and unknown.any()):
         return []
-    return [
-        f"No robust error for {_listed(model, unknown)}: each rests on a single row or cluster, "
-        "whose residuals cannot show how it varies."
-    ]
+    cause = (
+        "clustering in several ways left no positive variance. Cluster in fewer ways."
+        if REPAIRED in model.uncertainty.description
+        else "each rests on a single row or cluster, whose residuals cannot show how it varies."
+    )
+    return [f"No robust error for {_listed(model, unknown)}: {cause}"]
 
 
 def _listed(model: Model, mask: Array) -> str:

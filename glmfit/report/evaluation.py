@@ -99,7 +99,7 @@ def collector(
             rows = rows.select(np.flatnonzero(rows.weight))
         linear = eta(rows) if eta else predictor.limiting(rows, predictor.linear(rows))
         deviance = rows.weights @ response.unit_deviance(rows.t, linear) if is_number else 0.0
-        mean, exposure = response.mean(linear), exposure_of(rows, response)
+        mean, exposure = response.mean(predictor.onto_poles(linear)), exposure_of(rows, response)
         return [Scored(rows.t, mean, rows.weights, rows.frequency, exposure, float(deviance))]
 
     return collect

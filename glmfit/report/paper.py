@@ -261,12 +261,12 @@ def side_by_side(
 
 
 def _notes(columns: Mapping[str, Estimates]) -> list[str]:
-    """Each once, after the headings of its columns unless it holds for all."""
+    """Each once: first those that hold for all, and then others after their columns' headings."""
     owners: dict[str, list[str]] = {}
     for heading, column in columns.items():
         for note in column.notes:
             owners.setdefault(note, []).append(heading if heading[:1] == "(" else f"({heading})")
     return [
         note if len(headings) == len(columns) else f"{', '.join(headings)} {note}"
-        for note, headings in owners.items()
+        for note, headings in sorted(owners.items(), key=lambda own: len(own[1]) < len(columns))
     ]

@@ -8,7 +8,7 @@ import pandas as pd
 from glmfit.formula.encoding.levels import Levels
 from glmfit.inference.labels import captions, parameters_of, variable_names
 from glmfit.inference.model import Model
-from glmfit.report.cautions import cautions, is_unidentified
+from glmfit.report.cautions import cautions, is_unidentified, overdispersion
 from glmfit.report.document import Document, Facts, aligned, index_text, number, p_value
 from glmfit.report.sections import SECTIONS, Section
 from glmfit.support.arrays import Array
@@ -37,7 +37,7 @@ def summarize(
         *_coefficients(model, table, alpha),
         _description(model, mean_response),
         _measures(model, glance),
-        cautions(model),
+        cautions(model) + overdispersion(model, glance["deviance"]),
         [_printed(section, alpha) for sections in SECTIONS for section in sections(model, alpha)],
     )
 

@@ -24,12 +24,12 @@ WITH_CONSTANTS: dict[str, Callable[..., ExponentialFamily]] = {
     "negative_binomial": NegativeBinomial,
     "tweedie": Tweedie,
 }
+MERGE_OR_REMOVE = "Merge rare levels, or remove those terms."
+USE_FIRTH = "For finite estimates, use Firth's method: penalty='firth'."
 
 
 class LinkedFamily(ResponseModel):
     """The generalized linear model proper, with one linear predictor."""
-
-    separation_remedy = "For finite estimates, use Firth's method: penalty='firth'."
 
     def __init__(self, family: ExponentialFamily, link: Link | None) -> None:
         self._family, self.given_link, self.name = family, link, family.name
@@ -158,6 +158,14 @@ class LinkedFamily(ResponseModel):
     def is_of_counts(self) -> bool:
         """Quasi families included."""
         return self.family.spacing > 0
+
+    @property
+    def suits_firth(self) -> bool:
+        return not (self.estimates_dispersion or self.estimated or self.is_bounded)
+
+    @property
+    def separation_remedy(self) -> str:  # type: ignore[override]
+        return USE_FIRTH if self.suits_firth else MERGE_OR_REMOVE
 
     def statistic(self, y: Array) -> Array:
         return self.family.statistic(y)

@@ -233,6 +233,7 @@ class Statistics(Record):
     penalty: str | None = None
     alpha: Finite | None = None
     boundary: str | None = None
+    margin: Finite = 0.0
 
 
 class Measures(Record):

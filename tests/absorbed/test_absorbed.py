@@ -235,3 +235,10 @@ def test_two_large_ordinary_factors_point_here():
         pytest.raises(glmfit.DataError, match="absorb"),
     ):
         glmfit.glm("y ~ factor(a) + factor(b)", data)
+
+
+@pytest.mark.parametrize("unit", [1, 1e6])
+def test_a_mean_that_rests_on_the_clusters_own_effects_has_no_error_in_any_unit(unit):
+    data = panel().assign(count=lambda d: unit * d["count"])
+    for fit in both("count", "x + f", data, "poisson", cov_type="cluster", groups="a"):
+        assert fit.marginal_means("f").std_error.isna().all()

@@ -56,6 +56,32 @@ def test_three_ways_are_repaired_as_in_r():
 def test_a_variance_that_is_repaired_to_nothing_gives_no_error():
     fit = glmfit.glm("count ~ z | g", DATA, "poisson", cov_type="cluster", groups=["year", "site"])
     assert fit.pvalues.isna().all()
+    assert "several ways left no positive variance" in " ".join(str(fit.summary()).split())
+
+
+def test_a_smooth_does_not_take_a_surveys_weights_for_counts():
+    def edf(family, size):
+        data = DATA.assign(w=size * (1 + DATA.index % 3))
+        return glmfit.glm("count ~ s(z)", data, family, survey=Survey("w")).smooths().edf
+
+    assert_allclose(edf("quasipoisson", 1e4), edf("quasipoisson", 1), 1e-3)
+    with pytest.raises(ModelError, match="quasi family"):
+        edf("poisson", 1e4)
+
+
+@pytest.mark.parametrize(
+    ("terms", "family", "options"),
+    [
+        ("", "negative_binomial", {}),
+        ("", "quasipoisson", {}),
+        ("", "poisson", {"survey": Survey(None, clusters="site")}),
+        ("+ (1 | site)", "poisson", {}),
+    ],
+)
+def test_firth_is_not_advised_where_it_is_refused(terms, family, options):
+    data = DATA.assign(count=DATA["count"] * (DATA.g != "w"))
+    with pytest.warns(glmfit.SeparationWarning, match="Merge rare levels"):
+        glmfit.glm(f"count ~ g {terms}", data, family, **options)
 
 
 def test_a_list_is_of_columns_or_of_labels():
@@ -184,3 +210,14 @@ def test_intervals_cover_with_ten_clusters(seed):
         ends = [glmfit.glm("y ~ x", data, **design).conf_int().loc["x"] for design in designs]
         covered.append([low < 1 < high for low, high in ends])
     assert_allclose(np.mean(covered, axis=0), 0.945, atol=0.04)
+
+
+def test_a_singular_covariance_has_no_variance_inflation():
+    fit = glmfit.glm("value ~ x + z + g", DATA, cov_type="cluster", groups="area")
+    with pytest.raises(ModelError, match="fewer clusters than coefficients"):
+        fit.vif()
+
+
+def test_groups_in_a_formulas_spelling_get_advice():
+    with pytest.raises(glmfit.FormulaError, match="combination as a column"):
+        glmfit.glm("value ~ z", DATA, cov_type="cluster", groups="site^year")

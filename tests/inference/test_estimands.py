@@ -227,7 +227,7 @@ def test_separated_classes_have_the_effects_of_their_limit():
 
 
 @pytest.mark.parametrize("origin", [0, -9, 1e6])
-def test_an_infinite_mean_on_the_boundary_has_no_average(origin):
+def test_an_infinite_mean_on_the_boundary_has_no_average(origin, tmp_path):
     data = {"x": np.add([0, 1, 2, 3, 4, 9], origin), "y": [0.3, 0.5, 3, 8, 40, 30]}
     with pytest.warns(glmfit.BoundaryWarning):
         fit = glmfit.glm("y ~ x", data, "inverse_gaussian", link="inverse")
@@ -235,6 +235,13 @@ def test_an_infinite_mean_on_the_boundary_has_no_average(origin):
     means = fit.marginal_means(at={"x": np.add([2, 9, 10], origin)})
     assert means["estimate"].isna().tolist() == [False, True, True]
     assert fit.marginal_means(by="x")["estimate"].isna().tolist() == [False] * 5 + [True]
+    fit.save(tmp_path / "fit.json")
+    for model in fit, glmfit.load(tmp_path / "fit.json"):
+        assert np.isposinf(model.predict(data)).tolist() == [False] * 5 + [True]
+        assert model.predictions({"x": [origin + 9]})["estimate"].item() == np.inf
+    np.testing.assert_allclose(fit.fittedvalues, fit.predict(data), 1e-6)
+    np.testing.assert_allclose(fit.resid_deviance.iloc[-1], -(30**-0.5), 1e-6)
+    assert abs(fit.resid_pearson.iloc[-1]) < 1e-3
 
 
 class RandomSlope:

@@ -56,3 +56,13 @@ def test_a_section_follows_the_coefficients(births, monkeypatch, view):
     text = getattr(glmfit.logit("low ~ smoke", births).summary(), view)()
     places = list(map(text.index, ["smoke: yes", "Extras", "wiggle", "2.35", "Knots", "Deviance"]))
     assert places == sorted(places)
+
+
+def test_gross_overdispersion_is_named_only_under_errors_that_deny_it():
+    def notes(family, days=1, **options):
+        data = glmfit.datasets.load("quine").assign(days=lambda d: d.days // days)
+        return " ".join(glmfit.glm("days ~ eth", data, family, **options).summary().notes)
+
+    assert "13 times its df" in notes("poisson")  # R has 1,892 on 144
+    assert not notes("poisson", cov_type="HC1") + notes("poisson", 10)
+    assert not notes("quasipoisson") + notes("negative_binomial") + notes(glmfit.Hurdle("poisson"))

@@ -197,4 +197,6 @@ def unknown_column(name: str, names: tuple[str, ...]) -> FormulaError:
         advice = f"Their only column is {names[0]!r}: read the file with the right sep=."
     elif any(" " in other and name in other.split() for other in names):
         advice += " A name with spaces goes in backticks."
+    elif set(re.split(r"\s*[:^+]\s*", name)) <= set(names):
+        advice = "Add their combination as a column. To cluster in several ways, pass a list."
     return FormulaError(f"The data have no column {name!r}. {advice}")

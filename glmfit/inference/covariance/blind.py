@@ -32,8 +32,15 @@ def blind_spots(estimate: Estimate, meat: Meat, draw: Draw) -> Covariance | None
     root = estimate.unseen_by(lambda rows: draw(rows)[0])
     if not root.size:
         return found
-    root = root * np.sqrt(estimate.scale)
+    root = root * np.sqrt(max(estimate.scale, _dispersion(estimate, meat)))
     return Covariance.sum([Covariance(np.zeros(len(root)), root, root), *filter(None, [found])])
+
+
+def _dispersion(estimate: Estimate, meat: Meat) -> float:
+    """As the residuals show it, which may be far above what the family allows."""
+    ratios = (meat.diag() / estimate.point.information.diag())[estimate.is_free]
+    seen = ratios[ratios > NOISE * ratios.max(initial=0)]
+    return float(np.median(seen)) if seen.size else 0.0
 
 
 def _among_columns(estimate: Estimate, meat: Meat, draw: Draw) -> Covariance | None:
@@ -42,7 +49,7 @@ def _among_columns(estimate: Estimate, meat: Meat, draw: Draw) -> Covariance | N
     if not free.any():
         return None
     ratios = meat.diag()[free] / information.diag()[free]
-    scale = max(float(np.median(ratios)), 1e-3 * estimate.point.unit, 1e-300)
+    scale = max(_dispersion(estimate, meat), 1e-3 * estimate.point.unit, 1e-300)
     is_whole = isinstance(meat, DenseInformation) and meat.without(~free).factorization.pivot > 1e-7
     if is_whole and ratios.min() > NOISE * scale and estimate.df_resid:
         return None

@@ -18,6 +18,7 @@ from glmfit.inference.covariance.uncertainty import CovarianceEstimator, Uncerta
 
 FEW_CLUSTERS = 50
 MOST_WAYS = 6  # each doubles the work
+REPAIRED = "; the covariance's negative eigenvalues were set to 0"
 
 
 class Clustered(CovarianceEstimator):
@@ -45,7 +46,7 @@ class Clustered(CovarianceEstimator):
         if len(ways) > 1:
             if repair := _negative_part(covariance):
                 covariance = Covariance.sum([covariance, repair])
-                description += "; the covariance's negative eigenvalues were set to 0"
+                description += REPAIRED
                 blind.append(repair.scaled(1e-10))  # a variance that is repaired to 0 is unknown
             matrix = covariance.to_dense()  # whose factors would show each way's scores apart
             covariance = Covariance(0 * covariance.diagonal, matrix, np.eye(len(matrix)))

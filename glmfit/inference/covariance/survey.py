@@ -83,6 +83,11 @@ class Linearized(CovarianceEstimator):
         likelihood, survey = estimate.likelihood, self.survey
         if likelihood.units is not None and not survey.clusters:
             raise ModelError("With strata(), a survey needs clusters= that hold whole sets.")
+        if estimate.marginal and not likelihood.response.estimates_dispersion:
+            raise ModelError(
+                f"With the {likelihood.response.name} family, a smooth would take a survey's "
+                "weights for counts, and fit the noise. Use a quasi family, or ns(x, 4)."
+            )
         design, strata = likelihood.design, Clusters(estimate, self._stratum)
         check_size(design.size, design.size, "A survey's covariance")
         used = self.strata.loc[strata.keys]
@@ -113,7 +118,7 @@ class Linearized(CovarianceEstimator):
         df = max(count - strata.count + 1 - estimate.rank, 0)
         sample = f"{count:,} {'clusters' if survey.clusters else 'rows'}"
         sample += f" in {strata.count:,} strata" * (strata.count > 1)
-        tests = f"t on {df:,} df" if df else "too few to test so many coefficients"
+        tests = f"t on {round(df, 1):,.12g} df" if df else "too few to test so many coefficients"
         return Uncertainty(
             sandwich(estimate, meat).in_model(estimate),
             df,

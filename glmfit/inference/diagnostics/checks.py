@@ -13,10 +13,16 @@ from glmfit.inference.model import Model
 
 def variance_inflation(model: Model) -> pd.DataFrame:
     """Fox and Monette's generalized VIF: det(R_term) det(R_others) / det(R), as in R's car."""
-    covariance = model.require_uncertainty("Variance inflation").covariance.to_dense()
+    uncertainty = model.require_uncertainty("Variance inflation")
+    covariance = uncertainty.covariance.to_dense()
     slopes = model.is_listed & ~model.is_intercept & np.isfinite(model.std_errors)
     errors = model.std_errors[slopes]
     correlation = covariance[np.ix_(slopes, slopes)] / errors / errors[:, None]
+    if not uncertainty.trusts_likelihood and (np.linalg.eigvalsh(correlation) < 1e-8).any():
+        raise ModelError(
+            "The robust covariance is singular, as with fewer clusters than coefficients, so it "
+            "cannot show collinearity. Call vif() on a fit with classical errors."
+        )
     inverse = np.linalg.inv(correlation)
 
     rows = {}

@@ -82,20 +82,28 @@ class Chunk:
 
     @cached_property
     def fitted(self) -> Array:
-        return self.estimate.likelihood.fitted_mean(self.rows, self.eta)
+        return self.estimate.likelihood.fitted_mean(self.rows, self.predictor.onto_poles(self.eta))
 
     @cached_property
     def resid_response(self) -> Array:
         return self.estimate.likelihood.response.observed(self.rows.t) - self.fitted
 
     @cached_property
+    def _gap(self) -> Array:
+        """The same, but just short of an infinite mean, so that its ratios keep their limits."""
+        likelihood = self.estimate.likelihood
+        return likelihood.response.observed(self.rows.t) - likelihood.fitted_mean(
+            self.rows, self.eta
+        )
+
+    @cached_property
     def resid_pearson(self) -> Array:
         variance = self.estimate.likelihood.response.response_variance(self.eta)
-        return self._weighted(self.resid_response / np.sqrt(variance))
+        return self._weighted(self._gap / np.sqrt(variance))
 
     def _weighted(self, residuals: Array) -> Array:
         rows = self.rows
-        residuals = np.where((self.resid_response == 0) & ~np.isfinite(residuals), 0.0, residuals)
+        residuals = np.where((self._gap == 0) & ~np.isfinite(residuals), 0.0, residuals)
         if rows.weight is None:
             return residuals
         prior = rows.priors
@@ -109,12 +117,12 @@ class GlmChunk(Chunk):
 
     @cached_property
     def resid_working(self) -> Array:
-        return self.resid_response / self.glm.mean_gradient(self.eta)
+        return self._gap / self.glm.mean_gradient(self.eta)
 
     @cached_property
     def resid_deviance(self) -> Array:
         size = np.sqrt(self.glm.unit_deviance(self.rows.t, self.eta))
-        return self._weighted(np.copysign(size, self.resid_response))
+        return self._weighted(np.copysign(size, self._gap))
 
     @cached_property
     def hat(self) -> Array:

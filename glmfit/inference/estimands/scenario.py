@@ -23,7 +23,6 @@ from glmfit.support.caching import cached_property
 from glmfit.tables.values import Column
 
 JUMP = 3e-3  # a change over one step, relative to the size of the values
-ON_EDGE = 1e-7  # the distance at which a barrier leaves η, relative to the others
 
 
 class Linear(NamedTuple):
@@ -40,7 +39,6 @@ class Scenario:
     rows: Rows
     values: list[Column]  # of the formula's variables
     grid: Array | None = None  # weights by which η is averaged into a single row
-    observed: Rows | None = None  # the chunk that these were set or selected from
 
     @classmethod
     def of(
@@ -52,8 +50,7 @@ class Scenario:
     def select(self, positions: Array) -> Scenario:
         rows = self.rows.select(positions)
         rows.compact()
-        selected = Scenario.of(self.predictor, self.table.select(positions), rows)
-        return replace(selected, observed=self.rows)
+        return Scenario.of(self.predictor, self.table.select(positions), rows)
 
     def setting(self, changes: Setting) -> Scenario:
         """Only the variables that change are evaluated again."""
@@ -76,7 +73,7 @@ class Scenario:
             rows, _ = spec.encode_new(table)
         rows = replace(changed, offset=rows.offset, further_offsets=rows.further_offsets)
         rows.weight, rows.is_large = self.rows.weight, self.rows.is_large
-        return Scenario(self.predictor, table, rows, values, self.grid, self.observed or self.rows)
+        return Scenario(self.predictor, table, rows, values, self.grid)
 
     def mean(self) -> Array:
         values = self._weighted(self._means.at(self._eta)).sum(axis=1)
@@ -139,14 +136,8 @@ class Scenario:
     def _eta(self) -> Array:
         """NaN at or past an edge where the mean is infinite, as with an inverse link."""
         model, eta = self.predictor.model, self._linear.values
-        for edge, inward in zip(model.response.domain, (1, -1), strict=True):
-            if np.isfinite(edge) and np.isinf(model.response.mean(np.array([edge]))).any():
-                # The intercept serves if every row is there, though it grows with x's origin.
-                intercept = model.coefficients[model.is_intercept] / 100
-                others = self.predictor.linear(self.observed or self.rows)
-                size = abs(np.append(others - edge, intercept)).max()
-                margin = ON_EDGE * size if model.boundary else 0
-                eta = np.where(inward * (eta[0] - edge) > margin, eta, np.nan)
+        for edge, inward in model.poles:
+            eta = np.where(inward * (eta[0] - edge) > model.margin, eta, np.nan)
         return eta
 
     def _weighted(self, values: Array) -> Array:
