@@ -183,7 +183,12 @@ class Spec:
                     f"The model was fitted with {role}= given as values. Pass {role}= here too, "
                     "with one value for each new row."
                 )
-            raise DataError(f"The new data have no column {name!r}. {suggestion(name, names)}")
+            advice = suggestion(name, names)
+            if self.formula.grouped.random and any(
+                name in v.expression.columns for v in self.recipe.labels
+            ):
+                advice = "For a typical group, with random effects of 0, give it any new label."
+            raise DataError(f"The new data have no column {name!r}. {advice}")
         return list(dict.fromkeys(needed))
 
     def new_table(

@@ -30,6 +30,7 @@ from glmfit.penalties.quadratic.sums import Sums
 from glmfit.solvers import StalledError
 
 METHODS = get_args(Integration)
+MOST_COEFFICIENTS = 2_000
 BLURRED = 0.02  # the rounding error of a log-likelihood
 PERFECT = 1e-8  # a share of the deviance
 
@@ -42,6 +43,11 @@ class MarginalLikelihood(Estimator):
         assert spec is not None
         if spec.formula.grouped.random:
             _check_response(likelihood)
+        if likelihood.design.size > MOST_COEFFICIENTS:
+            raise DataError(
+                f"The model has {likelihood.design.size:,} coefficients, and the limit beside "
+                f"random or smooth terms is {MOST_COEFFICIENTS:,}. Make a large factor a random term."
+            )
         groupings, diagonals = groupings_of(spec, likelihood.data), penalty_diagonals(spec)
         check_size(sum(g.levels * g.width for g in groupings), likelihood.design.size, "Z'WX")
         is_penalized = diagonals.sum(axis=0) > 0

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from glmfit.penalties.quadratic.laplace import Laplace
+from glmfit.penalties.quadratic.parameters import Parameters
 from glmfit.penalties.quadratic.quadrature import integrated_peak
 from glmfit.penalties.quadratic.search import Height, Search, newton_step
 from glmfit.solvers import StalledError
@@ -38,16 +39,10 @@ def optimum(
     if is_exact:
         with suppress(StalledError):  # Laplace's formula has poles if the curvature can vanish
             start, guess = _highest(laplace, search, start, guess)
-        # Quadrature would only add rounding error to groups that are this large.
-        sharpness = start.expansion.gram[0, 0].max() * parameters.factors(start.x)[0].item() ** 2
-        is_sharp = start.rounding * np.sqrt(sharpness) > 1e-5
-        found = Optimum(
-            *(
-                search.peak(start, guess)
-                if is_sharp
-                else integrated_peak(laplace, search, start, guess)
-            )
-        )
+        if _is_sharp(parameters, start):
+            found = Optimum(*search.peak(start, guess))
+        else:
+            found = Optimum(*integrated_peak(laplace, search, start, guess))
     elif search.is_small or parameters.sums.groupings or not parameters.needs_no_rows:
         found = Optimum(*search.peak(*_highest(laplace, search, start, guess)))
     else:
@@ -59,6 +54,12 @@ def optimum(
     for spreads in parameters.split(x)[1:3]:
         spreads[abs(spreads) < ZERO] = 0
     return found._replace(at=at._replace(x=x, value=at.value + at.gradient @ (x - at.x) / 2))
+
+
+def _is_sharp(parameters: Parameters, at: Height) -> bool:
+    """Whether some group is so large that quadrature would only add rounding error."""
+    sharpness = at.expansion.gram[0, 0].max() * parameters.factors(at.x)[0].item() ** 2
+    return bool(at.rounding * np.sqrt(sharpness) > 1e-5)
 
 
 def _highest(laplace: Laplace, search: Search, start: Height, guess: Array) -> tuple[Height, Array]:
@@ -92,19 +93,12 @@ def _working_peak(
     """
     working, sums = Laplace(laplace.parameters, is_working=True), laplace.parameters.sums
     quick = Search(working, search.reach, True, lambda at: None)
-    for turn in range(MOST_TURNS):
-        before = at.expansion
-        climb = (
-            quick.approach(quick.at(at.x, at, 0.0), hessian, NEAR)
-            if turn
-            else _highest(working, quick, at, hessian)
-        )
-        at, hessian = climb
-        if sums.likelihood.is_quadratic or at.expansion.value - before.value < 1e-3 * abs(
-            before.value
-        ):
+    before, (at, hessian) = at.expansion, _highest(working, quick, at, hessian)
+    for _ in range(0 if sums.likelihood.is_quadratic else MOST_TURNS):
+        if at.expansion.value - before.value < 1e-3 * abs(before.value):
             break
         if not (expansion := sums.expand(at.expansion.effects)).value > before.value:
             return at._replace(expansion=before), hessian
-        at = at._replace(expansion=expansion)
+        before, at = expansion, quick.at(at.x, at._replace(expansion=expansion), 0.0)
+        at, hessian = quick.approach(at, hessian, NEAR)
     return quick.peak(at, hessian)

@@ -130,12 +130,10 @@ class Posterior:
         # A variance of 0 is given a trace, so that the data's resolution of it shows.
         random = zip(self._parameters.factors(self.at.x), self._parameters.units, strict=False)
         factors = [*(f + np.diag(TRACE * unit * (f.diagonal() == 0)) for f, unit in random), own]
-        placement = self.laplace.placement
-        if own.shape[1] > len(self._parameters.penalty.inner):
-            placement = Placement(placement.pattern, [factor.shape[1] for factor in factors])
-        return Elimination(
-            placement, self._expansion.gram, factors, 1.0 * (precision[self._is_free] > 0)
-        )
+        if self._parameters.penalty.inner.size:
+            return self.laplace.curvature(self._expansion.gram, factors)
+        placement = Placement(self._sums.pattern, [factor.shape[1] for factor in factors])
+        return Elimination(placement, self._expansion.gram, factors, np.zeros(own.shape[1]))
 
     @cached_property
     def _given_weights(self) -> Array:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from glmfit.chunks import Source
 from glmfit.design import Rows
@@ -47,9 +49,8 @@ def penalty_of(
     design, columns = likelihood.design, likelihood.design.single.columns
     scaled = diagonals[:, columns] * design.single.column_scale[columns] ** 2
     inner = np.flatnonzero(likelihood.is_free & (is_inner or is_restricted))
-    return Penalty(
-        inner, scaled[:, design.per_coefficient(np.arange(len(columns)))[inner]], is_restricted
-    )
+    working_column = design.per_coefficient(np.arange(len(columns)))
+    return Penalty(inner, scaled[:, working_column[inner]], is_restricted)
 
 
 def arranged(data: Source, groupings: list[Grouping]) -> Source:
@@ -63,71 +64,79 @@ def arranged(data: Source, groupings: list[Grouping]) -> Source:
 def _sorted_by(grouping: int, rows: Rows) -> Rows:
     """Each group's rows are then a run, and a chunk holds few groups."""
     codes = rows.groupings[grouping]
-    order = np.argsort(
-        codes.astype(np.uint16) if codes.max(initial=0) < 2**16 else codes, kind="stable"
-    )
-    rows = rows.select(order)
+    short = codes.astype(np.min_scalar_type(codes.max(initial=0)))  # 16 bits get a radix sort
+    rows = rows.select(np.argsort(short, kind="stable"))
     rows.compact()
     return rows
+
+
+class Guess(NamedTuple):
+    """Of some parameters: values, and about the information in each, and in each with log φ."""
+
+    values: Array
+    information: Array
+    coupling: Array
 
 
 def first_guess(
     sums: Sums, at: Expansion, penalty: Penalty, dispersion: float
 ) -> tuple[Parameters, Array, Array]:
-    """The parameters, their first values, and about the information in each."""
-    own, totals = sums.pattern.own, sums.likelihood.data.totals
-    has_dispersion = sums.likelihood.response.estimates_dispersion
-    units, weights, information, coupling = [], [], [], []
-    for j, grouping in enumerate(sums.groupings):
-        known = np.einsum("aal->al", at.gram[j, j]).clip(0)
-        units.append(known.mean(axis=1) ** -0.5)
-        # The squared scores of the levels exceed their information by about sinh² t.
-        excess = (at.score[j] ** 2).sum(axis=1) / known.sum(axis=1) / dispersion - 1
-        spread = np.sqrt(np.maximum(excess, 0.5))
-        spread *= np.minimum(1, 1 / (spread * units[-1] * np.sqrt(dispersion)) + has_dispersion)
-        row, column = grouping.entries.nonzero()
-        t = np.arcsinh(spread)
-        weights.append(t[row] * (row == column))
-        share = np.tanh(t)[column] ** 2 * np.where(row == column, 2, 1 / np.cosh(t)[row] ** 2)
-        information.append(grouping.levels * share)
-        coupling += list(grouping.levels * np.tanh(weights[-1]))
-
-    # A smooth's unit is the standard deviation at which its last wiggle is half shrunk.
-    ratios = np.ma.masked_equal(penalty.diagonals, 0) / at.gram[own, own][
-        penalty.inner, penalty.inner, 0
-    ].clip(1e-300)
-    least = ratios.min(axis=1, keepdims=True) if ratios.size else np.ones((len(ratios), 1))
-    penalty = penalty._replace(diagonals=np.asarray(penalty.diagonals / np.asarray(least)))
-    weights.append(
-        np.array(
-            [np.arcsinh(np.exp(np.log(row.compressed()).mean() / 2)) for row in ratios / least]
-        )
-    )
-    information.append(np.maximum(penalty.diagonals.astype(bool).sum(axis=1) / 2, 2))
-
-    b = at.effects[-1][:, 0].copy()
+    """The parameters, their first values, and about the Hessian."""
+    likelihood, own, b = sums.likelihood, sums.pattern.own, at.effects[-1][:, 0].copy()
     b[penalty.inner] = 0
+    units = [np.einsum("aal->al", at.gram[j, j]).clip(0).mean(axis=1) ** -0.5 for j in range(own)]
+    penalty, smooths = _smooth_guess(penalty, at.gram[own, own][..., 0].diagonal()[penalty.inner])
     parameters = Parameters(sums, penalty, b, np.zeros((len(b), 0)), units)
-    constants = parameters.first_constants()
-    x = np.concatenate([*weights, constants, [np.log(dispersion)] * has_dispersion])
-    information += [
-        totals.observations * np.tanh(constants) ** 2,
-        [totals.observations / 2] * has_dispersion,
+    constants, rows = parameters.first_constants(), likelihood.data.totals.observations
+    log_dispersion = np.log([dispersion] * likelihood.response.estimates_dispersion)
+    guesses = [
+        *(_random_guess(sums, j, at.score[j], unit, dispersion) for j, unit in enumerate(units)),
+        smooths,
+        Guess(constants, rows * np.tanh(constants) ** 2, 0 * constants),
+        Guess(log_dispersion, rows / 2 + 0 * log_dispersion, 0 * log_dispersion),
     ]
+    x, information, coupling = map(np.concatenate, zip(*guesses, strict=True))
+    hessian = np.diag(information)
+    if log_dispersion.size:
+        hessian[-1, :-1] = hessian[:-1, -1] = coupling[:-1]
+    axes = _axes(parameters, x, at) * np.sqrt(dispersion)
+    count = axes.shape[1]
+    hessian = linalg.block_diag(np.eye(count), hessian)
+    return replace(parameters, axes=axes), np.append(np.zeros(count), x), hessian
 
-    # Coefficients that are parameters are measured in about their standard errors.
-    chosen = np.eye(len(b))[:, np.setdiff1d(np.flatnonzero(sums.likelihood.is_free), penalty.inner)]
-    if count := chosen.shape[1]:
-        factors = [*parameters.factors(x)[:-1], chosen]
-        placement = Placement(sums.pattern, [factor.shape[1] for factor in factors])
-        lower = Elimination(placement, at.gram, factors, np.zeros(count)).lower[-count:, -count:]
-        scale = np.linalg.norm(lower, axis=1)[:, None]
-        axes = (
-            chosen @ (inverse_root(lower @ lower.T / scale / scale.T) / scale) * np.sqrt(dispersion)
-        )
-        parameters = replace(parameters, axes=axes)
-    hessian = np.diag(np.concatenate([np.ones(count), *information]))
-    if has_dispersion and coupling:
-        at_random = slice(count, count + len(coupling))
-        hessian[-1, at_random] = hessian[at_random, -1] = np.multiply(coupling, 0.9)
-    return parameters, np.append(np.zeros(count), x), hessian
+
+def _random_guess(sums: Sums, j: int, scores: Array, unit: Array, dispersion: float) -> Guess:
+    """In a balanced design, the levels' squared scores are cosh² t times their information."""
+    grouping = sums.groupings[j]
+    spread = np.sqrt(np.maximum((scores**2).mean(axis=1) * unit**2 / dispersion - 1, 0.5))
+    if not sums.likelihood.response.estimates_dispersion:  # a score overshoots under a log link
+        spread = np.minimum(spread, 1 / unit)
+    t, (row, column) = np.arcsinh(spread), grouping.entries.nonzero()
+    values = t[row] * (row == column)
+    share = np.tanh(t[column]) ** 2 * np.where(row == column, 2, np.cosh(t[row]) ** -2)
+    return Guess(values, grouping.levels * share, 0.9 * grouping.levels * np.tanh(values))
+
+
+def _smooth_guess(penalty: Penalty, information: Array) -> tuple[Penalty, Guess]:
+    """With each penalty in the unit at which its first wiggle is half shrunk. The guess is the
+    value that half shrinks a middling one.
+    """
+    ratios = [row[row > 0] / information[row > 0].clip(1e-300) for row in penalty.diagonals]
+    units = np.array([own.min() for own in ratios])
+    t = np.arcsinh([np.exp(np.log(own / own.min()).mean() / 2) for own in ratios])
+    guess = Guess(t, np.maximum(list(map(len, ratios)), 4) / 2, 0 * t)
+    return penalty._replace(diagonals=penalty.diagonals / units[:, None]), guess
+
+
+def _axes(parameters: Parameters, x: Array, at: Expansion) -> Array:
+    """For the coefficients that are parameters: a root of about their covariance."""
+    sums, is_outer = parameters.sums, parameters.sums.likelihood.is_free
+    is_outer[parameters.penalty.inner] = False
+    chosen = np.eye(len(is_outer))[:, is_outer]
+    if not (count := chosen.shape[1]):
+        return chosen
+    factors = [*parameters.factors(x)[:-1], chosen]
+    placement = Placement(sums.pattern, [factor.shape[1] for factor in factors])
+    lower = Elimination(placement, at.gram, factors, np.zeros(count)).lower[-count:, -count:]
+    scale = np.linalg.norm(lower, axis=1)[:, None]
+    return np.asarray(chosen @ (inverse_root(lower @ lower.T / scale / scale.T) / scale))

@@ -96,6 +96,12 @@ def test_the_gradient_is_that_of_the_value(formula, family, options, monkeypatch
         glmfit.glm(formula, DATA, family, **options)
 
 
+def test_quadrature_keeps_the_constants_of_several_predictors():
+    family = glmfit.ZeroInflated("negative_binomial")
+    fit = glmfit.glm("I(over * (k > 8)) ~ x + (1 | g)", DATA, family)
+    assert abs(fit.llf - fit.update(method="Laplace").llf) < 0.2
+
+
 def test_a_variance_of_zero_is_the_plain_fit():
     data = pd.concat([DATA[:40].assign(copy=k) for k in range(3)])
     for formula, family in (("value ~ x", "gaussian"), ("count ~ x", "poisson")):
@@ -173,6 +179,13 @@ def test_a_new_group_is_predicted_at_zero_with_the_variance_of_all():
     row = fit.predictions({"g": ["new"]}).iloc[0]
     error = np.hypot(fit.bse.item(), fit.variance_components().estimate.item())
     assert_close([row.estimate, row.std_error], [fit.params.item(), error])
+
+
+def test_groups_are_not_averaged_away_in_silence(crossed):
+    with pytest.raises(glmfit.ModelError, match="average away"):
+        crossed.marginal_means("h", by="g")
+    with pytest.raises(glmfit.DataError, match="any new label"):
+        crossed.predict(DATA.drop(columns="g"))
 
 
 def test_anova_refits_only_what_is_not_comparable():
