@@ -45,8 +45,8 @@ class MarginalLikelihood(Estimator):
             _check_response(likelihood)
         if likelihood.design.size > MOST_COEFFICIENTS:
             raise DataError(
-                f"The model has {likelihood.design.size:,} coefficients, and the limit beside "
-                f"random or smooth terms is {MOST_COEFFICIENTS:,}. Make a large factor a random term."
+                f"The model has {likelihood.design.size:,} coefficients, and the limit with random "
+                f"or smooth terms is {MOST_COEFFICIENTS:,}. Make a large factor a random term."
             )
         groupings, diagonals = groupings_of(spec, likelihood.data), penalty_diagonals(spec)
         check_size(sum(g.levels * g.width for g in groupings), likelihood.design.size, "Z'WX")

@@ -36,10 +36,16 @@ def widened(plain: Estimate, is_penalized: Array) -> tuple[Likelihood, Array]:
     narrow = plain.likelihood
     if not is_penalized.any():
         return narrow, plain.coefficients
-    wide = narrow.keeping(narrow.design.layout.kept | is_penalized)
+    few = narrow.design.single
+    columns = few.keeping(few.layout.kept | is_penalized)
+    if few.replaced.size:  # the columns that were nearly dependent stay replaced
+        places = columns.position[few.columns]
+        combinations = np.eye(columns.size)[:, places] @ few.combinations
+        columns = columns.replacing(places[few.replaced], combinations)
+    wide = narrow.with_columns(columns)
     shared = positions(wide.design.ids, narrow.design.ids)
     b, fixed = np.zeros(wide.design.size), np.zeros(wide.design.size, dtype=bool)
-    b[shared], fixed[shared] = narrow.design.to_plain(plain.coefficients), ~plain.is_free
+    b[shared], fixed[shared] = plain.coefficients, ~plain.is_free
     return wide.replace(limit=narrow.limit, fixed=fixed if fixed.any() else None), b
 
 

@@ -125,6 +125,16 @@ def test_scale_and_origin_do_not_matter():
     assert_close(glmfit.glm("value ~ x + (x | g)", far, method="ML").llf, usual.llf, 1e-8)
 
 
+@pytest.mark.parametrize("term", ["(1 | g)", "s(z, k=5)"])
+def test_raw_powers_of_a_year_are_a_polynomial(term):
+    data = DATA.assign(year=DATA.k + 1990)
+    raw, orthogonal = (
+        glmfit.glm(f"value ~ {powers} + {term}", data).fittedvalues
+        for powers in ("year + I(year^2) + I(year^3)", "poly(year, 3)")
+    )
+    assert_close(raw, orthogonal, 0, 1e-5)
+
+
 def test_variances_far_apart_keep_their_digits():
     y = np.random.default_rng(1).normal(size=(8, 5)) + np.arange(8)[:, None] * 1e4
     fit = glmfit.glm("y ~ 1 + (1 | g)", {"y": y.ravel(), "g": np.arange(8).repeat(5)})
@@ -234,6 +244,7 @@ def test_the_caterpillar_has_the_modes_in_order(crossed):
         ("value ~ (x + I(2 * x) | g)", {}, "combination of the other columns"),
         ("I(k > 9) ~ x + (1 | k)", {"family": "binomial"}, "constant within each level"),
         ("I(2 * x) ~ x + (1 | g)", {}, "fit the response exactly"),
+        ("I(x > 0) ~ x + (1 | g)", {"family": "binomial"}, "fit the response exactly"),
         ("value ~ (factor(k) | g)", {}, "limit is 20"),
         ("cost ~ (1 | g)", {"family": "poisson"}, "not counts"),
         ("count ~ (1 | g)", {"family": "quasipoisson"}, "need a likelihood"),
