@@ -22,7 +22,8 @@ DEPENDENT, ROUNDING = 1e-11, 1e-13
 
 def check_identified(sums: Sums, at: Expansion, penalty: Penalty) -> None:
     """`at` is the fit without any penalized effects."""
-    can_be_exact = sums.likelihood.response.estimates_dispersion or sums.likelihood.limit
+    is_separated = sums.groupings and sums.likelihood.limit
+    can_be_exact = sums.likelihood.response.estimates_dispersion or is_separated
     if can_be_exact and abs(at.value) <= ROUNDING * at.magnitude:
         raise DataError(
             "The fixed terms fit the response exactly, which leaves no variance to estimate. "
