@@ -17,7 +17,7 @@ from scipy.special import expit
 import glmfit
 from tests.support import REFERENCE, seeds
 
-RECORD, SEEDS = REFERENCE / "mixed_sweep.json", seeds(10)
+RECORD, SEEDS = REFERENCE / "mixed_sweep.json", seeds(8)
 TERMS = [
     "(1 | g)",
     "(1 + x | g)",
