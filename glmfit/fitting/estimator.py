@@ -16,7 +16,7 @@ from glmfit.errors import DataError, ModelError, listing
 from glmfit.fitting.estimate import Estimate, History, Method
 from glmfit.fitting.likelihood import Likelihood
 from glmfit.fitting.maximize import Search, maximize
-from glmfit.fitting.rank import Predictor
+from glmfit.fitting.rank import LinearPredictor
 from glmfit.fitting.start import given
 from glmfit.formula import Spec
 from glmfit.response_models import ResponseModel
@@ -86,7 +86,7 @@ class MaximumLikelihood(Estimator):
         values = pd.Series(values, names).reindex(everything).to_numpy() if unlisted else values
         return np.where(np.isfinite(values), values, 0.0)  # so any earlier fit's params will do
 
-    def _predictor(self, likelihood: Likelihood, spec: Spec | None) -> Predictor | None:
+    def _predictor(self, likelihood: Likelihood, spec: Spec | None) -> LinearPredictor | None:
         if (values := self._values(likelihood, spec)) is None:
             return None
         raw = likelihood.design.over(Design(likelihood.design.layout))

@@ -10,7 +10,7 @@ import numpy as np
 
 from glmfit.design import Design, Information, Rows
 from glmfit.fitting.likelihood import Likelihood
-from glmfit.fitting.rank import Predictor, is_sound, least_squares, orthogonalize
+from glmfit.fitting.rank import LinearPredictor, is_sound, least_squares, orthogonalize
 from glmfit.response_models import LinkedFamily
 from glmfit.solvers import Point
 from glmfit.support.arrays import Array, Matrix
@@ -142,7 +142,7 @@ class GlmLikelihood(Likelihood):
                 eta = self.eta(rows, b)
                 return np.clip(eta, low + margin, high - margin) - eta
 
-            def weights(rows: Rows, excess: Predictor = excess) -> Array:
+            def weights(rows: Rows, excess: LinearPredictor = excess) -> Array:
                 return rows.repeats * (1e-6 + (excess(rows) != 0))
 
             coefficients = coefficients + least_squares(self.design, self.data, excess, weights)

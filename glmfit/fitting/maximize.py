@@ -15,7 +15,7 @@ from glmfit.fitting.driver import Driver, NotConvergedError
 from glmfit.fitting.estimate import Estimate, History
 from glmfit.fitting.likelihood import Likelihood
 from glmfit.fitting.peaks import highest_peak, may_have_several_peaks
-from glmfit.fitting.rank import Predictor, echelon, model_directions, orthogonalize
+from glmfit.fitting.rank import LinearPredictor, echelon, model_directions, orthogonalize
 from glmfit.fitting.separation.cone import Cone
 from glmfit.fitting.separation.detection import DriftDetector, find_separation
 from glmfit.fitting.start import begin
@@ -29,7 +29,7 @@ BEFORE_DIAGNOSIS = 200  # iterations of a first-order solver, before asking why 
 def maximize(
     likelihood: Likelihood,
     solver: Solver,
-    start: Predictor | None = None,
+    start: LinearPredictor | None = None,
     history: History | None = None,
     pilot: bool = True,
 ) -> Estimate:
@@ -47,7 +47,7 @@ def maximize(
 
 
 def independent(
-    likelihood: Likelihood, start: Predictor | None, pilot: bool
+    likelihood: Likelihood, start: LinearPredictor | None, pilot: bool
 ) -> tuple[Likelihood, Matrix, Point, Information]:
     """Drop aliased columns and repair ill-conditioned ones, if the information calls for it."""
     dependencies = []

@@ -22,7 +22,7 @@ NEGLIGIBLE = 1e-8  # an entry of a dependency, relative to the largest
 MOST_ROUNDS = 8
 
 RowWeights = Callable[[Rows], Array]
-Predictor = Callable[[Rows], Array]  # X b in each row, without the offset
+LinearPredictor = Callable[[Rows], Array]  # X b in each row, without the offset
 
 
 def is_sound(design: Design, information: DenseInformation) -> bool:
@@ -50,7 +50,7 @@ def gram(
 def least_squares(
     design: Predictors,
     data: Source,
-    target: Predictor,
+    target: LinearPredictor,
     weights: RowWeights = lambda rows: rows.repeats,
 ) -> Array:
     """The coefficients whose X b comes closest to a target."""

@@ -10,7 +10,7 @@ from glmfit.errors import DataError
 from glmfit.fitting.driver import Driver, NotConvergedError
 from glmfit.fitting.likelihood import Likelihood
 from glmfit.fitting.prior import WithPrior
-from glmfit.fitting.rank import Predictor, least_squares
+from glmfit.fitting.rank import LinearPredictor, least_squares
 from glmfit.solvers import IRLS, Point
 from glmfit.solvers.newton import CHEAP_INFORMATION
 from glmfit.support.arrays import Array
@@ -22,7 +22,7 @@ WIDEST_LEVELS = 5.0  # in η. Levels further apart cannot stand in for those tha
 
 
 def begin(
-    likelihood: Likelihood, start: Predictor | None, pilot: bool
+    likelihood: Likelihood, start: LinearPredictor | None, pilot: bool
 ) -> tuple[Point, Information]:
     """The first point, and the information there or a good guess at it."""
     if start is not None:
@@ -41,7 +41,7 @@ def begin(
     return point, point.information
 
 
-def given(design: Predictors, coefficients: Array) -> Predictor:
+def given(design: Predictors, coefficients: Array) -> LinearPredictor:
     z = design.spread(coefficients)
     return lambda rows: design.block(rows).times(z)
 

@@ -26,9 +26,9 @@ from glmfit.inference.estimable import CANCELLED
 from glmfit.inference.hypotheses import wald
 from glmfit.inference.latent import Latent
 from glmfit.inference.model import Model
-from glmfit.inference.random_effects import Population, random_part
-from glmfit.response_models import Label, ResponseModel
-from glmfit.support.arrays import Array, Matrix, to_dense
+from glmfit.inference.random_effects import EffectDistribution, random_part
+from glmfit.response_models import ResponseModel
+from glmfit.support.arrays import Array, Label, Matrix, to_dense
 from glmfit.support.caching import cached_property
 
 INTERVAL = ("estimate", "std_error", "conf_low", "conf_high")
@@ -44,7 +44,7 @@ class Predictor:
         self.model, self.design = model, model.design
         self._estimate = estimate if model.fixed_effects else None
         self.predictors = model.predictors
-        self.latent: Latent | None = Population(model) if model.random else None
+        self.latent: Latent | None = EffectDistribution(model) if model.random else None
         self._slopes = self._on_cells(model.coefficients)
 
     @cached_property

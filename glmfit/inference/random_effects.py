@@ -152,7 +152,7 @@ def random_part(model: Model, rows: Rows, by_eta: Array) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True, eq=False)
-class Population:
+class EffectDistribution:
     """The distribution of the random effects, as what an estimand averages over."""
 
     model: Model

@@ -13,7 +13,7 @@ from glmfit.fitting.estimator import MaximumLikelihood, check_width
 from glmfit.fitting.likelihood import Likelihood
 from glmfit.fitting.maximize import independent
 from glmfit.fitting.peaks import is_below, is_near
-from glmfit.fitting.rank import Predictor
+from glmfit.fitting.rank import LinearPredictor
 from glmfit.formula import Spec
 from glmfit.solvers import IRLS, Iterate, Modified, Point, Solver
 from glmfit.support.arrays import Array
@@ -83,7 +83,7 @@ class Firth(MaximumLikelihood):
 
 
 def _maximize(
-    likelihood: Likelihood, solver: Solver, start: Predictor | None, history: History
+    likelihood: Likelihood, solver: Solver, start: LinearPredictor | None, history: History
 ) -> Estimate:
     likelihood, dependencies, point, _ = independent(likelihood, start, pilot=True)
     objective = Jeffreys(likelihood)

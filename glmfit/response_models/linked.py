@@ -16,8 +16,8 @@ from glmfit.errors import ModelError, check_choice
 from glmfit.families import NegativeBinomial, Tweedie
 from glmfit.families.exponential import FAMILIES, ExponentialFamily
 from glmfit.families.links import LINKS, REALS, Link
-from glmfit.response_models.interface import Label, ResponseModel, RowTerms, SavedForm
-from glmfit.support.arrays import Array
+from glmfit.response_models.interface import ResponseModel, RowTerms, SavedForm
+from glmfit.support.arrays import Array, Label
 from glmfit.support.caching import cached_property
 
 WITH_CONSTANTS: dict[str, Callable[..., ExponentialFamily]] = {

@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 from glmfit.formula.encoding.levels import MOST_LEVELS
 from glmfit.formula.encoding.response import MOST_CLASSES, Kind
 from glmfit.formula.transforms.smooths import By
-from glmfit.tables.values import Label
+from glmfit.support.arrays import Label
 
 MOST = 2**62  # so that sums of counts fit in 64 bits
 Count = Annotated[int, Meta(ge=0, le=MOST)]

@@ -15,8 +15,8 @@ from glmfit.fitting import Estimate
 from glmfit.inference.diagnostics.leverage import leverage
 from glmfit.inference.model import Model
 from glmfit.inference.prediction import Predictor
-from glmfit.response_models import Label, LinkedFamily
-from glmfit.support.arrays import Array
+from glmfit.response_models import LinkedFamily
+from glmfit.support.arrays import Array, Label
 from glmfit.support.caching import cached_property
 
 PLAIN = ("fitted", "resid_response", "resid_pearson")

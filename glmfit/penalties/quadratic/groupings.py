@@ -16,7 +16,7 @@ MOST_CROSSED = 8_000  # effects outside the largest grouping, which have a dense
 MOST_WIDTH = 20
 
 
-class Term(NamedTuple):
+class GroupedTerm(NamedTuple):
     varying: int  # in Rows.varying
     columns: slice  # among its grouping's
     to_model: Array  # from the effects of orthonormal columns to those of the formula's
@@ -27,7 +27,7 @@ class Grouping(NamedTuple):
     code: int  # in Rows.groupings
     name: str
     levels: int
-    terms: list[Term]
+    terms: list[GroupedTerm]
 
     @property
     def width(self) -> int:
@@ -64,7 +64,9 @@ def groupings_of(spec: Spec, data: Source) -> list[Grouping]:
             )
         root = root * np.sign(root.diagonal())[:, None] if is_correlated else np.diag(norms)
         to_model = np.linalg.inv(root) * np.sqrt(data.totals.rows)
-        grouping.terms.append(Term(k, slice(first, first + len(names)), to_model, is_correlated))
+        grouping.terms.append(
+            GroupedTerm(k, slice(first, first + len(names)), to_model, is_correlated)
+        )
     groupings = sorted(found.values(), key=lambda each: -each.levels * each.width)
     _check_limits(groupings)
     return groupings

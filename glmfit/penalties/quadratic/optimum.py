@@ -12,7 +12,7 @@ import numpy as np
 from glmfit.penalties.quadratic.laplace import Laplace
 from glmfit.penalties.quadratic.parameters import Parameters
 from glmfit.penalties.quadratic.quadrature import integrated_peak
-from glmfit.penalties.quadratic.search import Height, Search, newton_step
+from glmfit.penalties.quadratic.search import Height, VarianceSearch, newton_step
 from glmfit.solvers import StalledError
 from glmfit.support.arrays import Array
 
@@ -35,7 +35,9 @@ def optimum(
     """By quadrature if the integral `is_exact`. `guess` approximates the Hessian."""
     parameters, reach = laplace.parameters, np.ones(len(start.x))
     parameters.split(reach).coefficients[:] = np.inf
-    search = Search(laplace, reach, parameters.sums.likelihood.data.count <= FEW_ROWS, record)
+    search = VarianceSearch(
+        laplace, reach, parameters.sums.likelihood.data.count <= FEW_ROWS, record
+    )
     if is_exact:
         with suppress(StalledError):  # Laplace's formula has poles if the curvature can vanish
             start, guess = _highest(laplace, search, start, guess)
@@ -62,7 +64,9 @@ def _is_sharp(parameters: Parameters, at: Height) -> bool:
     return bool(at.rounding * np.sqrt(sharpness) > 1e-5)
 
 
-def _highest(laplace: Laplace, search: Search, start: Height, guess: Array) -> tuple[Height, Array]:
+def _highest(
+    laplace: Laplace, search: VarianceSearch, start: Height, guess: Array
+) -> tuple[Height, Array]:
     """Near the best of the peaks, which may be several if the data say little of some weight."""
     split, aside = laplace.parameters.split, replace(search, on_step=lambda at: None)
     best, hessian = search.approach(search.at(start.x, start, 0.1), guess, 1e-5)
@@ -85,14 +89,14 @@ def _highest(laplace: Laplace, search: Search, start: Height, guess: Array) -> t
 
 
 def _working_peak(
-    laplace: Laplace, search: Search, at: Height, hessian: Array
+    laplace: Laplace, search: VarianceSearch, at: Height, hessian: Array
 ) -> tuple[Height, Array]:
     """Performance iteration (Gu, 1992): the optimum of each of IRLS's working models in turn.
 
     That takes one pass a turn, and with many rows ends next to the true optimum.
     """
     working, sums = Laplace(laplace.parameters, is_working=True), laplace.parameters.sums
-    quick = Search(working, search.reach, True, lambda at: None)
+    quick = VarianceSearch(working, search.reach, True, lambda at: None)
     before, (at, hessian) = at.expansion, _highest(working, quick, at, hessian)
     for _ in range(0 if sums.likelihood.is_quadratic else MOST_TURNS):
         if at.expansion.value - before.value < 1e-3 * abs(before.value):

@@ -15,7 +15,7 @@ from glmfit.fitting.estimate import Method
 from glmfit.fitting.marginal import Integration, Marginal, RandomEffects, VarianceComponent
 from glmfit.fitting.refit import positions
 from glmfit.penalties.quadratic.elimination import Elimination, Placement
-from glmfit.penalties.quadratic.groupings import Term
+from glmfit.penalties.quadratic.groupings import GroupedTerm
 from glmfit.penalties.quadratic.laplace import Laplace
 from glmfit.penalties.quadratic.parameters import Parameters
 from glmfit.penalties.quadratic.pattern import congruent, mapped, plus, transposed
@@ -98,7 +98,7 @@ class Posterior:
         return self._parameters.sums_at(self.at.x)
 
     @property
-    def _terms(self) -> list[tuple[int, Term]]:
+    def _terms(self) -> list[tuple[int, GroupedTerm]]:
         """In the formula's order, each with its grouping's place."""
         terms = [(j, term) for j, each in enumerate(self._sums.groupings) for term in each.terms]
         return sorted(terms, key=lambda pair: pair[1].varying)
@@ -223,7 +223,7 @@ class Posterior:
             covariance_errors=self._covariance_errors() if likelihood.is_quadratic else None,
         )
 
-    def _component(self, j: int, term: Term) -> VarianceComponent:
+    def _component(self, j: int, term: GroupedTerm) -> VarianceComponent:
         parameters, own, joint = self._parameters, self._sums.pattern.own, self._joint
 
         def root(x: Array) -> Array:

@@ -15,7 +15,7 @@ from scipy import special
 from glmfit.design import Rows
 from glmfit.penalties.quadratic.laplace import ROUNDING, Laplace
 from glmfit.penalties.quadratic.parameters import STEP
-from glmfit.penalties.quadratic.search import Height, Search, newton_step
+from glmfit.penalties.quadratic.search import Height, VarianceSearch, newton_step
 from glmfit.penalties.quadratic.sums import Sums, Window
 from glmfit.support.arrays import Array
 
@@ -84,7 +84,7 @@ class Quadrature:
 
 
 def integrated_peak(
-    laplace: Laplace, search: Search, at: Height, hessian: Array
+    laplace: Laplace, search: VarianceSearch, at: Height, hessian: Array
 ) -> tuple[Height, Array, int]:
     """From Laplace's optimum, with more nodes until that no longer moves it."""
     parameters, at = laplace.parameters, Quadrature(laplace, NODES[0])(at.x, at, 0.0)

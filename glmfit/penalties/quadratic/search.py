@@ -38,7 +38,7 @@ HeightAt = Callable[[Array, Height, float], Height]  # from a nearby height, to 
 
 
 @dataclass(frozen=True)
-class Search:
+class VarianceSearch:
     """Its Hessians are those of the negative log-likelihood."""
 
     marginal: HeightAt
