@@ -47,7 +47,7 @@ class Probe(Record):
     values: list[float]
 
 
-class Family(Record):
+class ProbedFamily(Record):
     """A response model's `SavedForm`, and its probe."""
 
     name: str
@@ -63,7 +63,7 @@ class Family(Record):
         require(set(self.estimated) <= self.constants.keys(), "an estimate is missing")
 
 
-class Constant(Record):
+class Borrowed(Record):
     value: Plain = None
     pairs: list[tuple[Label | None, Plain]] | None = None  # of a dict
 
@@ -75,7 +75,7 @@ class Variable(Record):
     source: str | None = None  # what is parsed, where that is not the text
     is_rowwise: bool = True
     learned: list[Plain] = []
-    constants: dict[str, Constant] = {}
+    constants: dict[str, Borrowed] = {}
     handed: list[str] = []
 
 
@@ -332,7 +332,7 @@ Terms = tuple[tuple[Count, ...], ...]
 
 class SavedModel(Record):
     formula: str
-    family: Family
+    family: ProbedFamily
     response: Response
     variables: list[Predictor]
     terms: Terms

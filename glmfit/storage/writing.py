@@ -101,9 +101,9 @@ def _averages(averages: TrainingAverages) -> schema.Averages:
     )
 
 
-def _family(response: ResponseModel) -> schema.Family:
+def _family(response: ResponseModel) -> schema.ProbedFamily:
     probe = schema.Probe(*(values.ravel().tolist() for values in response.probe()))
-    return schema.Family(probe=probe, **response.saved()._asdict())
+    return schema.ProbedFamily(probe=probe, **response.saved()._asdict())
 
 
 def _uncertainty(uncertainty: Uncertainty) -> schema.Uncertainty:
@@ -133,9 +133,9 @@ def _variable(variable: Variable, most: int) -> dict[str, schema.Plain]:
             f"at most {most:,} numbers or labels at a time. Compute it as a column first."
         )
     constants = {
-        name: schema.Constant(pairs=[*value.items()])
+        name: schema.Borrowed(pairs=[*value.items()])
         if isinstance(value, dict)
-        else schema.Constant(value)
+        else schema.Borrowed(value)
         for name, value in variable.borrowed.items()
         if (_size([*value.items()]) / 2 if isinstance(value, dict) else _size(value)) <= most
     }
