@@ -40,6 +40,7 @@ nav:
       - formulas.md
       - columns.md
       - families.md
+      - parameters.md
       - fitting.md
       - inference.md
       - designs.md

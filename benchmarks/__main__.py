@@ -13,6 +13,7 @@ from benchmarks import (
     large,
     learning,
     mixed,
+    predictors,
     publish,
 )
 from benchmarks.harness import measure, run
@@ -27,6 +28,7 @@ SUITES = {
     "learning": learning.RACES,
     "designs": designs.RACES,
     "absorbed": absorbed.RACES,
+    "predictors": predictors.RACES,
     "large": large.RACES,
 }
 

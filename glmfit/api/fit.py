@@ -196,7 +196,7 @@ class Fit:
 
     @property
     def llf(self) -> float:
-        """The log-likelihood, as R's `logLik`. NaN for a quasi or Tweedie family, or a survey."""
+        """The log-likelihood, as R's `logLik`. NaN for a family that has none, or a survey."""
         return np.nan if self._model.has_sampling_weights else self._goodness.llf
 
     @property

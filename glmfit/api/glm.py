@@ -61,8 +61,9 @@ def glm(
         data: A pandas, Polars or Arrow table, or a dict of columns. Beyond memory: a Polars
             LazyFrame, a pyarrow Dataset or a Dask DataFrame.
         family: "binomial", "gaussian", "poisson", "gamma", "inverse_gaussian", "quasibinomial",
-            "quasipoisson", "negative_binomial", "multinomial" or "ordinal"; or a
-            `NegativeBinomial`, a `Tweedie` or any `ExponentialFamily`.
+            "quasipoisson", "negative_binomial", "tweedie", "beta", "multinomial" or "ordinal"; or a
+            `NegativeBinomial`, `Tweedie`, `ZeroInflated` or `Hurdle`; or any `ExponentialFamily` or
+            `TracedModel`. A further parameter may have a formula, as in `"y ~ x; zero ~ z"`.
         link: "logit", "probit", "cloglog", "cauchit", "log", "identity", "inverse", "sqrt",
             "inverse_squared", or a `Link`. By default, R's for the family.
         weights: R's prior weights. This and the next three take a column's name, or one value for

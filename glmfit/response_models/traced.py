@@ -53,13 +53,13 @@ class TracedModel(SeveralPredictors):
     Write `log_density` and `expectation` in plain NumPy, and `variance` for Pearson residuals.
     They take the parameters in order.
 
-    >>> class Exponential(TracedModel):
+    >>> import glmfit
+    >>> class Exponential(glmfit.TracedModel):
     ...     name, parameters, support = "exponential", {"rate": "log"}, (0, np.inf)
     ...     def log_density(self, y, rate):
     ...         return np.log(rate) - rate * y
     ...     def expectation(self, rate):
     ...         return 1 / rate
-    >>> import glmfit
     >>> glmfit.glm("y ~ 1", {"y": [1, 2, 9]}, Exponential()).params.round(3).to_dict()
     {'Intercept': -1.386}
     """
@@ -182,6 +182,8 @@ class TracedModel(SeveralPredictors):
         return f"It needs {what} from {low:g} to {high:g}, at which its log-density is finite."
 
     def doubt(self, whole_responses: bool, whole_weights: bool | None) -> str | None:
+        if whole_weights and "dispersion" in self.further:  # where they may be meant as precisions
+            return "the weights need not be counts of rows"
         return "the weights are not counts of rows" if whole_weights is False else None
 
     def row_terms(
@@ -239,10 +241,11 @@ class TracedModel(SeveralPredictors):
         return np.where(np.isnan(exact), values, exact)
 
     @cached_property
-    def mean_link(self) -> Link:  # type: ignore[override]
+    def mean_link(self) -> Link:
         if self.mean_exprs == (compose(self.link.mean_expr, self.symbols[0]),):
             return self.link
-        keeps_range = {(0, 1): "logit", POSITIVE: "log"}.get(tuple(self.support), "identity")
+        low, high = self.support
+        keeps_range = {(0, 1): "logit", POSITIVE: "log"}.get((low, high), "identity")
         return LINKS["identity" if self.outcomes[1:] else keeps_range]
 
     def mean_gradient(self, eta: Array, outcome: int = 0) -> Array:

@@ -164,7 +164,7 @@ class Hurdle(TwoParts):
 
     def sample(self, eta: Array, precision: Array, random: np.random.Generator) -> Array:
         """The least count whose upper tail is below a uniform draw, by doubling and bisection."""
-        level = 1 - random.random(eta.shape[1])
+        level = 1 - random.random(len(precision))
         low, high = np.full(len(level), -1.0), np.full(len(level), np.inf)
         while (at := np.flatnonzero(high - low > np.maximum(1, 1e-15 * low))).size:
             trial = np.minimum(2 * low[at] + 2, np.floor((low[at] + high[at]) / 2))

@@ -250,6 +250,13 @@ def test_a_further_offset_and_a_shared_factor_follow_an_estimand():
     assert_close(fit.marginal_effects(variables="z").estimate, [high - low])
 
 
+def test_an_offset_makes_weights_divide_the_variance():
+    fit = glm("value ~ x; dispersion ~ offset(-log(w))", ROWS)
+    plain = glm("value ~ x", ROWS, weights="w")
+    assert_close([fit.llf, *fit.params[:2]], [plain.llf, *plain.params])
+    assert "HC0" in str(glm("value ~ x; dispersion ~ 1", ROWS, weights="w").summary())
+
+
 def test_nested_fits_are_compared_by_parameter():
     small, large = glm("value ~ x", ROWS), glm("value ~ x; dispersion ~ h", ROWS)
     test = glmfit.anova(small, large).iloc[0]
