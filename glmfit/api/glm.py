@@ -111,6 +111,7 @@ def glm(
         subset=subset,
     )
     if survey is not None:
+        response = response.with_sampling_weights()
         weighting = {"weights": weights, "freq_weights": freq_weights}
         roles |= survey_roles(survey, **weighting, cov_type=cov_type, penalty=penalty)
     with fitting(progress) as history:

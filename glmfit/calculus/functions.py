@@ -153,6 +153,17 @@ INVERSES: dict[Function, Callable[[Expr], Expr]] = {
 }
 
 
+def _from_wright_table(i: Constant, k: Constant, z: Expr, alpha: Expr) -> Expr:
+    """A third derivative is a central difference of the second ones."""
+    if (i.value, k.value) in WRIGHT_ORDERS:
+        return item(WRIGHT_ORDERS[i.value, k.value], wright_table(z, alpha))
+    if i.value:
+        above, below = (log_wright(i - 1, k, z + h, alpha) for h in (1e-4, -1e-4))
+        return (above - below) / 2e-4
+    above, below = (log_wright(i, k - 1, z, alpha * (1 + h)) for h in (1e-4, -1e-4))
+    return (above - below) / (2e-4 * alpha)
+
+
 def _size(u: Expr) -> Expr:
     return absolute(oriented(u)[0])
 
@@ -171,7 +182,7 @@ def _normal_tail(u: Expr) -> Expr:
 
 # How to compute a function from NumPy's SIMD routines, sharing work with its relatives.
 EXPANSIONS: dict[Function, Callable[..., Expr]] = {
-    log_wright: lambda i, k, *at: item(WRIGHT_ORDERS[i.value, k.value], wright_table(*at)),
+    log_wright: _from_wright_table,
     softplus: lambda u: maximum(u, 0) + log1p(_decay(u)),
     sigmoid: lambda u: exp(minimum(u, 0)) / (1 + _decay(u)),
     logistic_density: lambda u: _decay(u) / (1 + _decay(u)) ** 2,

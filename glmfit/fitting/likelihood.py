@@ -113,13 +113,21 @@ class Likelihood(Objective):
         return self.predictor(self.design.block(rows), rows, self.design.spread(coefficients))
 
     def terms(self, rows: Rows, eta: Array, kind: str | None) -> RowTerms:
-        terms = self.response.terms(rows.t, eta, rows.weight, kind, self.escaped(rows))
+        terms = self.response.terms(
+            rows.t, *self.response.weighted(rows, eta), kind, self.escaped(rows)
+        )
         if self.extra_terms and np.isfinite(terms.value):
             return self.extra_terms(terms, eta, self.weights(rows), kind)
         return terms
 
     def unit_deviance(self, rows: Rows, coefficients: Array) -> Array:
-        return self.response.unit_deviance(rows.t, self.eta(rows, coefficients), self.escaped(rows))
+        return self.deviance_at(rows, self.eta(rows, coefficients))
+
+    def deviance_at(self, rows: Rows, eta: Array) -> Array:
+        """Each row's, for each unit of its weight."""
+        eta, weight = self.response.weighted(rows, eta)
+        each = self.response.unit_deviance(rows.t, eta, self.escaped(rows))
+        return each if weight is rows.weight else each / rows.priors
 
     def escaped(self, rows: Rows) -> Array | None:
         """The margins that the limit has sent to infinity."""

@@ -58,7 +58,7 @@ class TracedLikelihood(StackedLikelihood):
 
     def _spikes(self, coefficients: Array, rows: Rows) -> list[int]:
         """The further predictors that have rows far out, where ℓ still rises steadily."""
-        eta = self.eta(rows, coefficients)
+        eta, _ = self.response.weighted(rows, self.eta(rows, coefficients))
         gap = eta[1:] - np.median(eta[1:], axis=1, keepdims=True)
         is_far = (abs(gap) > SPIKE) & (rows.weights > 0)
         rise = self.response.row_terms(rows.t, eta, None)[1][1:] * np.sign(gap)
@@ -69,6 +69,7 @@ class TracedLikelihood(StackedLikelihood):
         return self.data.totals.rows >= 20_000 and self.support(information) >= 20
 
     def drifting(self, rows: Rows, eta: Array, change: Array) -> Array:
+        eta, _ = self.response.weighted(rows, eta)
         return self.response.drifting(rows.t, eta, change, self.escaped(rows)) & (rows.weights > 0)
 
     def anchors(self, rows: Rows, escaping: Array) -> Weights:
@@ -121,6 +122,7 @@ class TracedLikelihood(StackedLikelihood):
     def _best_shift(self, eta: Array, k: int) -> float:
         """In whole steps, while each gains more than 1, so as to stop short of any level limit."""
         rows, unit = self._sample, np.eye(len(eta))[k, :, None]
+        eta, _ = self.response.weighted(rows, eta)
 
         def height(shift: int) -> float:
             (values,) = self.response.derivatives(rows.t, eta + shift * unit, ())

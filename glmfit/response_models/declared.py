@@ -34,6 +34,7 @@ class MeanAndDispersion(TracedModel):
         self.parameters = {"mean": glm.link}
         if glm.estimates_dispersion:
             self.parameters = {**self.parameters, "dispersion": "log"}
+            self.divides_dispersion = True
         if not glm.has_likelihood:
             raise ModelError(
                 f"The {glm.name} family has no likelihood, by which to fit more than its mean. "
@@ -95,15 +96,15 @@ class MeanAndDispersion(TracedModel):
         return self.glm.describe_support()
 
     def tail(self, y: Array, eta: Array, precision: Array, upper: bool, strictly: bool) -> Array:
-        return self.glm.tail(y, *self._as_glm(eta), upper, strictly)
+        return self.glm.tail(y, *self._as_glm(eta, precision), upper, strictly)
 
     def sample(self, eta: Array, precision: Array, random: np.random.Generator) -> Array:
-        return self.glm.sample(*self._as_glm(eta), random)
+        return self.glm.sample(*self._as_glm(eta, precision), random)
 
-    def _as_glm(self, eta: Array) -> tuple[Array, Array]:
+    def _as_glm(self, eta: Array, weight: Array) -> tuple[Array, Array]:
         """Its η, and the precision."""
         eta = self.finite(eta)
-        return eta[0], np.exp(-eta[1:].sum(axis=0))
+        return eta[0], weight * np.exp(-eta[1]) if self.further else np.ones(len(weight))
 
     def saved(self) -> SavedForm:
         return self.glm.saved()

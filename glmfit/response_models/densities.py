@@ -96,7 +96,7 @@ class EstimatedPower(BuiltIn):
     """The Tweedie, whose power is kept within the same bounds as in mgcv's `tw`."""
 
     name, support, is_discrete, optional = "tweedie", POSITIVE, True, ("dispersion", "power")
-    default_link, has_best_fit = "log", False
+    default_link, has_best_fit, divides_dispersion = "log", False, True
     other_links = {  # noqa: RUF012
         "dispersion": "log",
         "power": Link(
@@ -128,8 +128,8 @@ class EstimatedPower(BuiltIn):
 
     def tail(self, y: Array, eta: Array, precision: Array, upper: bool, strictly: bool) -> Array:
         mean, dispersion, power = self.values(eta)
-        return CompoundPoisson(power).tail(y, mean, 1 / dispersion, upper, strictly)
+        return CompoundPoisson(power).tail(y, mean, precision / dispersion, upper, strictly)
 
     def sample(self, eta: Array, precision: Array, random: np.random.Generator) -> Array:
         mean, dispersion, power = self.values(eta)
-        return CompoundPoisson(power).sample(mean, 1 / dispersion, random)
+        return CompoundPoisson(power).sample(mean, precision / dispersion, random)

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, Self, TypeVar, 
 
 import numpy as np
 
-from glmfit.design import Coefficients, Layout
+from glmfit.design import Coefficients, Layout, Rows
 from glmfit.errors import ModelError
 from glmfit.families import ExponentialFamily, Link
 from glmfit.families.links import REALS
@@ -168,6 +168,14 @@ class ResponseModel(ABC):
         eta = np.zeros((*self.shape, 1))
         self.add_offset(eta, np.ones(1))
         return eta.ravel()
+
+    def weighted(self, rows: Rows, eta: Array) -> tuple[Array, Array | None]:
+        """The η and the weights that `terms` takes for these rows."""
+        return eta, rows.weight
+
+    def with_sampling_weights(self) -> Self:
+        """For weights that say how many rows each stands for, and nothing of its variance."""
+        return self
 
     @abstractmethod
     def terms(

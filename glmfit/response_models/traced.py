@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, lru_cache
+from typing import Self
 
 import numpy as np
 
@@ -22,7 +24,7 @@ from glmfit.calculus import (
     terms_in,
     trace,
 )
-from glmfit.design import Coefficients, Layout
+from glmfit.design import Coefficients, Layout, Rows
 from glmfit.errors import ModelError
 from glmfit.families.links import LINKS, POSITIVE, REALS, Link
 from glmfit.families.measures import Interval, Lattice, LogDensity, Measure
@@ -73,6 +75,7 @@ class TracedModel(SeveralPredictors):
 
     is_canonical = can_separate = True  # no information is used but the observed
     is_concave = False
+    divides_dispersion = False  # whether prior weights do so, as in a GLM. Then η[1] is log φ
     separation_cause = "Separation: the likelihood is highest with a parameter at its limit"
     separation_remedy = "Merge rare levels, or take terms out of that parameter's formula."
 
@@ -182,9 +185,20 @@ class TracedModel(SeveralPredictors):
         return f"It needs {what} from {low:g} to {high:g}, at which its log-density is finite."
 
     def doubt(self, whole_responses: bool, whole_weights: bool | None) -> str | None:
-        if whole_weights and "dispersion" in self.further:  # where they may be meant as precisions
-            return "the weights need not be counts of rows"
-        return "the weights are not counts of rows" if whole_weights is False else None
+        is_doubtful = whole_weights is False and not self.divides_dispersion
+        return "the weights are not counts of rows" if is_doubtful else None
+
+    def weighted(self, rows: Rows, eta: Array) -> tuple[Array, Array | None]:
+        if not self.divides_dispersion or rows.weight is rows.frequency:
+            return eta, rows.weight
+        eta, repeats = eta.copy(), rows.repeats
+        eta[1] -= np.log(np.where(repeats > 0, rows.priors, 1))
+        return eta, repeats
+
+    def with_sampling_weights(self) -> Self:
+        model = copy.copy(self)
+        model.divides_dispersion = False
+        return model
 
     def row_terms(
         self, t: Array, eta: Array, escaped: Array | None

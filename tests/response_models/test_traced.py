@@ -250,11 +250,32 @@ def test_a_further_offset_and_a_shared_factor_follow_an_estimand():
     assert_close(fit.marginal_effects(variables="z").estimate, [high - low])
 
 
-def test_an_offset_makes_weights_divide_the_variance():
-    fit = glm("value ~ x; dispersion ~ offset(-log(w))", ROWS)
-    plain = glm("value ~ x", ROWS, weights="w")
+def test_weights_divide_the_variance():
+    plain, fit = (glm(f"value ~ x{more}", ROWS, weights="z") for more in ("", "; dispersion ~ 1"))
     assert_close([fit.llf, *fit.params[:2]], [plain.llf, *plain.params])
-    assert "HC0" in str(glm("value ~ x; dispersion ~ 1", ROWS, weights="w").summary())
+    by_offset = glm("over ~ x; dispersion ~ offset(-log(z))", ROWS, "tweedie")
+    for unit in (1, 1e6):
+        fit = glm("over ~ x", ROWS, "tweedie", weights=unit * ROWS.z)
+        assert_close(fit.tidy(), by_offset.tidy()[:2], 1e-5, 1e-12)
+        assert_close(fit.scale, unit * np.exp(by_offset.params.iloc[2]))
+        assert_close([fit.llf, fit.power], [by_offset.llf, by_offset.power])
+        assert_close(fit.resid_quantile(), by_offset.resid_quantile(), 1e-5, 1e-7)
+        assert_close(fit.resid_pearson, by_offset.resid_pearson, 1e-5)
+
+
+def test_a_surveys_weights_repeat_rows():
+    fit = glm("value ~ x; dispersion ~ z", ROWS, survey=glmfit.Survey("w"))
+    assert_close(fit.params, glm(fit.formula, ROWS, freq_weights="w").params)
+
+
+def test_third_derivatives_of_the_tweedie():
+    model, y = glm("over ~ 1", ROWS, "tweedie").family, np.array([0, 0.5, 4])
+    eta = np.outer([0.3, -0.2, 0.4], np.ones(3))
+    slopes = model.information_slopes(y, eta, None)
+    for slope, step in zip(slopes, 1e-4 * np.eye(3)[..., None], strict=True):
+        above, below = (model.terms(y, eta + h, None, "observed")[3] for h in (step, -step))
+        for pair in model.pairs:
+            assert_close(slope(*pair), (above(*pair) - below(*pair)) / 2e-4, 1e-5, 1e-7)
 
 
 def test_nested_fits_are_compared_by_parameter():

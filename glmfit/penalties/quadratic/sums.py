@@ -208,7 +208,7 @@ class Sums:
         if is_quick and not self.sums_deviance:
             each = response.row_values(rows.t, eta)
         else:
-            each = response.unit_deviance(rows.t, eta, self.likelihood.escaped(rows)) / -2
+            each = self.likelihood.deviance_at(rows, eta) / -2
         return each if rows.weight is None else np.where(rows.weight > 0, each, 0) * rows.weight
 
     @property
@@ -282,7 +282,8 @@ class Sums:
         def on_chunk(rows: Rows) -> tuple[Windows, Array]:
             chunk, leverage = self.chunk(rows), self.variances(covariance, rows)
             eta, escaped = self.eta(rows, effects), likelihood.escaped(rows)
-            slopes = likelihood.response.information_slopes(rows.t, eta, rows.weight, escaped)
+            weighted = likelihood.response.weighted(rows, eta)
+            slopes = likelihood.response.information_slopes(rows.t, *weighted, escaped)
             parts = (
                 self._applied(*pair) for pair in zip(slopes, leverage, strict=True) if pair[1].any()
             )
