@@ -121,11 +121,8 @@ class Likelihood(Objective):
         return terms
 
     def unit_deviance(self, rows: Rows, coefficients: Array) -> Array:
-        return self.deviance_at(rows, self.eta(rows, coefficients))
-
-    def deviance_at(self, rows: Rows, eta: Array) -> Array:
         """Each row's, for each unit of its weight."""
-        eta, weight = self.response.weighted(rows, eta)
+        eta, weight = self.response.weighted(rows, self.eta(rows, coefficients))
         each = self.response.unit_deviance(rows.t, eta, self.escaped(rows))
         return each if weight is rows.weight else each / rows.priors
 

@@ -205,11 +205,12 @@ class Sums:
     def values(self, rows: Rows, eta: Array, is_quick: bool = False) -> Array:
         """Each row's log-likelihood, less the saturated one unless it `is_quick`."""
         response = self.likelihood.response
+        eta, weight = response.weighted(rows, eta)
         if is_quick and not self.sums_deviance:
             each = response.row_values(rows.t, eta)
         else:
-            each = self.likelihood.deviance_at(rows, eta) / -2
-        return each if rows.weight is None else np.where(rows.weight > 0, each, 0) * rows.weight
+            each = response.unit_deviance(rows.t, eta, self.likelihood.escaped(rows)) / -2
+        return each if weight is None else np.where(weight > 0, each, 0) * weight
 
     @property
     def sums_deviance(self) -> bool:
