@@ -37,7 +37,8 @@ class Ordinal(Classes):
     def coefficients(self, layout: Layout) -> list[Coefficients]:
         if layout.intercept is None:
             raise FormulaError(
-                "An ordinal model's cut points are its intercept. Remove `0 +` or `- 1`."
+                "An ordinal model's cut points are its intercept. Remove `0 +` or `- 1`, and write "
+                "any absorbed groups as factors."
             )
         slopes = Coefficients(np.arange(1, layout.size), -np.ones(self.predictors))
         cuts = (Coefficients(layout.intercepts, unit) for unit in np.eye(self.predictors))

@@ -26,7 +26,8 @@ def compare_mixed(fits: Sequence[FitParts]) -> pd.DataFrame:
         if model.spec.penalties or model.fixed_effects:
             raise ModelError(
                 "Smooth terms, and absorbed effects against random ones, have no likelihood-ratio "
-                "test. Compare the fits' AIC, or use smooths() or anova() on the larger fit."
+                "test. Use smooths() or anova() on the larger fit, or compare the fits' AIC, with "
+                "method='ML' for any that has random terms."
             )
     for small, large in pairwise(fits):
         check_nested(small, large)
