@@ -62,7 +62,8 @@ def calibration(ax: Axes | None, table: pd.DataFrame, what: str, label: str) -> 
 
 
 def lift(ax: Axes | None, table: pd.DataFrame, what: str) -> Axes:
-    ax = axes(ax, f"Bins of equal {table.columns[1]}, by predicted {what}", what.capitalize())
+    bins = f"Bins of about equal {table.columns[1]}, by predicted {what}"
+    ax = axes(ax, bins, what.capitalize())
     ax.bar(table.index, table["observed"], color="C0", alpha=0.5, label="Observed")
     ax.plot(table.index, table["predicted"], "o-", color="C1", markersize=4, label="Predicted")
     ax.axhline(table["actual"].sum() / table.iloc[:, 1].sum(), **GUIDE, label="All rows")

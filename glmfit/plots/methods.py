@@ -16,7 +16,6 @@ from glmfit.inference.diagnostics import residuals
 from glmfit.inference.diagnostics.frequencies import frequencies
 from glmfit.inference.diagnostics.quantile import quantile_residuals
 from glmfit.inference.estimands.curves import effect_curves
-from glmfit.inference.ratios import ratio_name
 from glmfit.inference.smooths import chosen, smooth_values
 from glmfit.metrics import binned_means
 from glmfit.plots import drawing, smooths
@@ -66,7 +65,7 @@ class Plots:
                 "Use plot.effect()."
             )
         interval = f" ({interval_name(alpha, method)})" * ("conf_low" in table)
-        return forest(ax, entries, f"{ratio_name(model.response)}{interval}")
+        return forest(ax, entries, f"{table.columns.name}{interval}")
 
     def odds_ratios(
         self,

@@ -51,7 +51,7 @@ class _Bar:
             return
         with no_fork:  # tqdm has a lock
             if self.shown is None and self._has_viewer():
-                from tqdm.auto import tqdm  # slow to import, and most fits are over by now
+                from tqdm import tqdm  # not tqdm.auto, which warns in a notebook without widgets
 
                 self.shown = tqdm(desc="Fitting", initial=self.done, leave=False)
             if self.shown is not None:

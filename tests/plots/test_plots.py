@@ -136,3 +136,10 @@ def test_random_effects_are_held_at_zero_unless_they_are_drawn(data):
     x, mean = fit.plot.effect("x").lines[0].get_data()
     assert_allclose(mean, fit.params["Intercept"] + fit.params["x"] * x)
     assert texts(fit.plot.effect("id").get_xticklabels()) == list("01234")
+
+
+@pytest.mark.parametrize(("zero", "name"), [("", "Rate ratio"), ("; zero ~ smoke", "Ratio")])
+def test_a_forest_of_rates_and_odds_is_called_neither(births, zero, name):
+    family = glmfit.Hurdle("poisson") if zero else "poisson"
+    fit = glmfit.glm(f"ftv ~ smoke{zero}", births, family)
+    assert fit.plot.ratios().get_xlabel() == f"{name} (95% CI)"
