@@ -3,24 +3,28 @@
 Given the paths of some vignettes, it renders only those.
 """
 
+import os
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
+import jupytext
+from nbconvert import MarkdownExporter
+from nbconvert.preprocessors import CoalesceStreamsPreprocessor, ExecutePreprocessor
+from nbconvert.writers import FilesWriter
+
 DOCS = Path(__file__).parent
 RENDERED = DOCS / "vignettes"
-# Otherwise a slow cell's output comes in pieces, which differ from run to run.
-WHOLE = "--ExecutePreprocessor.coalesce_streams=True"
 
-
-def run(*arguments):
-    subprocess.run([sys.executable, "-m", *map(str, arguments)], check=True)
-
+# A page is to read the same on a slow machine: no progress bars, and a cell's output in one piece.
+os.environ["TQDM_DISABLE"] = "1"
 
 for script in map(Path, sys.argv[1:] or (DOCS.parent / "vignettes").glob("*.py")):
-    shutil.rmtree(RENDERED / f"{script.stem}_files", ignore_errors=True)
-    notebook = RENDERED / f"{script.stem}.ipynb"
-    run("jupytext", "--quiet", "--to", "notebook", "--output", notebook, script)
-    run("nbconvert", "--log-level", "ERROR", "--execute", WHOLE, "--to", "markdown", notebook)
-    notebook.unlink()
+    figures = f"{script.stem}_files"
+    names = {"unique_key": script.stem, "output_files_dir": figures}
+    notebook = jupytext.read(script)
+    for step in ExecutePreprocessor(), CoalesceStreamsPreprocessor():
+        step.preprocess(notebook, {})
+    page, resources = MarkdownExporter().from_notebook_node(notebook, names)
+    shutil.rmtree(RENDERED / figures, ignore_errors=True)
+    FilesWriter(build_directory=str(RENDERED)).write(page, resources, script.stem)

@@ -36,6 +36,7 @@ def test_vignettes_run_from_any_folder_and_are_rendered(script, tmp_path, monkey
     names = runpy.run_path(str(script))
     assert not list(tmp_path.iterdir())
     rendered = (ROOT / "docs" / "vignettes" / f"{script.stem}.md").read_text("utf-8")
+    assert "Warning:" not in rendered
     for line in script.read_text("utf-8").splitlines():
         assert line.startswith("# %%") or line.lstrip("# ") in rendered
     if "errors" in names:  # of glmfit and statsmodels, which the page says are the same

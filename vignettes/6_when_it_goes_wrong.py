@@ -85,7 +85,7 @@ fits = {
     "robust": glmfit.glm(formula, children, "poisson", cov_type="HC3"),
     "neg. binomial": glmfit.glm(formula, children, "negative_binomial"),
 }
-print(glmfit.table(fits))
+print(glmfit.table(fits, references=False))
 
 figure, panels = plt.subplots(1, 2, figsize=(8, 3.6), layout="constrained")
 for ax, name in zip(panels, ("Poisson", "neg. binomial"), strict=True):
