@@ -20,9 +20,9 @@ markdown_extensions:
   - toc: {permalink: true}
   - pymdownx.superfences
   - pymdownx.arithmatex: {generic: true}
-  - docs.like_github:LikeGitHub
+  - docs.site_markdown:SiteMarkdown
 nav:
-  - Home: index.md
+  - index.md
   - Vignettes:
       - vignettes/1_first_fit.md
       - vignettes/2_why_the_sigmoid.md
@@ -36,25 +36,29 @@ nav:
       - vignettes/10_grouped_data.md
       - vignettes/11_too_many_zeros.md
       - vignettes/12_curves.md
-  - Manual:
+  - Models:
       - formulas.md
       - columns.md
       - families.md
       - parameters.md
-      - fitting.md
-      - inference.md
       - designs.md
       - fixed-effects.md
-      - estimands.md
-      - tables.md
-      - pricing.md
-      - penalties.md
       - mixed.md
       - smooths.md
+      - penalties.md
+  - Results:
+      - inference.md
+      - estimands.md
+      - prediction.md
+      - tables.md
+      - pricing.md
+  - Computation:
+      - fitting.md
       - large-data.md
-      - migrating.md
       - performance.md
-      - saved-format.md
+  - Reference:
+      - migrating.md
       - limits.md
+      - api.md
+      - saved-format.md
       - architecture.md
-  - Reference: api.md

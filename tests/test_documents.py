@@ -8,6 +8,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pytest
 
+import glmfit
 from tests.support import assert_close
 
 ROOT = Path(__file__).parent.parent
@@ -27,6 +28,16 @@ def test_examples_give_the_output_shown(page):
     results = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(test)
     assert results.attempted
     assert not results.failed
+
+
+def test_every_page_is_in_the_navigation():
+    listed = re.findall(r"- (\S+\.md)", (ROOT / "mkdocs.yml").read_text("utf-8"))
+    assert {ROOT / "docs" / page for page in listed} == set(ROOT.glob("docs/**/*.md"))
+
+
+def test_every_public_name_is_in_the_reference():
+    listed = re.findall(r"::: glmfit\.(\w+)", (ROOT / "docs" / "api.md").read_text("utf-8"))
+    assert set(glmfit.__all__) - set(listed) == {"families"}  # which families.md describes
 
 
 @pytest.mark.parametrize("script", VIGNETTES, ids=lambda script: script.stem)
