@@ -57,10 +57,10 @@ def invert(expr: Expr, domain: Domain) -> Expr:
 
 
 def closed_inverse(expr: Expr, domain: Domain) -> Expr | None:
-    closed = _unwrap(expr, X)
-    if closed is None:
+    x = interior_points(domain)[12:-12]
+    if (closed := _unwrap(expr, X, x[0])) is None:
         return None
-    closed, x = stabilize(closed), interior_points(domain)[12:-12]
+    closed = stabilize(closed)
     is_right_root = np.allclose(Program(closed)(Program(expr)(x)), x, rtol=1e-7)
     return closed if is_right_root else None
 
@@ -73,7 +73,7 @@ def _until_noise(values: Array) -> int:
     return int(turns[0]) + 1 if turns.size else len(values)
 
 
-def _unwrap(expr: Expr, value: Expr) -> Expr | None:
+def _unwrap(expr: Expr, value: Expr, near: float) -> Expr | None:
     """Solve expr = value by undoing one operation at a time, if x occurs only once."""
     if expr == X:
         return value
@@ -81,11 +81,13 @@ def _unwrap(expr: Expr, value: Expr) -> Expr | None:
         return None
     (inner,) = expr.children
     if isinstance(expr, Sum):
-        return _unwrap(inner, (value - expr.constant) / expr.terms[inner])
+        return _unwrap(inner, (value - expr.constant) / expr.terms[inner], near)
     if isinstance(expr, Product):
-        return _unwrap(inner, value ** (1 / expr.factors[inner]))
+        root = value ** (1 / expr.factors[inner])
+        is_negative = expr.factors[inner] % 2 == 0 and Program(inner)(near) < 0
+        return _unwrap(inner, -root if is_negative else root, near)
     if isinstance(expr, Call) and expr.function in f.INVERSES:
-        return _unwrap(inner, f.INVERSES[expr.function](value))
+        return _unwrap(inner, f.INVERSES[expr.function](value), near)
     return None
 
 
