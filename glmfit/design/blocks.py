@@ -16,6 +16,7 @@ from glmfit.support.forks import no_fork
 
 # A chunk with up to this many cells in all fits the cache, and is simply written out.
 SMALL_CELLS = 250_000
+SMALL_ENTRIES = 50_000  # of a sparse matrix, which is then not worth the import of numba
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,11 +28,11 @@ class Cells:
     scale: Array
 
     def of(self, rows: Rows) -> Block:
-        owner, block = rows.scratch.get("block", (None, None))
+        owner, block = rows.scratch.get(self._place, (None, None))
         if owner is self:
             return block
         if rows.sparse is not None:
-            block = MatrixBlock(self, self.sparse(rows).T)
+            block = SparseBlock(self, self.sparse(rows).T)
         elif not rows.is_large and rows.count * self.layout.cells <= SMALL_CELLS:
             block = MatrixBlock(self, self.dense(rows))
         else:
@@ -40,7 +41,7 @@ class Cells:
             block = CompiledBlock(self, rows)
             if block.copies:
                 return block
-        rows.scratch["block"] = self, block
+        rows.scratch[self._place] = self, block
         return block
 
     def dense_part(self, rows: Rows, height: int = 0) -> Array:
@@ -76,12 +77,13 @@ class Cells:
     def sparse(self, rows: Rows) -> Matrix:
         """Rows by cells."""
         if rows.sparse is not None:
-            ones = sparse.csr_array(np.ones((rows.count, 1)))
-            centred = rows.sparse[:, self.layout.dense_numbers] - ones @ sparse.csr_array(
-                self.shift[None]
-            )
-            scaled = centred @ sparse.diags_array(self.scale)
-            return sparse.hstack([ones, scaled], format="csr")
+            x = rows.sparse_columns[:, self.layout.dense_numbers]
+            ones = sparse.csc_array(np.ones((rows.count, 1)))
+            if self.shift.any():
+                x = x - ones @ sparse.csc_array(self.shift[None])
+            x = sparse.hstack([ones, x], format="csc")
+            x.data *= np.append(1, self.scale).repeat(np.diff(x.indptr))
+            return x
         entries = [*enumerate(self.dense_part(rows)), *self.slot_entries(rows)]
         return self._sparse(entries, rows.count)
 
@@ -110,6 +112,11 @@ class Cells:
             return np.zeros((groups, 0)), summing @ self.sparse(rows)
         slots = self._sparse(self.slot_entries(rows), rows.count)
         return summing @ self.dense_part(rows).T, sparse.csr_array(summing) @ slots
+
+    @cached_property
+    def _place(self) -> str:
+        """A lasso turns back and forth between all the columns and a few, so both are kept."""
+        return "block" if self.layout.kept.all() else "block of a submodel"
 
     @cached_property
     def padded(self) -> tuple[Array, Array]:
@@ -152,6 +159,21 @@ class MatrixBlock:
 
     def gram(self, w: Array) -> Array:
         return to_dense(self.x @ (self.x[: self.square] * w).T)
+
+
+class SparseBlock(MatrixBlock):
+    def gram(self, w: Array) -> Array:
+        if self.x.nnz <= SMALL_ENTRIES:
+            return super().gram(w)
+        with no_fork:
+            from glmfit.design import kernels
+        x, out = self._by_row, np.zeros((self.square, self.square))
+        kernels.sparse_gram(x.indptr, x.indices, x.data, np.array(w, float), out)
+        return out
+
+    @cached_property
+    def _by_row(self) -> Matrix:
+        return self.x.tocsc()  # which leaves each row's cells in order
 
 
 class ExtendedBlock:

@@ -24,11 +24,10 @@ class Extents:
     @classmethod
     def of(cls, rows: Rows) -> Extents:
         if rows.sparse is not None:
-            low, high = (
-                to_dense(end(axis=0)).ravel() for end in (rows.sparse.min, rows.sparse.max)
-            )
+            x = rows.sparse_columns
+            low, high = (to_dense(end(axis=0)).ravel() for end in (x.min, x.max))
             # Centring fills a column, so claim a mean of zero unless it is full already.
-            return cls(low, high, rows.sparse.sum(axis=0) * (low * high > 0), rows.count)
+            return cls(low, high, x.sum(axis=0) * (low * high > 0), rows.count)
         width = len(rows.numbers)
         if rows.is_large:
             with no_fork:

@@ -168,6 +168,17 @@ def dense_gram(
                     out[j + (at >> 2), k + (at & 3)] += sums[at]
 
 
+@kernel
+def sparse_gram(starts: Array, cell: Array, value: Array, w: Array, out: Array) -> None:
+    """out += X'WX, on and below the diagonal, from compressed rows whose cells are in order."""
+    for i in range(len(w)):
+        first = np.uint64(starts[i])  # unsigned, so that no index is tested for being negative
+        for s in range(first, np.uint64(starts[i + 1])):
+            at, weight = np.uint64(cell[s]), w[i] * value[s]
+            for t in range(first, s + np.uint64(1)):
+                out[at, np.uint64(cell[t])] += weight * value[t]
+
+
 @inlined
 def _entries(c: Array, j: int, k: int) -> tuple[float, ...]:
     return c[j, k], c[j, k + 1], c[j, k + 2], c[j, k + 3]

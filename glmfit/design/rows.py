@@ -138,6 +138,13 @@ class Rows:
         self.numbers, self.codes = self.numbers.compacted(mapper), self.codes.compacted()
 
     @property
+    def sparse_columns(self) -> Matrix:
+        """`sparse` as a CSC matrix."""
+        if "columns" not in self.scratch:
+            self.scratch["columns"] = self.sparse.tocsc()
+        return self.scratch["columns"]
+
+    @property
     def weights(self) -> Array:
         return np.ones(self.count) if self.weight is None else self.weight
 
