@@ -10,7 +10,7 @@ from glmfit.support.arrays import Array, rounded_up
 # Rows staged at a time: a multiple of the vector length, but no power of two, so that the staged
 # columns fall in different cache sets.
 TILE = 544
-WIDE_TILE = 264
+SHORT_TILE = 264
 
 
 def _aligned(height: int, width: int) -> Array:
@@ -85,7 +85,7 @@ class CompiledBlock:
     def gram(self, w: Array) -> Array:
         w, layout, size = self._vectors(w, self.count)[0], self.cells.layout, 1 + self.width
         dense = self.numbers, self.cells.shift, self.cells.scale, w
-        tile = TILE if size <= 128 else WIDE_TILE
+        tile = TILE if len(self.slots) and size <= 128 else SHORT_TILE
         x = _aligned(rounded_up(size, 4), tile)
         x[0] = 1
         corner = np.zeros((len(x), len(x)))
@@ -103,7 +103,7 @@ class CompiledBlock:
 
     def quadratic(self, matrix: Array) -> Array:
         """x'Mx for each row x, of a layout with no slots."""
-        x, out = _aligned(rounded_up(len(matrix), 4), WIDE_TILE), np.zeros(self.count)
+        x, out = _aligned(rounded_up(len(matrix), 4), SHORT_TILE), np.zeros(self.count)
         x[0] = 1
         lower = np.pad(np.tril(matrix) + np.tril(matrix.T, -1), (0, len(x) - len(matrix)))
         kernels.dense_quadratic(self.numbers, self.cells.shift, self.cells.scale, lower, x, out)
