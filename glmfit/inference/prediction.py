@@ -324,7 +324,8 @@ def mean_range(response: ResponseModel, linear: Array, margin: Array) -> tuple[A
 
 def counts_for(kind: str, count: object) -> list[int]:
     counts = list(count) if isinstance(count, Iterable) else [count]
-    whole = [int(k) for k in counts if isinstance(k, Real) and 0 <= float(k) < 1e15 and k % 1 == 0]
+    numbers = [float(k) for k in counts if isinstance(k, Real)]
+    whole = [int(k) for k in numbers if 0 <= k < 1e15 and k.is_integer()]
     if kind != "probability" or not 0 < len(set(whole)) == len(counts):
         raise ModelError(
             "kind='probability' and count= go together. Give a whole number from 0 up, or several "
