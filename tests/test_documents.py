@@ -50,6 +50,6 @@ def test_vignettes_run_from_any_folder_and_are_rendered(script, tmp_path, monkey
     assert "Warning:" not in rendered
     for line in script.read_text("utf-8").splitlines():
         assert line.startswith("# %%") or line.lstrip("# ") in rendered
-    if "errors" in names:  # of glmfit and statsmodels, which the page says are the same
+    if script.stem == "1_first_fit":  # which says that statsmodels gives the same numbers
         for both in names["estimates"], names["errors"]:
             assert_close(both["glmfit"], both["statsmodels"], atol=1e-7)
