@@ -33,15 +33,15 @@ class Program:
         if arrays not in self._plans:
             self._plans[arrays] = _reusing_memory(self._steps, arrays, self._outputs)
         values: list[Any] = [*inputs, *self._constants]
+        read = values.__getitem__
         for (function, operands, result), spent in self._plans[arrays]:
-            arguments = [values[slot] for slot in operands]
             if spent and type(function) is np.ufunc:
-                values[result] = function(*arguments, out=values[spent[0]])
+                values[result] = function(*map(read, operands), out=values[spent[0]])
             else:
-                values[result] = function(*arguments)
+                values[result] = function(*map(read, operands))
             for slot in spent:
                 values[slot] = None
-        return [values[slot] for slot in self._outputs]
+        return list(map(read, self._outputs))
 
     def __call__(self, *inputs: ArrayLike) -> Array:
         """The first output, in the shape that the inputs broadcast to."""

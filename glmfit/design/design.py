@@ -34,17 +34,9 @@ class Design:
         self, layout: Layout, extents: Extents | None = None, centres_slopes: bool = True
     ) -> None:
         self.layout, self.extents, self.centres_slopes = layout, extents, centres_slopes
-        self.columns = np.flatnonzero(layout.kept)
-        self.size = self.square_size = len(self.columns)
-        if layout.diagonal_slot:
-            last = np.isin(self.columns, layout.diagonal_slot.columns)
-            self.columns = np.concatenate([self.columns[~last], self.columns[last]])
-            self.square_size -= int(last.sum())
+        self.columns, self.position, self.coding = layout.columns, layout.position, layout.coding
+        self.size, self.square_size = len(self.columns), layout.square_size
         self.ids = self.columns  # what each coefficient is, in any submodel
-        self.position = np.zeros(layout.size, np.intp)
-        self.position[self.columns] = np.arange(self.size)
-        cell, column, value = layout.entries
-        self.coding = matrix(cell, self.position[column], value, (layout.cells, self.size))
         self.replaced = np.zeros(0, np.intp)
         self.combinations = np.zeros((self.size, 0))
         self._standardize()
@@ -144,7 +136,7 @@ class Design:
         if size == self.size:
             information = DenseInformation.of_square(square)
         else:
-            rows = gram[self._cell_of[size:], :cells]
+            rows = gram[self.layout.cell_of[size:], :cells]
             information = DenseInformation(square, self._coded(rows), rows[:, 0].copy())
         for k, j in enumerate(self.replaced):
             column = self.collect(gram[:, cells + k])
@@ -187,8 +179,10 @@ class Design:
 
     @cached_property
     def is_indicator(self) -> Array:
-        plain = [slot.columns for slot in self.layout.slots if slot.number is None]
-        return np.isin(self.columns, np.concatenate([[], *plain]))
+        is_level = np.zeros(self.layout.size, dtype=bool)
+        for slot in self.layout.slots:
+            is_level[slot.columns] = slot.number is None
+        return is_level[self.columns]
 
     @cached_property
     def to_model(self) -> Matrix:
@@ -251,20 +245,8 @@ class Design:
 
     def _coded(self, table: Array) -> Array:
         """With its columns turned from the square's cells into working ones."""
-        if not self._selects:
+        if not self.layout.selects:
             return table @ self.coding[: self.layout.square_cells, : self.square_size]
         if self.square_size == self.layout.square_cells and not self.layout.slots:
             return table if table.flags.c_contiguous else table.T  # only a symmetric one is not
-        return table[:, self._cell_of[: self.square_size]]
-
-    @cached_property
-    def _selects(self) -> bool:
-        return all(slot.coding.is_selection for slot in self.layout.slots)
-
-    @cached_property
-    def _cell_of(self) -> Array:
-        """The cell of each working column that is a single one."""
-        cell, column, _ = self.layout.entries
-        cells = np.zeros(self.size, np.intp)
-        cells[self.position[column]] = cell
-        return cells
+        return table[:, self.layout.cell_of[: self.square_size]]

@@ -8,11 +8,12 @@ contrasts are applied to coefficients and never to rows.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from glmfit.support.arrays import Array
+from glmfit.support.arrays import Array, Matrix, matrix
 from glmfit.support.caching import cached_property
 
 # From this many levels, the largest factor's diagonal block of X'WX is kept apart.
@@ -64,10 +65,11 @@ class Layout:
         self.size, self._everything = size, (numbers, columns, slots)
         self._keep(np.ones(size, dtype=bool))
 
-    @classmethod
-    def of_numbers(cls, count: int, intercept: bool) -> Layout:
+    @staticmethod
+    @lru_cache(4)
+    def of_numbers(count: int, intercept: bool) -> Layout:
         numbers = [*[CONSTANT] * intercept, *range(count)]
-        return cls(dict(enumerate(numbers)), [], len(numbers))
+        return Layout(dict(enumerate(numbers)), [], len(numbers))
 
     def _keep(self, kept: Array) -> None:
         numbers, columns, slots = self._everything
@@ -85,6 +87,14 @@ class Layout:
         # The cells before the diagonal slot's, which are the columns of the cross-product table.
         self.square_cells = int(self.slot_starts[-2]) if self.diagonal_slot else self.cells
         self.table = self.cells * self.square_cells
+        square = kept.copy()
+        if self.diagonal_slot:
+            square[self.diagonal_slot.columns] = False
+        # The columns in use, with the diagonal slot's last, and each one's position among them.
+        self.columns = np.concatenate([square.nonzero()[0], (kept & ~square).nonzero()[0]])
+        self.square_size = int(np.count_nonzero(square))
+        self.position = np.zeros(self.size, np.intp)
+        self.position[self.columns] = np.arange(len(self.columns))
 
     def keeping(self, kept: Array) -> Layout:
         """The same layout with only these columns, given as a mask over all of them."""
@@ -115,6 +125,25 @@ class Layout:
         cell, column, value = (np.concatenate(each) for each in (cells, columns, values))
         kept = self.kept[column]
         return cell[kept], column[kept], value[kept]
+
+    @cached_property
+    def coding(self) -> Matrix:
+        """Cells by the columns in use."""
+        cell, column, value = self.entries
+        return matrix(cell, self.position[column], value, (self.cells, len(self.columns)))
+
+    @cached_property
+    def selects(self) -> bool:
+        """Whether each column is a single cell."""
+        return all(slot.coding.is_selection for slot in self.slots)
+
+    @cached_property
+    def cell_of(self) -> Array:
+        """For each column in use that is a single cell."""
+        cell, column, _ = self.entries
+        cells = np.zeros(len(self.columns), np.intp)
+        cells[self.position[column]] = cell
+        return cells
 
     @cached_property
     def constant(self) -> Array | None:

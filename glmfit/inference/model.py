@@ -33,6 +33,7 @@ from glmfit.inference.hypotheses.smooths import SmoothTest, smooth_tests
 from glmfit.response_models import ResponseModel
 from glmfit.support.arrays import Array, Matrix
 from glmfit.support.caching import cached_property
+from glmfit.support.indexes import index_of
 
 ON_EDGE = 1e-7  # the distance at which a barrier leaves η, relative to the typical one
 ON_BOUNDARY = (
@@ -114,7 +115,7 @@ class Model:
 
     @cached_property
     def names(self) -> pd.Index[str]:
-        return pd.Index(self.response.coefficient_names(self.spec.names))
+        return index_of(self.response.coefficient_names(self.spec.names))
 
     @cached_property
     def column(self) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Self
@@ -107,7 +108,12 @@ class _GLM(BaseEstimator):  # type: ignore[misc]
                 validate_data(self, X, reset=True, skip_check_array=True)
             return X
         return validate_data(
-            self, X, reset=reset, accept_sparse="csr", dtype=[np.float64, np.float32]
+            self,
+            X,
+            reset=reset,
+            skip_check_array=_is_clean(X, 2, np.float64),
+            accept_sparse="csr",
+            dtype=[np.float64, np.float32],
         )
 
     def _eta(self, X: Features) -> Array:
@@ -120,6 +126,8 @@ class _GLM(BaseEstimator):  # type: ignore[misc]
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
+        if _is_clean(y, 1, dtype):
+            return np.asarray(y)
         target = check_array(y, ensure_2d=False, dtype=dtype, input_name="y")
         return target if target.ndim == 1 else column_or_1d(target, warn=True)
 
@@ -127,6 +135,14 @@ class _GLM(BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _is_clean(x: object, ndim: int, dtype: type | None) -> bool:
+    """Whether `check_array`, which takes long to find out, would return it as it is."""
+    if type(x) is not np.ndarray or x.ndim != ndim or not x.size or x.dtype.kind not in "biuf":
+        return False
+    with np.errstate(all="ignore"):
+        return (dtype is None or x.dtype == dtype) and math.isfinite(x.sum())
 
 
 def _finite_estimate(likelihood: Likelihood, penalty: ElasticNet, history: History) -> Estimate:
@@ -305,7 +321,8 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
         is_partial: bool,
     ) -> Self:
         """`classes` is None to go on learning."""
-        if classes is not None:  # later batches need only keep to the classes
+        # Later batches need only keep to the classes.
+        if classes is not None and not (y.dtype.kind in "biuf" and ((y == 0) | (y == 1)).all()):
             check_classification_targets(y)
         labels = self.classes_ if classes is None else np.unique(classes)
         if len(labels) < 2:

@@ -23,6 +23,7 @@ MOST_ITERATIONS = 300
 SLOW_PROGRESS = 0.1  # a decrement over the last, above which the information is computed again
 CRAWLING = 0.5  # the same ratio, above which fresh information has not helped
 CHEAP_TO_FACTOR = 150  # coefficients
+SAFE_PIVOT = 1e-6  # below which a solve is left to the damped method
 MOST_ROUNDS = 12  # of descent and a solve, before the active-set method takes over
 BLUR = 1e-8  # of the value, relative to its magnitude
 MOST_PIVOTS = 500  # of that method, for one step
@@ -129,6 +130,11 @@ def penalized_peak(
     Coordinate descent finds the active set. Where it then crawls, or where that is
     cheap anyway, one linear solve finishes the others.
     """
+    if len(start) <= CHEAP_TO_FACTOR and not l1.any():  # with no corners, one solve does it all
+        factorization = information.plus_diagonal(l2).factorization
+        if factorization.pivot > SAFE_PIVOT:
+            step = factorization.solve(score - l2 * start)
+            return start + step, score - information @ step
     with no_fork:
         from glmfit.solvers.descent import descend  # which imports numba
 

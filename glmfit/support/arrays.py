@@ -31,7 +31,7 @@ def is_sparse(values: Matrix) -> TypeGuard[Sparse]:
 
 
 def to_dense(values: Matrix) -> Array:
-    return np.asarray(values.toarray() if is_sparse(values) else values)
+    return np.asarray(values.toarray() if hasattr(values, "toarray") else values)
 
 
 def rounded_up(count: int, unit: int) -> int:
@@ -40,12 +40,13 @@ def rounded_up(count: int, unit: int) -> int:
 
 def mirrored(lower: Array) -> Array:
     """The symmetric matrix with this lower triangle, made in strips that fit the cache."""
+    if (size := len(lower)) <= STRIP:
+        return np.where(LOWER[:size, :size], lower, lower.T)
     whole = np.array(lower, order="C")
-    for first in range(0, len(whole), STRIP):
+    for first in range(0, size, STRIP):
         strip = slice(first, first + STRIP)
-        corner = lower[strip, strip]
         whole[:first, strip] = lower[strip, :first].T
-        whole[strip, strip] = np.where(LOWER[: len(corner), : len(corner)], corner, corner.T)
+        whole[strip, strip] = mirrored(lower[strip, strip])
     return whole
 
 

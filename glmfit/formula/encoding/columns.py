@@ -1,8 +1,11 @@
 """The model's columns: their names, and the numbers and codes that they are made from."""
 
+from __future__ import annotations
+
 from collections import Counter
-from collections.abc import Collection, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from math import prod
 
 import numpy as np
@@ -152,6 +155,32 @@ class ModelColumns:
                 f"{MOST_LEVELS:,} combinations of levels in a term and {MOST_COLUMNS:,} columns in "
                 "all. Cross fewer factors, or merge their levels."
             )
+
+
+@dataclass(frozen=True)
+class _Request:
+    """Equal for equal columns. Labels count by their spelling, since 1 == True."""
+
+    formula: Formula
+    spelling: tuple[Hashable, ...]
+    differences: tuple[int, ...]
+    encodings: tuple[Encoding, ...] = field(compare=False)
+
+
+def columns_for(
+    formula: Formula, encodings: Sequence[Encoding], differences: Collection[int]
+) -> ModelColumns:
+    """Shared by the fits of one formula to the same levels, so never to be changed."""
+    keys = [each.key if isinstance(each, Levels) else each for each in encodings]
+    if None in keys:
+        return ModelColumns(formula, encodings, differences)
+    spelling = (*keys, *[variable.text for variable in formula.variables])
+    return _remembered(_Request(formula, spelling, tuple(differences), tuple(encodings)))
+
+
+@lru_cache(16)
+def _remembered(request: _Request) -> ModelColumns:
+    return ModelColumns(request.formula, request.encodings, request.differences)
 
 
 def _crossed(fast: Coding, slow: Coding) -> Coding:

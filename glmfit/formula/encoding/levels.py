@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
@@ -19,6 +19,7 @@ from glmfit.tables.values import MIDNIGHT, Factor, code_type, label, sort_key
 
 MOST_LEVELS = 100_000
 MOST_CONTRASTED_LEVELS = 2000
+MOST_REMEMBERED_LEVELS = 100
 
 
 @dataclass(frozen=True)
@@ -114,6 +115,13 @@ class Levels:
     def size(self) -> int:
         """How many codes there are."""
         return len(self.labels)
+
+    @property
+    def key(self) -> Hashable | None:
+        """Equal for levels that give the same columns. None if they are not worth remembering."""
+        if self.contrast or not len(self.labels) == self.size <= MOST_REMEMBERED_LEVELS:
+            return None
+        return repr(self.labels), self.reference, self.is_logical
 
     def coding(self, reduced: bool) -> tuple[Coding, list[str]]:
         """The contrast matrix, and what each of its columns adds to the factor's name."""

@@ -13,7 +13,7 @@ import numpy as np
 from glmfit.design import UNSEEN, Columns, Design, Rows
 from glmfit.design.blocks import SMALL_CELLS
 from glmfit.errors import DataError, FormulaError, ModelError, listing, suggestion
-from glmfit.formula.encoding.columns import Encoding, ModelColumns
+from glmfit.formula.encoding.columns import Encoding, ModelColumns, columns_for
 from glmfit.formula.encoding.frame import (
     PREDICTION_RULES,
     Frame,
@@ -58,7 +58,7 @@ class Spec:
         self.formula = recipe.formula
         self.bases = bases = bases or {}  # of the variables that are smooths
         differences = [v for v, basis in bases.items() if basis.by == "ordered"]
-        self.columns = ModelColumns(recipe.formula, encodings, differences)
+        self.columns = columns_for(recipe.formula, encodings, differences)
         self.smooths = [
             smooth
             for term, at in (self.columns.terms.items() if bases else ())

@@ -9,6 +9,7 @@ from scipy import special
 from glmfit.errors import check_alpha
 from glmfit.inference.covariance.uncertainty import BLIND_COEFFICIENT, Uncertainty
 from glmfit.support.arrays import Array, Matrix
+from glmfit.support.indexes import index_of
 
 
 def p_values(statistics: Array, df: Array | float) -> Array:
@@ -39,7 +40,8 @@ def table(
             [estimates, std_errors, z, p_values(z, df), estimates - margin, estimates + margin]
         ),
         pd.Index(names, name="term"),
-        ["estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"],
+        index_of(["estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"]),
+        copy=False,
     )
 
 
