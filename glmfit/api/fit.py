@@ -14,7 +14,7 @@ import pandas as pd
 from glmfit.api.call import Call
 from glmfit.data import Training, map_new, total_new
 from glmfit.data.dispatch import total_beside
-from glmfit.data.training import InMemory, PerRow
+from glmfit.data.training import InMemory, RowColumns
 from glmfit.design import Rows
 from glmfit.errors import ModelError, check_choice, unknown_attribute
 from glmfit.families import ExponentialFamily, Link
@@ -656,7 +656,7 @@ class Fit:
     def _averaging(self) -> Predictor:
         return averaging_predictor(self._averaged)
 
-    def _wide(self, what: str, width: int, function: PerRow) -> object:
+    def _wide(self, what: str, width: int, function: RowColumns) -> object:
         training, _ = self._needs_data(what)
         check_table_size(training.source, width, what)
         return training.per_row(function)

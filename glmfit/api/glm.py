@@ -7,7 +7,7 @@ from typing import Any
 from glmfit.api.call import caller_names, remembered
 from glmfit.api.fit import Fit
 from glmfit.api.procedure import (
-    Penalty,
+    PenaltyLike,
     errors_for,
     estimator_for,
     explaining_failure,
@@ -27,8 +27,9 @@ from glmfit.inference.covariance.survey import Linearized, Survey
 from glmfit.inference.goodness import Goodness
 from glmfit.inference.model import Model
 from glmfit.report.cautions import aliasing_message, is_aliasing_felt, separation_message
-from glmfit.response_models import Family, Label, response_model
+from glmfit.response_models import Family, response_model
 from glmfit.solvers import Solver
+from glmfit.support.arrays import Label
 
 
 @remembered
@@ -47,7 +48,7 @@ def glm(
     missing: str = "drop",
     solver: str | Solver = "irls",
     start: Start | None = None,
-    penalty: Penalty | None = None,
+    penalty: PenaltyLike | None = None,
     cov_type: str | None = None,
     groups: object = None,
     survey: Survey | None = None,

@@ -36,11 +36,11 @@ from glmfit.response_models import ResponseModel
 from glmfit.solvers import SOLVERS, GradientAscent, Solver
 from glmfit.support.progress import progress_bar
 
-Penalty = str | ElasticNet | ElasticNetCV
+PenaltyLike = str | ElasticNet | ElasticNetCV
 
 
 def estimator_for(
-    penalty: Penalty | None, solver: str | Solver = "irls", start: Start | None = None
+    penalty: PenaltyLike | None, solver: str | Solver = "irls", start: Start | None = None
 ) -> Estimator:
     if not isinstance(solver, Solver):
         check_choice("solver", solver, SOLVERS)

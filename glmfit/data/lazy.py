@@ -9,11 +9,11 @@ from typing import TypeVar, cast
 from glmfit.chunks import Memory
 from glmfit.data.batches import Batches, Encode, Pinned, Result
 from glmfit.data.learning import check_rowwise, learn
-from glmfit.data.training import PerRow, Request, Training, encode, joined, with_tables
+from glmfit.data.training import Request, RowColumns, Training, encode, joined, with_tables
 from glmfit.design import Rows
 from glmfit.errors import DataError, ModelError
 from glmfit.formula import Frame, Recipe, Spec, Table
-from glmfit.formula.encoding.frame import Survey
+from glmfit.formula.encoding.frame import FrameSurvey
 from glmfit.formula.encoding.response import Kind
 from glmfit.support.arrays import Array
 
@@ -35,14 +35,14 @@ class Lazy(Training):
         self.pinned = batches.pinned(recipe.columns())
         learn(recipe, self.pinned)
         survey = self.pinned.survey(partial(_survey, recipe, family.kind))
-        survey = survey or Survey([], None, 0, 0)
+        survey = survey or FrameSurvey([], None, 0, 0)
         self.spec = spec = Spec.freeze(
             recipe, survey, family.kind, request.event, total=partial(_total, self.pinned, recipe)
         )
         self.encode: Encode = lambda table: encode(spec, Frame(spec.recipe, table), family)
         self.source, self.dropped = self.pinned.encoded(self.encode, survey.count), survey.dropped
 
-    def per_row(self, function: PerRow, with_data: bool = False) -> object:
+    def per_row(self, function: RowColumns, with_data: bool = False) -> object:
         encode = self.encode
 
         def results(table: Table) -> Result:
@@ -83,7 +83,7 @@ def _total(pinned: Pinned, recipe: Recipe, function: Callable[[Frame], Array]) -
     return cast(Array, pinned.total(lambda table: function(Frame(recipe, table))))
 
 
-def _survey(recipe: Recipe, kind: Kind, table: Table) -> tuple[Survey, Array | None]:
+def _survey(recipe: Recipe, kind: Kind, table: Table) -> tuple[FrameSurvey, Array | None]:
     check_rowwise(recipe, table)
     frame = Frame(recipe, table)
     return frame.survey(kind), frame.kept

@@ -23,7 +23,7 @@ from glmfit.tables.values import label, to_pandas
 
 T = TypeVar("T")
 Named = Mapping[Any, Array]  # columns of results. Any, since a Mapping's keys are invariant
-PerRow = Callable[[Rows], Named]
+RowColumns = Callable[[Rows], Named]
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Training(ABC):
     dropped: int
 
     @abstractmethod
-    def per_row(self, function: PerRow, with_data: bool = False) -> object:
+    def per_row(self, function: RowColumns, with_data: bool = False) -> object:
         """A table of the function's columns, in the data's own form, for the rows used."""
 
     @abstractmethod
@@ -108,7 +108,7 @@ class InMemory(Training):
                 extents.low[own], extents.high[own], extents.total[own], extents.count
             )
 
-    def per_row(self, function: PerRow, with_data: bool = False) -> object:
+    def per_row(self, function: RowColumns, with_data: bool = False) -> object:
         columns = joined(self.source, function)
         if with_data:
             columns = beside(self._used(), columns)
@@ -128,7 +128,7 @@ class InMemory(Training):
         return function(self.table)
 
 
-def joined(source: Memory, function: PerRow) -> Named:
+def joined(source: Memory, function: RowColumns) -> Named:
     parts = source.total(lambda rows: [function(rows)])
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 

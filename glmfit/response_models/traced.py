@@ -28,10 +28,10 @@ from glmfit.design import Coefficients, Layout, Rows
 from glmfit.errors import ModelError
 from glmfit.families.links import LINKS, POSITIVE, REALS, Link
 from glmfit.families.measures import Interval, Lattice, LogDensity, Measure
-from glmfit.response_models.interface import Curvature, Label, Signs
+from glmfit.response_models.interface import Curvature, Signs
 from glmfit.response_models.linked import named_link
 from glmfit.response_models.several import SeveralPredictors
-from glmfit.support.arrays import Array, Matrix
+from glmfit.support.arrays import Array, Label, Matrix
 from glmfit.support.caching import cached_property
 
 Y = Symbol("the response")

@@ -211,7 +211,7 @@ class Frame:
         )
         return (np.flatnonzero(~unused) if unused.any() else None), int(missing.sum())
 
-    def survey(self, kind: response.Kind, keeps_declared: bool = False) -> Survey:
+    def survey(self, kind: response.Kind, keeps_declared: bool = False) -> FrameSurvey:
         seen: list[Seen | Distinct | tuple[str, ...]] = []
         for variable, value in zip(self.recipe.variables, self.values, strict=True):
             if isinstance(value, Smoothed):
@@ -229,7 +229,7 @@ class Frame:
                 raise too_many_levels(variable.name, len(levels.used))
         outcome = response.survey(self.response, self.kept, kind)
         groups = [rows.seen(self.kept) for rows in self.labelled]
-        return Survey(seen, outcome, self.count, self.dropped, groups)
+        return FrameSurvey(seen, outcome, self.count, self.dropped, groups)
 
 
 class MixedTypesError(DataError):
@@ -237,7 +237,7 @@ class MixedTypesError(DataError):
 
 
 @dataclass
-class Survey:
+class FrameSurvey:
     """What must be known of all the rows before any can be encoded. Surveys of batches add up."""
 
     variables: list[Any]  # a factor's levels, a smooth's values, or the labels of other columns
@@ -246,7 +246,7 @@ class Survey:
     dropped: int
     groups: list[Groups] = field(default_factory=list)
 
-    def __add__(self, other: Survey) -> Survey:
+    def __add__(self, other: FrameSurvey) -> FrameSurvey:
         dropped = self.dropped + other.dropped
         if not self.count or not other.count:
             full = self if self.count else other
@@ -262,7 +262,7 @@ class Survey:
             )
         *variables, outcome = (a if a is None or type(a) is tuple else a + b for a, b in pairs)
         groups = [a + b for a, b in zip(self.groups, other.groups, strict=True)]
-        return Survey(variables, outcome, self.count + other.count, dropped, groups)
+        return FrameSurvey(variables, outcome, self.count + other.count, dropped, groups)
 
 
 def numeric_columns(value: Column) -> Iterator[Array]:

@@ -17,8 +17,8 @@ from glmfit.formula.encoding.columns import Encoding, ModelColumns, columns_for
 from glmfit.formula.encoding.frame import (
     PREDICTION_RULES,
     Frame,
+    FrameSurvey,
     Recipe,
-    Survey,
     check_finite,
     checked,
     describe_row,
@@ -102,7 +102,7 @@ class Spec:
     def freeze(
         cls,
         recipe: Recipe,
-        survey: Survey,
+        survey: FrameSurvey,
         kind: Kind,
         event: object,
         frame: Frame | None = None,

@@ -31,7 +31,7 @@ from glmfit.penalties.quadratic.pattern import (
     transposed,
 )
 from glmfit.penalties.quadratic.search import Height
-from glmfit.penalties.quadratic.sums import Expansion
+from glmfit.penalties.quadratic.sums import TaylorExpansion
 from glmfit.support.arrays import Array
 from glmfit.support.caching import cached_property
 
@@ -42,7 +42,7 @@ ROUNDING = 1e-14
 
 class Modes(NamedTuple):
     u: Vector
-    expansion: Expansion  # whose information is that of a point next to them
+    expansion: TaylorExpansion  # whose information is that of a point next to them
     curvature: Elimination
     last_step: Vector  # from that point
     decrement: float
@@ -146,7 +146,7 @@ class Laplace:
         factors = [*curvature.factors[:-1], curvature.factors[-1] * penalty.prior]
         return Elimination(self.placement, gram, factors, np.ones(len(penalty.inner)))
 
-    def modes(self, x: Array, near: Expansion, tolerance: float) -> Modes | None:
+    def modes(self, x: Array, near: TaylorExpansion, tolerance: float) -> Modes | None:
         """By Newton's method (PIRLS), from where a nearby expansion puts them."""
         parameters, pattern = self.parameters, self.placement.pattern
         factors, phi, sums = parameters.factors(x), parameters.dispersion(x), parameters.sums_at(x)
@@ -218,10 +218,10 @@ class Laplace:
     def _weighted(self, u: Vector) -> Vector:
         return [*u[:-1], self.parameters.penalty.prior[:, None] * u[-1]]
 
-    def _score(self, at: Expansion, u: Vector, factors: list[Array]) -> Vector:
+    def _score(self, at: TaylorExpansion, u: Vector, factors: list[Array]) -> Vector:
         return plus(mapped(transposed(factors), at.score), self._weighted(u), -1)
 
-    def _penalized(self, at: Expansion, u: Vector) -> float:
+    def _penalized(self, at: TaylorExpansion, u: Vector) -> float:
         return at.value - dot(u, self._weighted(u)) / 2
 
 

@@ -20,7 +20,7 @@ from glmfit.penalties.quadratic.laplace import Laplace
 from glmfit.penalties.quadratic.parameters import Parameters
 from glmfit.penalties.quadratic.pattern import congruent, mapped, plus, transposed
 from glmfit.penalties.quadratic.search import Height, inverse_root
-from glmfit.penalties.quadratic.sums import Expansion, Sums
+from glmfit.penalties.quadratic.sums import Sums, TaylorExpansion
 from glmfit.support.arrays import Array, to_dense
 from glmfit.support.caching import cached_property
 
@@ -104,7 +104,7 @@ class Posterior:
         return sorted(terms, key=lambda pair: pair[1].varying)
 
     @cached_property
-    def _expansion(self) -> Expansion:
+    def _expansion(self) -> TaylorExpansion:
         modes = self.laplace.modes(self.at.x, self.at.expansion, 1e-8)
         found = modes.expansion if modes else self.at.expansion
         # As in any GLM, and in mgcv, the covariance of a smooth has the expected information.

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmfit.penalties.quadratic.sums import Expansion
+from glmfit.penalties.quadratic.sums import TaylorExpansion
 from glmfit.solvers import StalledError
 from glmfit.support.arrays import Array
 
@@ -29,7 +29,7 @@ class Height(NamedTuple):
     value: float
     gradient: Array
     noise: float  # the error in the value
-    expansion: Expansion  # about the conditional modes
+    expansion: TaylorExpansion  # about the conditional modes
     is_exact: bool = False  # whether they are settled to the last digits
     rounding: float = 0.0  # the part of the noise that the gradient has too
 

@@ -18,7 +18,7 @@ from glmfit.penalties.quadratic.elimination import Elimination, Placement
 from glmfit.penalties.quadratic.groupings import Grouping
 from glmfit.penalties.quadratic.parameters import Parameters, Penalty
 from glmfit.penalties.quadratic.search import inverse_root
-from glmfit.penalties.quadratic.sums import Expansion, Sums
+from glmfit.penalties.quadratic.sums import Sums, TaylorExpansion
 from glmfit.support.arrays import Array
 
 
@@ -85,7 +85,7 @@ class Guess(NamedTuple):
 
 
 def first_guess(
-    sums: Sums, at: Expansion, penalty: Penalty, dispersion: float
+    sums: Sums, at: TaylorExpansion, penalty: Penalty, dispersion: float
 ) -> tuple[Parameters, Array, Array]:
     """The parameters, their first values, and about the Hessian."""
     likelihood, own, b = sums.likelihood, sums.pattern.own, at.effects[-1][:, 0].copy()
@@ -134,7 +134,7 @@ def _smooth_guess(penalty: Penalty, information: Array) -> tuple[Penalty, Guess]
     return penalty._replace(diagonals=penalty.diagonals / units[:, None]), guess
 
 
-def _axes(parameters: Parameters, x: Array, at: Expansion) -> Array:
+def _axes(parameters: Parameters, x: Array, at: TaylorExpansion) -> Array:
     """For the coefficients that are parameters: a root of about their covariance."""
     sums, is_outer = parameters.sums, parameters.sums.likelihood.is_free
     is_outer[parameters.penalty.inner] = False

@@ -116,7 +116,7 @@ class Chunk:
         return np.asarray(np.einsum("an,akn->kn", self.z[j], products))
 
 
-class Expansion(NamedTuple):
+class TaylorExpansion(NamedTuple):
     """The log-likelihood about some effects, for a dispersion of 1."""
 
     effects: Vector
@@ -126,7 +126,7 @@ class Expansion(NamedTuple):
     gram: Blocks
     height: float  # the size of the value where the rows were read
 
-    def moved(self, pattern: Pattern, effects: Vector) -> Expansion:
+    def moved(self, pattern: Pattern, effects: Vector) -> TaylorExpansion:
         """As far as the second order tells."""
         step = plus(effects, self.effects, -1)
         score = plus(self.score, pattern.times(self.gram, step), -1)
@@ -155,7 +155,7 @@ class Sums:
         levels = [grouping.levels for grouping in groupings]
         return cls(likelihood, groupings, Pattern(levels, dict(zip(pairs, keys, strict=True))))
 
-    def levelled(self, at: Expansion) -> tuple[Sums, Expansion]:
+    def levelled(self, at: TaylorExpansion) -> tuple[Sums, TaylorExpansion]:
         """With values measured from the saturated model's."""
         if self.sums_deviance:
             return self, at
@@ -223,7 +223,7 @@ class Sums:
             or self.likelihood.limit
         )
 
-    def expand(self, effects: Vector, kind: str = "observed") -> Expansion:
+    def expand(self, effects: Vector, kind: str = "observed") -> TaylorExpansion:
         likelihood, design, own = self.likelihood, self.likelihood.design, self.pattern.own
         kind = "expected" if likelihood.is_canonical else kind
 
@@ -252,7 +252,7 @@ class Sums:
             coded = np.tensordot(self._coding, cross.whole(), ((1, 2), (1, 2)))
             gram[j, own] = coded.swapaxes(0, 1)
         gram[own, own] = design.information(square).dense.to_dense()[..., None]
-        return Expansion(
+        return TaylorExpansion(
             effects, value - self.level, magnitude, self._vector(scores, score), gram, abs(value)
         )
 
