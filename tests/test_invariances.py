@@ -166,7 +166,8 @@ def assert_same(got, want):
             )
 
 
-each_seed = pytest.mark.parametrize("seed", seeds(len(MODELS)))
+# The last are two separated multinomial fits, and a lasso that keeps nothing.
+each_seed = pytest.mark.parametrize("seed", [*seeds(len(MODELS)), 1139, 1311, 1733])
 
 
 @each_seed

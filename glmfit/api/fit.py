@@ -221,7 +221,8 @@ class Fit:
             if not self._model.response.has_best_fit:
                 return np.nan
             pair = (self.llf, self.llnull) if kind == "mcf" else (self.deviance, self.null_deviance)
-            return float(1 - np.divide(*pair))
+            share = float(1 - np.divide(*pair))
+            return 0.0 if abs(share) < 1e-13 else share  # the null model, found in another way
 
     @property
     def nobs(self) -> int:
@@ -614,8 +615,8 @@ class Fit:
 
     def _own_collector(self) -> Callable[[Rows], list[Scored]]:
         _, estimate = self._needs_data("Scoring the rows of the fit")
-        eta = partial(estimate.likelihood.fitted_eta, coefficients=estimate.coefficients)
-        return collector(self._predictor, eta)
+        predictor = self._predictor
+        return collector(predictor, lambda rows: residuals.Chunk(rows, estimate, predictor).eta)
 
     @property
     def plot(self) -> Plots:

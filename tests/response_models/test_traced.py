@@ -337,3 +337,13 @@ def test_refusals(formula, family, error, match):
 def test_only_counts_can_have_their_zeros_modelled(counts):
     with pytest.raises(glmfit.ModelError, match="family of counts"):
         ZeroInflated(counts)
+
+
+def test_rows_with_no_determined_mean_are_not_scored():
+    random = np.random.default_rng(0)
+    data = pd.DataFrame({"g": random.choice(list("abc"), 300)})
+    data["y"] = random.poisson(2, 300) * (data.g != "c")
+    with pytest.warns(glmfit.SeparationWarning):
+        fit = glmfit.glm("y ~ g; zero ~ 1", data, glmfit.Hurdle("poisson"))
+    with pytest.raises(glmfit.DataError, match=f"for {(data.g == 'c').sum()} of these rows"):
+        fit.evaluate()

@@ -175,8 +175,9 @@ def _compared(
         if comparison != "difference":
             sign = np.sign(old[..., 0])
             new, old = (_logarithm(x, sign, comparison == "odds_ratio") for x in (new, old))
-        shape = -1, means.shape[-1]
-        return (new - old).reshape(shape), (abs(new) + abs(old)).reshape(shape)
+        shape, sizes = (-1, means.shape[-1]), abs(new) + abs(old)
+        sizes[:, is_slope] *= 100  # a central difference has fewer good digits than a mean
+        return (new - old).reshape(shape), sizes.reshape(shape)
 
 
 def _logarithm(means: Array, sign: Array, of_odds: bool) -> Array:

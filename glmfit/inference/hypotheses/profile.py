@@ -227,7 +227,7 @@ class _HeldInformation(Information, Factorization):
 
 def _crossing(peak: _Peak, form: Array, rise: float, dispersion: float, is_infinite: bool) -> float:
     """How much the form can grow before sqrt(fall) is `rise`. That root is nearly linear in it."""
-    guide = _HeldInformation(peak.point.information, form)
+    guide = first_guide = _HeldInformation(peak.point.information, form)
     held = _Held(peak.objective, form, guide.direction)
     error = float(abs(form).max()) if is_infinite else np.sqrt(guide.variance * dispersion)
     b, here, root = peak.point.coefficients, 0.0, 0.0
@@ -239,9 +239,16 @@ def _crossing(peak: _Peak, form: Array, rise: float, dispersion: float, is_infin
         if not point.is_feasible:
             distance = (here + distance) / 2
             continue
-        point, step, decrement, _ = approach_supremum(
-            held, point, point.information or guide, dispersion
-        )
+        try:
+            point, step, decrement, _ = approach_supremum(
+                held, point, point.information or guide, dispersion
+            )
+        except ConvergenceError:
+            if b is peak.point.coefficients:
+                raise
+            # Under separation, each refit takes the other coefficients further out.
+            b, here, guide = peak.point.coefficients, 0.0, first_guide
+            continue
         is_stride, before = distance > 1.5 * here and not is_infinite, root
         b, here = point.coefficients, distance
         guide = point.information if isinstance(point.information, _HeldInformation) else guide
