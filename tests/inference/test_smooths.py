@@ -167,3 +167,11 @@ def test_plots_are_chosen_by_name():
 def test_no_other_estimator_fits_a_smooth_without_its_penalty(call):
     with pytest.raises(glmfit.ModelError, match="smooth"):
         call()
+
+
+def test_sampling_weights_are_not_taken_for_counts():
+    data = simulated(300)
+    data["drawn"] = np.random.default_rng(0).uniform(500, 2000, 300)
+    with pytest.raises(glmfit.DataError, match="Use a quasi family"):
+        glmfit.glm("y ~ s(x)", data, "binomial", weights="drawn")
+    assert glmfit.glm("y ~ s(x)", data, "quasibinomial", weights="drawn").smooths().edf.item() < 4

@@ -43,6 +43,7 @@ class MarginalLikelihood(Estimator):
         assert spec is not None
         if spec.formula.grouped.random:
             _check_response(likelihood)
+        _check_weights(likelihood)
         if likelihood.design.size > MOST_COEFFICIENTS:
             raise DataError(
                 f"The model has {likelihood.design.size:,} coefficients, and the limit with random "
@@ -110,4 +111,15 @@ def _check_response(likelihood: Likelihood) -> None:
         raise DataError(
             f"Random effects rest on the {response.name} likelihood, and {reason}. Pass counts, or "
             "drop the random terms and use cov_type='cluster'."
+        )
+
+
+def _check_weights(likelihood: Likelihood) -> None:
+    """Sampling weights would pass for many times the data, and so for evidence of every wiggle."""
+    response, totals = likelihood.response, likelihood.data.totals
+    are_large = totals.fractional_weights and totals.weight > 2 * totals.observations
+    if are_large and response.doubt(not totals.fractional_responses, False):
+        raise DataError(
+            f"With the {response.name} family, a smooth would take these weights for counts, and "
+            "fit the noise. Use a quasi family, or ns(x, 4)."
         )
