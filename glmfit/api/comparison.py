@@ -20,6 +20,7 @@ from glmfit.report.paper import (
     Estimates,
     Style,
     coefficient_entries,
+    fit_measures,
     fit_notes,
     frame_estimates,
     interval_name,
@@ -107,6 +108,7 @@ def table(
     if not isinstance(labels, Mapping | None):
         raise ModelError("labels= takes a dict, as in labels={'lwt': 'Weight'}.")
     renames = {name: str(text) for name, text in (labels or {}).items()}
+    families = {fit._model.response.name for fit in named.values() if isinstance(fit, Fit)}
 
     def estimates(source: FitOrTable) -> Estimates:
         if isinstance(source, pd.DataFrame):
@@ -115,7 +117,7 @@ def table(
         holds = (ratios and ratio_name(model.response)) or "Coefficient"
         entries = coefficient_entries(model, frame, renames, ratios)
         interval = interval_name(alpha, method)
-        measures = {"nobs": model.nobs} if model.has_sampling_weights else source._glance()
+        measures = fit_measures(model, source._glance(), len(families) == 1)
         return Estimates(entries, holds, interval, measures, fit_notes(model, alpha))
 
     intervals = intervals or method == "profile"

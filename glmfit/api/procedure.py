@@ -111,8 +111,8 @@ def structured(
         check_choice("method", method, METHODS)
     if grouped.random and errors not in (None, COV_TYPES["classical"]):
         raise ModelError(
-            "Random effects already allow for the groups, and take only classical errors. Leave "
-            "out cov_type= and survey=, or the random terms."
+            "A model with random effects takes only classical errors. Leave out cov_type= and "
+            "survey=, or cluster by the groups in place of the random terms."
         )
     return MarginalLikelihood(method), Mixed() if grouped.random else errors
 

@@ -18,7 +18,14 @@ from glmfit.report.document import Document, index_text, number, spelled
 from glmfit.report.sections import SECTIONS, Section
 
 STARS = (0.05, 0.01, 0.001)
-MEASURES = {"nobs": "Observations", "llf": "Log-likelihood", "deviance": "Deviance", "aic": "AIC"}
+MEASURES = {
+    "nobs": "Observations",
+    "llf": "Log-likelihood",
+    "restricted llf": "Log-likelihood (REML)",
+    "deviance": "Deviance",
+    "aic": "AIC",
+    "restricted aic": "AIC (REML)",
+}
 MOST_DECIMALS = 6  # that are added to show a small number
 RATIOS = {"logit": "odds ratios", "log": "ratios"}
 REFERENCE = "ref."
@@ -84,6 +91,18 @@ def coefficient_entries(
         own, kinds = (name, caption.text, *aliases), (caption.is_basis, is_intercept[j])
         entries.append(Entry(block, term, caption.text, label, own, reason or rows[name], *kinds))
     return entries
+
+
+def fit_measures(
+    model: Model, glance: Mapping[str, float], is_one_family: bool
+) -> dict[str, float]:
+    """Only what can be compared shares a row. Each family's deviance has its own zero."""
+    measures = {"nobs": float(model.nobs)}
+    if model.has_sampling_weights:
+        return measures
+    kind = "restricted " if model.random and model.random.method == "REML" else ""
+    measures |= {kind + name: glance[name] for name in ("llf", "aic")}
+    return measures | ({"deviance": glance["deviance"]} if is_one_family else {})
 
 
 def fit_notes(model: Model, alpha: float) -> list[str]:

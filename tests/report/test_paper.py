@@ -112,3 +112,12 @@ def test_each_parameter_has_a_block_and_its_own_kind_of_ratio(births):
     labels = [row[0] for row in glmfit.table(fit, ratios=True, inline=True, terms=["race"]).rows]
     levels = ["race: black", "race: other", "race: white"]
     assert labels[:8] == [*levels, "zero (odds ratios)", *levels, "Whole model"]
+
+
+def test_only_measures_that_can_be_compared_share_a_row(births):
+    plain, mixed = (glmfit.glm(f"bwt ~ lwt{term}", births) for term in ("", " + (1 | race)"))
+    rows = cells(glmfit.table([plain, mixed]))
+    assert rows["AIC"] == [f"{plain.aic:,.1f}", ""]
+    assert rows["AIC (REML)"] == ["", f"{mixed.aic:,.1f}"]
+    assert "Deviance" in rows
+    assert "Deviance" not in cells(glmfit.table([plain, plain.update(family="gamma")]))
