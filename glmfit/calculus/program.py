@@ -47,14 +47,14 @@ class Program:
         """The first output, in the shape that the inputs broadcast to."""
         return self.stacked(*inputs)[0]
 
+    @np.errstate(all="ignore")
     def stacked(self, *inputs: ArrayLike) -> Array:
         """Every output, along a new first axis."""
         arrays = [np.asarray(x, dtype=float) for x in inputs]
         arrays = list(np.broadcast_arrays(*arrays)) if len(arrays) > 1 else arrays
         result = np.empty((len(self._outputs), arrays[0].size))
-        with np.errstate(all="ignore"):
-            for k, output in enumerate(self.run(*[x.ravel() for x in arrays])):
-                result[k] = output
+        for k, output in enumerate(self.run(*map(np.ndarray.ravel, arrays))):
+            result[k] = output
         return result.reshape(len(result), *arrays[0].shape)
 
 

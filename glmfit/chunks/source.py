@@ -172,12 +172,12 @@ class Memory(Source):
         chunks = self.chunks(table)
         return map(function, chunks) if len(chunks) == 1 else in_order(function, chunks)
 
+    @np.errstate(all="ignore")
     def total(self, function: Callable[[Rows], T], table: int = 0) -> T:
-        with np.errstate(all="ignore"):
-            if not self.rows.is_large:
-                return function(self.rows)
-            with serial_blas:
-                return add_all(self.each(function, table))
+        if not self.rows.is_large:
+            return function(self.rows)
+        with serial_blas:
+            return add_all(self.each(function, table))
 
     def total_of_samples(self, size: int, function: Callable[[Memory], T]) -> T:
         rows = self.rows.select(sample_positions(self.count, size))

@@ -50,7 +50,7 @@ class Cells:
         x = np.zeros((max(height, 1 + len(numbers)), rows.count))
         x[0] = 1
         standard = x[1 : 1 + len(numbers)]
-        for j, number in enumerate(numbers):
+        for j, number in enumerate(numbers.tolist()):
             standard[j] = rows.numbers[number]
         standard -= self.shift[: len(numbers), None]
         standard *= self.scale[: len(numbers), None]

@@ -53,6 +53,8 @@ class DenseInformation(Information):
         return np.concatenate([self.square.diagonal(), self.diagonal])
 
     def __matmul__(self, x: Array) -> Array:
+        if not self.diagonal.size:
+            return self.square @ x
         head, tail = x[: len(self.square)], x[len(self.square) :]
         return np.concatenate(
             [

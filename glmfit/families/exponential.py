@@ -236,8 +236,8 @@ class ExponentialFamily(Declaration):
             interior[rows] = False
         for edge, end in zip(self.mean_range, self.natural_domain, strict=True):
             half[(t == edge) & (eta == end)] = 0.0
-        rows = np.flatnonzero(interior)
-        half[rows] = self._divergence(t[rows], eta[rows])
+        if (rows := np.flatnonzero(interior)).size:
+            half[rows] = self._divergence(t[rows], eta[rows])
         return 2 * np.maximum(half, 0)
 
     def _divergence(self, t: Array, eta: Array) -> Array:

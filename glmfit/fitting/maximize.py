@@ -39,7 +39,7 @@ def maximize(
 
     def climb(point: Point, guide: Information, history: History) -> Estimate:
         estimate = Search(likelihood, solver, history).run(point, guide)
-        return estimate.replace(dependencies=dependencies)
+        return estimate if dependencies is None else estimate.replace(dependencies=dependencies)
 
     if start is None and may_have_several_peaks(likelihood, guide):
         return highest_peak(likelihood, climb, point, guide, history)

@@ -137,12 +137,12 @@ class _GLM(BaseEstimator):  # type: ignore[misc]
         return tags
 
 
+@np.errstate(all="ignore")
 def _is_clean(x: object, ndim: int, dtype: type | None) -> bool:
     """Whether `check_array`, which takes long to find out, would return it as it is."""
     if type(x) is not np.ndarray or x.ndim != ndim or not x.size or x.dtype.kind not in "biuf":
         return False
-    with np.errstate(all="ignore"):
-        return (dtype is None or x.dtype == dtype) and math.isfinite(x.sum())
+    return (dtype is None or x.dtype == dtype) and math.isfinite(x.sum())
 
 
 def _finite_estimate(likelihood: Likelihood, penalty: ElasticNet, history: History) -> Estimate:

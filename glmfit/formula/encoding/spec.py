@@ -348,7 +348,8 @@ def _unseen(
     return DataError(
         f"{name} has levels that the fit never saw: {listing(strangers)}, first in "
         f"{table.row_name(unseen.argmax())}. It knows {listing(known)}. Recode them. Fit.predict "
-        "can give NaN for them instead, with unseen='nan'."
+        "can give NaN for them instead, with unseen='nan', or a factor's average effect, with "
+        "unseen='average'."
     )
 
 

@@ -20,6 +20,7 @@ from glmfit.inference.hypotheses import multiplicity, wald
 from glmfit.inference.model import Model
 from glmfit.inference.prediction import Predictor, mean_range, on_link_scale
 from glmfit.support.arrays import Array
+from glmfit.support.indexes import index_of
 
 HOLDS = {"difference": "Marginal effect", "ratio": "Ratio", "odds_ratio": "Odds ratio"}
 LABELS = {"difference": "{} - {}", "ratio": "{} / {}", "odds_ratio": "odds({}) / odds({})"}
@@ -201,7 +202,7 @@ def _delta_method(
 ) -> tuple[Array, Array, Array | float]:
     """Estimates, NaN unless the fit determines them, with their errors and degrees of freedom."""
     has_gradient = np.isfinite(sums).all(axis=1)
-    gradients, sizes = (np.nan_to_num(x[:, 1:], posinf=0, neginf=0) for x in (sums, sizes))
+    gradients, sizes = (np.where(np.isfinite(x), x, 0)[:, 1:] for x in (sums, sizes))
     estimates = sums[:, 0].copy()
     for directions in predictor.model.undetermined:
         own = slice(directions.shape[0])
@@ -218,7 +219,7 @@ def _labelled(
         names, keys = [*names, "class"], [(*key, label) for key in keys for label in outcomes]
     if not names:
         names, keys = ["term"], [("mean",)]
-    table.index, *others = (pd.Index([key[k] for key in keys], name=n) for k, n in enumerate(names))
+    table.index, *others = (index_of([key[k] for key in keys], n) for k, n in enumerate(names))
     if others:  # with levels in order of appearance, so that it counts as sorted
         codes, levels = zip(*(level.factorize() for level in (table.index, *others)), strict=True)
         table.index = pd.MultiIndex(levels, codes, names=names)

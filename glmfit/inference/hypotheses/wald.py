@@ -14,7 +14,7 @@ from glmfit.support.indexes import index_of
 
 def p_values(statistics: Array, df: Array | float) -> Array:
     """Two-sided, from Student's t, or the normal if df is infinite."""
-    is_normal = np.all(np.isinf(df))
+    is_normal = np.isinf(df).all()
     return 2 * (
         special.ndtr(-abs(statistics)) if is_normal else special.stdtr(df, -abs(statistics))
     )
@@ -23,7 +23,7 @@ def p_values(statistics: Array, df: Array | float) -> Array:
 def critical_value(alpha: float, df: Array | float = np.inf, tests: Array | int = 1) -> Array:
     check_alpha(alpha)
     tail = alpha / 2 / tests
-    return -(special.ndtri(tail) if np.all(np.isinf(df)) else special.stdtrit(df, tail))
+    return -(special.ndtri(tail) if np.isinf(df).all() else special.stdtrit(df, tail))
 
 
 def statistics(estimates: Array, std_errors: Array) -> Array:
@@ -39,7 +39,7 @@ def table(
         np.column_stack(
             [estimates, std_errors, z, p_values(z, df), estimates - margin, estimates + margin]
         ),
-        pd.Index(names, name="term"),
+        index_of(names, "term"),
         index_of(["estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"]),
         copy=False,
     )
