@@ -67,7 +67,8 @@ class _GLM(BaseEstimator):  # type: ignore[misc]
         check_choice("unseen", self.unseen, ("average", "raise"))
         penalty = ElasticNet(self.alpha, self.l1_ratio, standardize=self.standardize)
         X = self._validated(X, reset=is_first)
-        check_consistent_length(X, y)
+        if getattr(X, "shape", ())[:1] != y.shape:
+            check_consistent_length(X, y)
         if is_first:
             names = self._environment.names()
             self._matrices = Matrices(X, self.formula, self.fit_intercept, names)
@@ -92,13 +93,14 @@ class _GLM(BaseEstimator):  # type: ignore[misc]
 
         table = self._online.model_coefficients.reshape(-1, layout.size) + 0.0
         # Of several classes, the first has a row too.
-        self._table = table = np.vstack([0 * table[: len(response.shape)], table])
+        self._table = table = np.concatenate([0 * table[: len(response.shape)], table])
         has_intercept = layout.intercept is not None
         intercepts, slopes = table[:, 0] * has_intercept + 0.0, table[:, int(has_intercept) :]
         is_regressor = isinstance(self, RegressorMixin)
         self.intercept_ = float(intercepts[0]) if is_regressor else intercepts
         self.coef_ = slopes[0] if is_regressor else slopes
-        self.coef_names_ = self._matrices.slope_names(getattr(self, "feature_names_in_", None))
+        if is_first:
+            self.coef_names_ = self._matrices.slope_names(getattr(self, "feature_names_in_", None))
         return self
 
     def _validated(self, X: Features, reset: bool) -> Matrix:

@@ -36,7 +36,7 @@ class Online:
         self._template = likelihood.replace(data=None)
         size = likelihood.design.size
         self._pull = np.zeros(size)
-        self._precision: Array | DenseInformation = np.zeros(size)
+        self._precision: DenseInformation | None = None
         self._origin = np.zeros(size) if coefficients is None else coefficients
         self._moments = np.zeros((2, likelihood.design.single.size))
         self._weight = self._rows = 0.0
@@ -69,8 +69,9 @@ class Online:
         l1, l2 = strengths(likelihood, self._moments, self._weight, shape)
         l1, l2 = np.where(np.isinf(l1), np.inf, alpha * l1_ratio * l1), alpha * (1 - l1_ratio) * l2
         ridge = self._weak_ridge(likelihood)
-        batch = WithPrior(_BatchLikelihood(likelihood), ridge * self._origin, ridge)
-        objective = WithPrior(batch, self._pull, self._precision)
+        precision = ridge if self._precision is None else self._precision.plus_diagonal(ridge)
+        pull = self._pull + ridge * self._origin
+        objective = WithPrior(_BatchLikelihood(likelihood), pull, precision)
         start = objective(self.coefficients, "expected")
         if not start.is_feasible:  # the batch has rows that the link cannot reach from here
             start = objective(likelihood.start(), "expected")
