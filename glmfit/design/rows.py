@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from glmfit.support.arrays import Array, Matrix
+from glmfit.support.arrays import Array, Sparse
 
 FLOAT = np.dtype(float)
 UNSEEN = -2  # the code of a level that the fit never saw; that of a missing one is -1
@@ -113,7 +113,7 @@ class Rows:
     further_offsets: Array | None = None  # a column for each predictor after the first
     groupings: tuple[Array, ...] = ()  # the row's level in each of the formula's groupings
     varying: tuple[Array, ...] = ()  # for each random term, a matrix of the columns that it has
-    sparse: Matrix = None  # a CSR matrix that stands in for `numbers`
+    sparse: Sparse = None  # a CSR matrix that stands in for `numbers`
     is_large: bool = False  # or part of data that is, and so worth the compiled kernels
     scratch: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
@@ -138,7 +138,7 @@ class Rows:
         self.numbers, self.codes = self.numbers.compacted(mapper), self.codes.compacted()
 
     @property
-    def sparse_columns(self) -> Matrix:
+    def sparse_columns(self) -> Sparse:
         """`sparse` as a CSC matrix."""
         if "columns" not in self.scratch:
             self.scratch["columns"] = self.sparse.tocsc()

@@ -80,7 +80,7 @@ def _groups(model: Model, most: int) -> schema.Groups:
             for labels, groups in zip(grouped.groupings, spec.groups, strict=True)
         ],
         grouped.absorbed,
-        tuple(map(tuple, grouped.random)),
+        tuple((*term,) for term in grouped.random),
         grouped.strata,
         list(map(_effects, model.effects)),
         [
