@@ -14,7 +14,7 @@ from glmfit.storage.file import checksum
 from tests.support import assert_close, simulated
 
 # Written by the release that introduced each version, and never again.
-VERSION_1 = Path(__file__).parent / "version-1"
+VERSION_1, VERSION_2 = (Path(__file__).parent / f"version-{number}" for number in (1, 2))
 
 
 def hinge(x):
@@ -69,6 +69,19 @@ MODELS = {
     "own-family": ("cost ~ hinge(x)", {"family": OWN["exponential"]}),
     "own-link": ("y ~ x", {"family": "binomial", "link": OWN["loglog"]}),
 }
+SINCE_VERSION_2 = {
+    "absorbed": ("count ~ x + z | g + h", {"family": "poisson"}),
+    "survey": ("y ~ x", {"family": "binomial", "survey": glmfit.Survey("z", "h", "k")}),
+    "small-sample": ("value ~ x + h", {"cov_type": "CR2", "groups": "k"}),
+    "strata": ("y ~ x + strata(k)", {"family": "binomial"}),
+    "inflated": ("over ~ x + h; zero ~ x", {"family": glmfit.ZeroInflated("poisson")}),
+    "hurdle": ("over ~ x; zero ~ z", {"family": glmfit.Hurdle("negative_binomial")}),
+    "dispersion": ("cost ~ x; dispersion ~ z", {"family": "gamma", "link": "log"}),
+    "slopes": ("value ~ x + (x | k)", {}),
+    "crossed": ("over ~ x + (1 | g) + (1 | k)", {"family": "poisson"}),
+    "smooths": ("cost ~ s(x, by=h) + h + te(z, k)", {"family": "gamma", "link": "log"}),
+}
+EVERY_MODEL = MODELS | SINCE_VERSION_2
 
 
 def rows(count, seed=0):
@@ -82,13 +95,15 @@ def rows(count, seed=0):
 
 
 def fitted(name):
-    formula, options = MODELS[name]
+    formula, options = EVERY_MODEL[name]
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         return glmfit.glm(formula, rows(600), **options)
 
 
 def outputs(fit, new):
     has_intervals = fit.alpha is None and fit.family.name not in ("multinomial", "ordinal")
+    if "strata" in fit.formula or "| g + h" in fit.formula:  # a file gives these no intervals
+        return pd.DataFrame(fit.predict(new, "link"))
     return pd.DataFrame(fit.predictions(new) if has_intervals else fit.predict(new))
 
 
@@ -117,6 +132,17 @@ def test_version_1_files_still_open(name):
     if name == "tweedie":  # which had no likelihood then
         unlike += ["llf", "llnull", "aic", "bic", "mcfadden_rsquared"]
     assert_close(*(each.glance().drop(columns=unlike) for each in (loaded, fit)), 1e-6, 1e-9)
+    assert loaded.params.index.equals(fit.params.index)
+
+
+@pytest.mark.parametrize("name", EVERY_MODEL)
+def test_version_2_files_still_open(name):
+    loaded, fit = glmfit.load(VERSION_2 / f"{name}.json", OWN), fitted(name)
+    got, want = (outputs(each, rows(50, seed=1)) for each in (loaded, fit))
+    known = got.iloc[:, 0].notna() | (name != "split")
+    assert_close(got[known], want[known], 1e-4, 1e-5)
+    assert_close(loaded.tidy(), fit.tidy(), 1e-4, 1e-5)
+    assert_close(*(each.glance().drop(columns="n_iter") for each in (loaded, fit)), 1e-4, 1e-9)
     assert loaded.params.index.equals(fit.params.index)
 
 
