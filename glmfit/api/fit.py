@@ -31,14 +31,14 @@ from glmfit.inference.estimands.averages import Averages
 from glmfit.inference.estimands.effects import marginal_effects, marginal_means
 from glmfit.inference.estimands.inputs import Names, as_names
 from glmfit.inference.fixed_effects import fixed_effects
-from glmfit.inference.goodness import Goodness, Measures, history_frame
+from glmfit.inference.goodness import Goodness, Measures, cox_snell, history_frame
 from glmfit.inference.hypotheses import anova, wald
 from glmfit.inference.hypotheses.linear import Hypotheses, combinations, joint_test
 from glmfit.inference.hypotheses.profile import profile_intervals
 from glmfit.inference.hypotheses.proportional import proportional_odds
 from glmfit.inference.model import Model
 from glmfit.inference.prediction import Predictor, counts_for
-from glmfit.inference.ratios import having_ratios, ratio_name
+from glmfit.inference.ratios import having_ratios, ratio_heading
 from glmfit.inference.smooths import smooth_table
 from glmfit.penalties import CrossValidation
 from glmfit.plots.methods import Plots
@@ -102,13 +102,8 @@ class Fit:
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance matrix of the estimates."""
-        model = self._model
-        matrix = model.require_uncertainty("A covariance matrix").covariance.to_dense()
-        unknown = np.isnan(model.std_errors)
-        matrix[unknown] = matrix[:, unknown] = np.nan
-        if not (shown := model.is_listed).all():
-            matrix = matrix[np.ix_(shown, shown)]
-        return pd.DataFrame(matrix, model.listed.view(), model.listed.view(), copy=False)
+        names = self._model.listed
+        return pd.DataFrame(self._model.listed_covariance(), names.view(), names.view(), copy=False)
 
     def conf_int(self, alpha: float = 0.05, method: str = "wald") -> pd.DataFrame:
         """Intervals of level 1 - alpha, by "wald" or "profile" likelihood, as columns 0 and 1."""
@@ -142,14 +137,7 @@ class Fit:
 
         In a zero-inflated or hurdle model it is from the covariance of all the estimates.
         """
-        _, estimate = self._needs_data("theta_std_error")
-        if "theta" in self._model.constant_errors:
-            return self._model.constant_errors["theta"]
-        joint = estimate.marginal
-        errors = joint.std_errors if joint else self._model.response.std_errors(estimate)
-        if (error := errors.get("theta")) is not None:
-            self._model.require_trusted_likelihood("The error of theta", "a bootstrap")
-        return error
+        return self._model.constant_error("theta", self._needs_data("theta_std_error")[1])
 
     @property
     def alpha(self) -> float | None:
@@ -215,14 +203,14 @@ class Fit:
     def pseudo_rsquared(self, kind: str = "cs") -> float:
         """Cox and Snell's ("cs"), McFadden's ("mcf"), or the share of "deviance" explained."""
         check_choice("kind", kind, ("cs", "mcf", "deviance"))
+        if kind == "cs":
+            return cox_snell(self.llf, self.llnull, self.nobs)
+        if not self._model.response.has_best_fit:
+            return np.nan
+        pair = (self.llf, self.llnull) if kind == "mcf" else (self.deviance, self.null_deviance)
         with np.errstate(all="ignore"):
-            if kind == "cs":
-                return float(-np.expm1(2 * (self.llnull - self.llf) / self.nobs))
-            if not self._model.response.has_best_fit:
-                return np.nan
-            pair = (self.llf, self.llnull) if kind == "mcf" else (self.deviance, self.null_deviance)
             share = float(1 - np.divide(*pair))
-            return 0.0 if abs(share) < 1e-13 else share  # the null model, found in another way
+        return 0.0 if abs(share) < 1e-13 else share  # the null model, found in another way
 
     @property
     def nobs(self) -> int:
@@ -334,14 +322,8 @@ class Fit:
         They are ratios of odds (logit), hazards (cloglog), or risks, rates or means (log).
         `columns.name` says which.
         """
-        if (name := ratio_name(self._model.response)) is None:
-            raise ModelError(
-                f"exp(coefficient) is no ratio of anything under this family's {self.link.name} "
-                "link. Use params, or marginal_effects(comparison='ratio')."
-            )
-        table, model = self._ratios(name, None, alpha, method), self._model
-        is_mixed = model.spec.layout.section_of[model.column[model.is_listed]].any()
-        return table.rename_axis(columns="Ratio" if is_mixed else name)
+        heading = ratio_heading(self._model)
+        return self._ratios(heading, None, alpha, method).rename_axis(columns=heading)
 
     def odds_ratios(self, alpha: float = 0.05, method: str = "wald") -> pd.DataFrame:
         """exp(coefficient), with intervals. The intercept's row is the baseline odds."""
@@ -355,12 +337,12 @@ class Fit:
 
     def predict(
         self,
-        data: Any = None,
+        data: object = None,
         kind: str = "response",
         *,
         count: int | Iterable[int] | None = None,
-        offset: Any = None,
-        exposure: Any = None,
+        offset: object = None,
+        exposure: object = None,
         unseen: str = "raise",
     ) -> Any:
         """One value for each row of `data`, which is NaN where a predictor is missing.
@@ -394,12 +376,12 @@ class Fit:
 
     def predictions(
         self,
-        data: Any = None,
+        data: object = None,
         kind: str = "response",
         *,
         alpha: float = 0.05,
-        offset: Any = None,
-        exposure: Any = None,
+        offset: object = None,
+        exposure: object = None,
         unseen: str = "raise",
     ) -> Any:
         """`predict`, with `std_error`, `conf_low` and `conf_high` for the mean.
@@ -417,9 +399,9 @@ class Fit:
 
     def _on_new(
         self,
-        data: Any,
-        offset: Any,
-        exposure: Any,
+        data: object,
+        offset: object,
+        exposure: object,
         function: Callable[[Table], dict[Any, Array]],
     ) -> Any:
         given = {"offset": offset, "exposure": exposure}
@@ -633,7 +615,7 @@ class Fit:
         measures = Measures.of(self._goodness)
         file.write(path, writing.described(self._averaged, measures, self._validation, source))
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         """Rows in memory come along. A fit to lazy data is pickled as it would be saved."""
         model, goodness, fitted = self._model, self._goodness, self._fitted
         if fitted and not isinstance(fitted[0], InMemory):
@@ -679,7 +661,7 @@ class Fit:
         training, estimate = self._needs_data(name)
         return training.per_row(residuals.row_values(estimate, self._predictor, (name,)))
 
-    def _glance(self) -> dict[str, Any]:
+    def _glance(self) -> dict[str, float]:
         names = "nobs df_model df_resid deviance null_deviance llf llnull aic bic scale n_iter"
         return {name: getattr(self, name) for name in names.split()} | {
             "mcfadden_rsquared": self.pseudo_rsquared("mcf"),
@@ -687,17 +669,8 @@ class Fit:
         }
 
     def _ratios(self, what: str, link: str | None, alpha: float, method: str) -> pd.DataFrame:
-        model = self._model
-        if not (chosen := having_ratios(model, link)).any() and link not in (
-            None,
-            self.link.known_as,
-        ):
-            other = {"log": "rate_ratios()", "logit": "odds_ratios()", "cloglog": "ratios()"}
-            raise ModelError(
-                f"{what} need a {link} link, and this fit has the {self.link.name} link. "
-                f"Use {other.get(self.link.known_as or '', 'params or marginal_effects()')}."
-            )
-        return wald.exponentiated(self.tidy(alpha, method))[chosen[model.is_listed]]
+        chosen = having_ratios(self._model, link, what)
+        return wald.exponentiated(self.tidy(alpha, method))[chosen]
 
     def _needs_data(self, what: str) -> tuple[Training, Estimate]:
         if self._fitted is None:
@@ -715,7 +688,7 @@ class Fit:
                 return object.__getattribute__(self, name)
             raise unknown_attribute("A fit", name)
 
-    def __setattr__(self, name: str, value: Any) -> NoReturn:
+    def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError("A fit cannot be changed. Fit a new model instead.")
 
     def __repr__(self) -> str:

@@ -18,7 +18,6 @@ from glmfit.api.procedure import (
     survey_roles,
 )
 from glmfit.data import Request, read
-from glmfit.errors import AliasingWarning, BoundaryWarning, SeparationWarning, warn
 from glmfit.families import Link
 from glmfit.fitting.estimator import Start
 from glmfit.formula.parsing.terms import parameters_in
@@ -26,7 +25,7 @@ from glmfit.inference.covariance import default_for
 from glmfit.inference.covariance.survey import Linearized, Survey
 from glmfit.inference.goodness import Goodness
 from glmfit.inference.model import Model
-from glmfit.report.cautions import aliasing_message, is_aliasing_felt, separation_message
+from glmfit.report.cautions import warn_about
 from glmfit.response_models import Family, response_model
 from glmfit.solvers import Solver
 from glmfit.support.arrays import Label
@@ -124,12 +123,7 @@ def glm(
             estimate = estimator.fit(likelihood, history, training.spec)
         errors = (errors or default_for(likelihood)) if estimator.has_errors else None
         model = Model.of(training, estimate, errors)
-    if model.dependencies is not None and is_aliasing_felt(model):
-        warn(aliasing_message(model), AliasingWarning)
-    if model.cone:
-        warn(separation_message(model), SeparationWarning)
-    if model.boundary:
-        warn(model.boundary, BoundaryWarning)
+    warn_about(model)
     return Fit(model, Goodness(estimate), (training, estimate), estimate.method.validation)
 
 

@@ -6,7 +6,17 @@ from typing import SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike
 
-from glmfit.calculus import Expr, Program, X, functions, interior_points, invert, limit, trace
+from glmfit.calculus import (
+    Expr,
+    Program,
+    X,
+    derivative,
+    functions,
+    interior_points,
+    invert,
+    limit,
+    trace,
+)
 from glmfit.errors import ModelError
 from glmfit.support.arrays import Array
 from glmfit.support.caching import cached_property
@@ -118,6 +128,11 @@ class Link:
     def inverse(self, eta: ArrayLike) -> Array:
         """The mean at a linear predictor."""
         return self._programs[1](eta)
+
+    @cached_property
+    def inverse_slope(self) -> Program:
+        """dμ/dη, as a function of η."""
+        return Program(derivative(self.mean_expr))
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[object, ...]:
         """A built-in link stays the one object that it is."""

@@ -9,10 +9,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 
-from glmfit.calculus import Program, derivative
 from glmfit.chunks import Source
 from glmfit.design import Direction, GroupEffects, Rows, columns_of
-from glmfit.errors import ModelError
 from glmfit.fitting.likelihood import Likelihood
 from glmfit.fitting.marginal import Marginal, RandomEffects
 from glmfit.fitting.separation.cone import Cone
@@ -96,8 +94,7 @@ class Estimate:
     @property
     def is_free(self) -> Array:
         """The working coefficients that separation has not made infinite."""
-        fixed = self.likelihood.fixed
-        return np.ones(len(self.coefficients), dtype=bool) if fixed is None else ~fixed
+        return self.likelihood.is_free
 
     @property
     def rank(self) -> int:
@@ -116,31 +113,14 @@ class Estimate:
     def scale(self) -> float:
         if not self.likelihood.response.estimates_dispersion:
             return 1.0
-        if self.random:
-            return self.random.dispersion
-        pearson = float(self.point.pearson / self.df_resid) if self.df_resid > 0 else np.nan
-        return pearson / (1 + self._skew) if self.marginal else pearson
+        return float(self.point.pearson / self.df_resid) if self.df_resid > 0 else np.nan
 
-    @cached_property
-    def _skew(self) -> float:
-        """The mean of (y - μ) V'/V, by which Fletcher (2012) steadies the dispersion."""
-        likelihood, glm = self.likelihood, self.likelihood.response.as_glm("The dispersion")
-        variance = glm.family.variance_expr
-        slope = Program(derivative(variance) / variance**2)
-
-        def total(rows: Rows) -> float:
-            eta = likelihood.eta(rows, self.coefficients)
-            return float(
-                np.nansum(rows.repeats * (rows.t - glm.mean(eta)) * slope.run(glm.natural(eta))[0])
-            )
-
-        return (
-            0.0 if likelihood.is_quadratic else max(likelihood.data.total(total) / self.nobs, -0.9)
-        )
+    def constant_errors(self) -> dict[str, float]:
+        """Of those that the response model has `estimated`, such as θ."""
+        return self.likelihood.response.std_errors(self)
 
     def require_unpenalized(self, purpose: str, instead: str) -> None:
-        if self.marginal:
-            raise ModelError(f"{purpose} does not allow for random or smooth terms. Use {instead}.")
+        """Raise if random or smooth terms were integrated out."""
 
     def inverse_information(self) -> tuple[Array, Array]:
         """(d, U), where it is diag(d) + U U' among the free working coefficients."""

@@ -222,6 +222,13 @@ class Likelihood(Objective):
         return self.keeping(np.isin(np.arange(layout.size), layout.intercepts))
 
     @property
+    def doubt(self) -> str | None:
+        """Why it would misjudge how much these data say, as when counts are not counts."""
+        totals = self.data.totals
+        whole_weights = not totals.fractional_weights if totals.weighted else None
+        return self.response.doubt(not totals.fractional_responses, whole_weights)
+
+    @property
     def is_free(self) -> Array:
         return np.ones(self.design.size, dtype=bool) if self.fixed is None else ~self.fixed
 

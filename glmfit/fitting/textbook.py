@@ -17,7 +17,7 @@ from glmfit.support.arrays import Array, to_dense
 
 SEPARATED = (
     "the data are separated, so the log-likelihood has no maximum to reach. Leave out "
-    "learning_rate to see which estimates are infinite, or use penalty='firth'."
+    "learning_rate to see which estimates are infinite, and what to do about them."
 )
 
 

@@ -75,7 +75,7 @@ def term_shares(
         return np.where(np.isnan(eta), np.nan, [*shares, np.full(rows.count, constant)])
 
     names = [*map(model.spec.formula.term_name, slopes), *[GROUPS] * bool(model.effects), CONSTANT]
-    return dict(zip(names, predictor._map(table, unseen, columns), strict=True))
+    return dict(zip(names, predictor.apply(table, unseen, columns), strict=True))
 
 
 def _required(model: Model, purpose: str) -> TrainingAverages:

@@ -11,10 +11,7 @@ def fixed_effects(model: Model) -> pd.DataFrame:
         raise ModelError("The model absorbs no effects. Name some after a bar, as in y ~ x | firm.")
     tables = {}
     for part in model.fixed_effects:
-        first, *crossed = model.spec.groups[part.grouping].parts
-        levels = (
-            first.astype(str).str.cat([x.astype(str) for x in crossed], ":") if crossed else first
-        )
+        levels = model.spec.groups[part.grouping].names
         name = model.spec.formula.grouped.name(part.grouping)
         tables[name] = pd.DataFrame({"estimate": part.values}, levels)
     return pd.concat(tables, names=["term", "level"])

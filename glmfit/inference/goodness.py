@@ -58,6 +58,11 @@ def saturated_llf(response: ResponseModel, phi: float, rows: Rows) -> float:
     return float(response.saturated_llf(rows.y, rows.priors, rows.trials, phi) @ rows.repeats)
 
 
+def cox_snell(llf: float, llnull: float, nobs: int) -> float:
+    with np.errstate(all="ignore"):
+        return float(-np.expm1(2 * (llnull - llf) / nobs))
+
+
 @dataclass(frozen=True)
 class Measures:
     """All that a saved model keeps of `Goodness`."""
@@ -106,17 +111,18 @@ class Goodness:
     def llf(self) -> float:
         if self._estimate.random and self._estimate.marginal:
             return self._estimate.marginal.llf
-        if self._estimate.likelihood.response.estimates_dispersion:
-            return log_likelihood(self._estimate.likelihood, self.deviance)
-        return self._sums[2] - self.deviance / 2
+        return self._llf_at(self.deviance)
 
     @cached_property
     def llnull(self) -> float:
         if (random := self._estimate.random) and random.method == "REML":
             return np.nan  # a restricted likelihood cannot be compared with the null model's
+        return self._llf_at(self.null_deviance)
+
+    def _llf_at(self, deviance: float) -> float:
         if self._estimate.likelihood.response.estimates_dispersion:
-            return log_likelihood(self._estimate.likelihood, self.null_deviance)
-        return self._sums[2] - self.null_deviance / 2
+            return log_likelihood(self._estimate.likelihood, deviance)
+        return self._sums[2] - deviance / 2
 
     @cached_property
     def mean_response(self) -> float:

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from glmfit.calculus import Program, derivative
 from glmfit.data import Training
 from glmfit.design import (
     Coefficients,
@@ -90,7 +89,7 @@ class Model:
             is_aliased=estimate.is_aliased,
             rank=estimate.rank,
             uncertainty=uncertainty,
-            scale=_scale(estimate, uncertainty),
+            scale=errors.scale(estimate) if errors else estimate.scale,
             nobs=estimate.nobs,
             dropped=training.dropped,
             n_iter=len(estimate.history.steps),
@@ -149,11 +148,19 @@ class Model:
     @cached_property
     def constant_errors(self) -> dict[str, float]:
         """Of those that were estimated together with the coefficients."""
+        links = self.response.links
         return {
-            name: float(self.std_errors[j] * Program(derivative(mean))(self.coefficients[j]))
+            name: float(self.std_errors[j] * links[name].inverse_slope(self.coefficients[j]))
             for name, j in self._constant_columns.items()
-            for mean in [self.response.links[name].mean_expr]
         }
+
+    def constant_error(self, name: str, estimate: Estimate) -> float | None:
+        """However the constant was estimated, or None if it was not."""
+        if name in self.constant_errors:
+            return self.constant_errors[name]
+        if (error := estimate.constant_errors().get(name)) is not None:
+            self.require_trusted_likelihood(f"The error of {name}", "a bootstrap")
+        return error
 
     @cached_property
     def listed(self) -> pd.Index[str]:
@@ -227,6 +234,13 @@ class Model:
         errors = self.uncertainty.std_errors() if self.uncertainty else np.nan
         return np.where(self.is_finite, errors, np.nan)
 
+    def listed_covariance(self) -> Array:
+        """NaN for whatever has no standard error."""
+        matrix = self.require_uncertainty("A covariance matrix").covariance.to_dense()
+        unknown, shown = np.isnan(self.std_errors), self.is_listed
+        matrix[unknown] = matrix[:, unknown] = np.nan
+        return matrix if shown.all() else matrix[np.ix_(shown, shown)]
+
     @cached_property
     def df_inference(self) -> Array | float:
         """Of each coefficient's t test: infinite for a z test."""
@@ -253,7 +267,7 @@ class Model:
     @property
     def has_sampling_weights(self) -> bool:
         """Then the weighted likelihood only estimates the population's, and is not the data's."""
-        return self.uncertainty is not None and self.uncertainty.cov_type == "survey"
+        return self.uncertainty is not None and self.uncertainty.has_sampling_weights
 
     def require_no_sampling_weights(self, purpose: str) -> None:
         if self.has_sampling_weights:
@@ -285,14 +299,3 @@ class Model:
                 f"do not. Use {instead}"
                 + ("." if self.has_sampling_weights else ", or fit with cov_type='classical'.")
             )
-
-
-def _scale(estimate: Estimate, uncertainty: Uncertainty | None) -> float:
-    """A survey's weights say nothing of precision, so for this they are scaled to a mean of 1."""
-    is_sampled = uncertainty is not None and uncertainty.cov_type == "survey"
-    if not (is_sampled and estimate.likelihood.response.estimates_dispersion):
-        return estimate.scale
-    total = estimate.likelihood.data.total(
-        lambda rows: (rows.weights / (1 if rows.trials is None else rows.trials.clip(1))).sum()
-    )
-    return float(estimate.scale * estimate.nobs / total)

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import lru_cache
 from math import prod
 from numbers import Real
 
 import numpy as np
 from scipy import sparse
 
-from glmfit.calculus import Expr, Program, derivative
 from glmfit.chunks import Memory
 from glmfit.design import Rows, with_effects
 from glmfit.design.effects import PRIME
@@ -62,7 +60,7 @@ class Predictor:
         check_choice("kind", kind, ("response", "link", "class"))
         if kind == "class" and response.kind == "number":
             raise ModelError("kind='class' needs a binomial, multinomial or ordinal family.")
-        values = self._map(
+        values = self.apply(
             table, unseen, lambda rows, eta: eta if kind == "link" else response.mean(eta)
         )
         if kind == "class":
@@ -76,7 +74,7 @@ class Predictor:
         def columns(rows: Rows, eta: Array) -> Array:
             return np.array([self.model.response.probability(count, eta) for count in counts])
 
-        return dict(zip(counts, self._map(table, unseen, columns), strict=True))
+        return dict(zip(counts, self.apply(table, unseen, columns), strict=True))
 
     def predictions(self, table: Table, kind: str, alpha: float, unseen: str) -> dict[Label, Array]:
         """Intervals are for the mean. They are made on its link's scale, so they stay in range."""
@@ -88,10 +86,10 @@ class Predictor:
             found, link = self.predictions(table, "link", alpha, unseen), response.links[kind]
             prefix = f"{kind}:" if f"{kind}:{INTERVAL[0]}" in found else ""
             eta, error, *ends = (found[prefix + name] for name in INTERVAL)
-            error = error * abs(_slope_of(link.mean_expr)(eta))
+            error = error * abs(link.inverse_slope(eta))
             values = link.inverse(eta), error, *np.sort(link.inverse(ends), axis=0)
             return dict(zip(INTERVAL, values, strict=True))
-        predictors = list(response.link_scale(np.zeros((*response.shape, 1))))
+        predictors = list(response.link_scale(response.zero_eta(1)))
         labels = response.outcomes if kind == "response" else predictors
 
         def columns(rows: Rows, eta: Array) -> Array:
@@ -109,7 +107,11 @@ class Predictor:
 
         names = [f"{label}:{name}" for label in labels for name in INTERVAL]
         return dict(
-            zip(names if labels[1:] else INTERVAL, self._map(table, unseen, columns), strict=True)
+            zip(
+                names if labels[1:] else INTERVAL,
+                self.apply(table, unseen, columns),
+                strict=True,
+            )
         )
 
     def _estimates(
@@ -211,7 +213,7 @@ class Predictor:
         blind = of_rows(uncertainty.blind) if uncertainty.blind else lambda rows: np.zeros(1)
         return lambda rows: known_root(variance(rows), blind(rows))
 
-    def _map(self, table: Table, unseen: str, function: Callable[[Rows, Array], Array]) -> Array:
+    def apply(self, table: Table, unseen: str, function: Callable[[Rows, Array], Array]) -> Array:
         check_choice("unseen", unseen, ("raise", "nan"))
         rows, unknown = self.model.spec.encode_new(table, allow_unseen=unseen == "nan")
         if unknown is not None:
@@ -303,12 +305,7 @@ def on_link_scale(response: ResponseModel, mean: Array, error: Array) -> tuple[A
     """A mean and its standard error."""
     with np.errstate(all="ignore"):
         linear = np.asarray(response.mean_link(mean))
-        return linear, error / abs(_slope_of(response.mean_link.mean_expr)(linear))
-
-
-@lru_cache(maxsize=16)
-def _slope_of(mean: Expr) -> Program:
-    return Program(derivative(mean))
+        return linear, error / abs(response.mean_link.inverse_slope(linear))
 
 
 def mean_range(response: ResponseModel, linear: Array, margin: Array) -> tuple[Array, Array]:

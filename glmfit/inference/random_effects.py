@@ -73,9 +73,7 @@ def random_effects(model: Model, alpha: float) -> pd.DataFrame:
     for (group, names, _, component), modes in zip(
         _terms(model, "random_effects()"), model.effects, strict=True
     ):
-        labels = model.spec.groups[modes.grouping].labels
-        if labels.nlevels > 1:
-            labels = pd.Index([":".join(map(str, crossed)) for crossed in labels])
+        labels = model.spec.groups[modes.grouping].names
         estimate = modes.values.T.ravel()
         error = np.linalg.norm(component.conditional_roots, axis=2).T.ravel()
         parts.append(

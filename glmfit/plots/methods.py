@@ -214,9 +214,7 @@ def _quantity(spec: Spec, is_rate: bool) -> str:
     per = f" per unit of {unit}" * is_rate
     if response.kind == "number":
         return f"{'Rate of' if is_rate else 'Mean'} {response.name}{per}"
-    event = response.name
-    if response.kind == "binary":
-        event = f"{event} = {response.labels[1]}" if response.labels else f"a success in {event}"
+    event = response.event if response.kind == "binary" else response.name
     return f"Probability of {event}{per}"
 
 

@@ -6,29 +6,33 @@ from itertools import islice, pairwise
 import numpy as np
 from scipy import sparse
 
-from glmfit.errors import listing
+from glmfit.errors import AliasingWarning, BoundaryWarning, SeparationWarning, listing, warn
 from glmfit.formula.encoding.levels import Levels
 from glmfit.inference.covariance.clustered import REPAIRED
 from glmfit.inference.labels import Caption, captions, column_captions, variable_names
 from glmfit.inference.model import Model
-from glmfit.response_models.linked import MERGE_OR_REMOVE
 from glmfit.support.arrays import Array
 
 MOST_NAMED = 40  # terms in a dependency, and dependencies in a message
 MOST_BASES_TRIED = 20
+USE_FIRTH = "For finite estimates, use Firth's method: penalty='firth'."
+
+
+def warn_about(model: Model) -> None:
+    """The cautions that are grave enough to be given as soon as the model is fitted."""
+    if model.dependencies is not None and _is_aliasing_felt(model):
+        warn(_aliasing_message(model), AliasingWarning)
+    if model.cone:
+        warn(_separation_message(model), SeparationWarning)
+    if model.boundary:
+        warn(model.boundary, BoundaryWarning)
 
 
 def cautions(model: Model) -> list[str]:
-    aliasing = [aliasing_message(model)] if is_aliasing_felt(model) else []
-    separation = [separation_message(model)] if model.cone else []
+    aliasing = [_aliasing_message(model)] if _is_aliasing_felt(model) else []
+    separation = [_separation_message(model)] if model.cone else []
     boundary = [model.boundary] if model.boundary else []
-    return [
-        *aliasing,
-        *separation,
-        *_blind_message(model),
-        *boundary,
-        *model.notes,
-    ]
+    return [*aliasing, *separation, *_blind_message(model), *boundary, *model.notes]
 
 
 def overdispersion(model: Model, deviance: float) -> list[str]:
@@ -45,7 +49,7 @@ def overdispersion(model: Model, deviance: float) -> list[str]:
     ]
 
 
-def is_aliasing_felt(model: Model) -> bool:
+def _is_aliasing_felt(model: Model) -> bool:
     """Smooths that share a straight line lose nothing when one of them gives it up."""
     felt = model.is_aliased.any() and (model.is_aliased | is_unidentified(model))[model.is_listed]
     return bool(np.any(felt))
@@ -58,7 +62,7 @@ def is_unidentified(model: Model) -> Array:
     return (abs(model.dependencies).sum(axis=1) > 0)[model.column] & model.is_finite
 
 
-def aliasing_message(model: Model) -> str:
+def _aliasing_message(model: Model) -> str:
     columns = column_captions(model.spec)
     unidentified = np.unique(model.column[is_unidentified(model)])
     absorbed = ["the absorbed effects"] * bool(model.fixed_effects)
@@ -109,15 +113,15 @@ def _dependencies(
     return found
 
 
-def separation_message(model: Model) -> str:
-    is_plain = not (model.spec.formula.grouped.random or model.spec.penalties)
-    is_plain &= not (model.fixed_effects or model.has_sampling_weights)
+def _separation_message(model: Model) -> str:
+    has_more = model.spec.groups or model.spec.smooths or model.has_sampling_weights
+    takes_firth = model.response.suits_firth and not has_more
     return " ".join(
         [
             f"{model.response.separation_cause}, so there is no finite estimate for "
             f"{_listed(model, model.signs != 0)}. Any others come from the remaining rows.",
             *([] if model.fixed_effects else _extreme_references(model)),
-            model.response.separation_remedy if is_plain else MERGE_OR_REMOVE,
+            USE_FIRTH if takes_firth else model.response.separation_remedy,
         ]
     )
 

@@ -114,13 +114,21 @@ def fit_notes(model: Model, alpha: float) -> list[str]:
 
 
 def _in_brief(section: Section) -> list[tuple[str, str]]:
-    """Each row by its first column."""
+    """Each row by its first column, in one line or in a line for each grouping."""
     if section.frame is None:
         return [(section.title, "; ".join(map(", ".join, section.facts)))]
     values = section.frame.iloc[:, 0]
-    what = "" if values.name == "estimate" else f", {values.name}"
-    rows = (f"{index_text(key)}{what} = {number(x, 3)}" for key, x in values.items())
-    return [(section.title, "; ".join(rows)), *section.facts]
+    if values.index.nlevels == 1:
+        rows = (f"{key}, {values.name} = {number(x, 3)}" for key, x in values.items())
+        return [(section.title, "; ".join(rows)), *section.facts]
+    by_group = [
+        (
+            f"{section.title} of {group}",
+            ", ".join(f"{term} = {number(x, 3)}" for (_, term), x in own.items()),
+        )
+        for group, own in values.groupby(level=0, sort=False)
+    ]
+    return [*by_group, *section.facts]
 
 
 def frame_estimates(frame: pd.DataFrame, labels: Renames) -> Estimates:

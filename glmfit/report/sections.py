@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from glmfit.formula import Spec
 from glmfit.inference.model import Model
 from glmfit.inference.random_effects import variance_components
 from glmfit.inference.smooths import smooth_table
@@ -20,8 +21,7 @@ class Section(NamedTuple):
 
 
 def absorbed(model: Model, alpha: float) -> list[Section]:
-    name = model.spec.formula.grouped.name
-    facts = [(name(own.grouping), f"{len(own.values):,} levels") for own in model.fixed_effects]
+    facts = [_levels(model.spec, own.grouping) for own in model.fixed_effects]
     return [Section("Absorbed effects", facts=facts)] if facts else []
 
 
@@ -41,13 +41,15 @@ def random_terms(model: Model, alpha: float) -> list[Section]:
         method += ", by Laplace's approximation"
     else:
         method += ", with Satterthwaite's t"
-    counts = [
-        f"{len(own):,} of {spec.formula.grouped.name(g)}" for g, own in enumerate(spec.groups)
-    ]
+    counts = [", ".join(_levels(spec, g)) for g in range(len(spec.groups))]
     facts = [("Groups", "; ".join(counts)), ("Method", method)]
     if any(own.is_singular for own in random.components):
         facts.append(("Singular", "the best estimate is a variance of 0 or a correlation of ±1"))
     return [Section("Random effects", variance_components(model, alpha), facts)]
+
+
+def _levels(spec: Spec, grouping: int) -> tuple[str, str]:
+    return spec.formula.grouped.name(grouping), f"{len(spec.groups[grouping]):,} levels"
 
 
 # Each is given the model and alpha, and gives nothing if the model has no such part.

@@ -5,7 +5,10 @@ import math
 import numpy as np
 import pandas as pd
 
+from glmfit.formula import Response, Spec
+from glmfit.formula.encoding.frame import loose_name
 from glmfit.formula.encoding.levels import Levels
+from glmfit.inference.goodness import cox_snell
 from glmfit.inference.labels import captions, parameters_of, variable_names
 from glmfit.inference.model import Model
 from glmfit.report.cautions import cautions, is_unidentified, overdispersion
@@ -14,26 +17,14 @@ from glmfit.report.sections import SECTIONS, Section
 from glmfit.support.arrays import Array
 
 LONG_TERM, SHOWN_OF_LONG_TERM = 250, 10
-TITLES = {
-    ("binomial", "logit"): "Logistic regression",
-    ("bernoulli", "logit"): "Logistic regression",
-    ("binomial", "probit"): "Probit regression",
-    ("gaussian", "identity"): "Linear regression",
-    ("poisson", "log"): "Poisson regression",
-    ("multinomial", "logit"): "Multinomial logistic regression",
-    ("ordinal", "logit"): "Proportional odds regression",
-}
 
 
 def summarize(
     model: Model, table: pd.DataFrame, glance: dict[str, float], mean_response: float, alpha: float
 ) -> Document:
-    response, link = model.response, model.response.link
-    known_as = response.family.known_as or "", link.known_as or ""
-    kind = TITLES.get(known_as, "Generalized linear model")
-    kind = "Distributional regression" if response.further else kind
+    response = model.response
     return Document(
-        f"{kind} ({response.name} family, {link.name} link)",
+        f"{response.title} ({response.name} family, {response.link.name} link)",
         *_coefficients(model, table, alpha),
         _description(model, mean_response),
         _measures(model, glance),
@@ -43,25 +34,37 @@ def summarize(
 
 
 def _description(model: Model, mean_response: float) -> Facts:
-    spec, response = model.spec, model.spec.response
-    facts = [("Formula", " ".join(spec.formula.text.split()))]
+    spec = model.spec
+    facts = [
+        ("Formula", " ".join(spec.formula.text.split())),
+        *_outcomes(spec.response, mean_response),
+        ("Rows", f"{model.nobs:,} used, {model.dropped:,} dropped for missing values"),
+    ]
+    if references := _references(spec):
+        facts.append(("Reference", "; ".join(references)))
+    for role, name in spec.recipe.roles.items():
+        if not role.startswith("groups"):
+            label = {"freq_weights": "Frequencies"}.get(role, role.capitalize())
+            facts.append((label, "given as values" if name == loose_name(role) else name))
+    if model.penalty:
+        facts.append(("Penalty", model.penalty))
+    if model.uncertainty and model.uncertainty.description:
+        facts.append(("Errors", model.uncertainty.description))
+    return facts
+
+
+def _outcomes(response: Response, mean: float) -> Facts:
+    labels = list(map(str, response.labels or ()))
     if response.kind == "binary":
-        share = f"{100 * mean_response:.3g}%"
-        if response.labels:
-            other, event = response.labels
-            facts.append(("Event", f"{response.name} = {event} ({share}), against {other}"))
-        else:
-            facts.append(("Event", f"a success in {response.name} ({share})"))
-    elif response.kind == "ordered":
-        facts.append(("Classes", " < ".join(map(str, response.labels or ()))))
-    elif response.labels:
-        facts.append(
-            (
-                "Classes",
-                f"{', '.join(map(str, response.labels[1:]))}, each against {response.labels[0]}",
-            )
-        )
-    facts.append(("Rows", f"{model.nobs:,} used, {model.dropped:,} dropped for missing values"))
+        against = f", against {labels[0]}" if labels else ""
+        return [("Event", f"{response.event} ({100 * mean:.3g}%){against}")]
+    if response.kind == "ordered":
+        return [("Classes", " < ".join(labels))]
+    return [("Classes", f"{', '.join(labels[1:])}, each against {labels[0]}")] if labels else []
+
+
+def _references(spec: Spec) -> list[str]:
+    """The level that each factor's others are compared with."""
     owners = parameters_of(spec)
     bases = {
         v: f"{name} = {levels.labels[levels.reference]}"
@@ -72,17 +75,7 @@ def _description(model: Model, mean_response: float) -> Facts:
     }
     references = [base for v, base in bases.items() if v not in owners]
     references += [f"{base} ({owners[v]})" for v, base in bases.items() if base not in references]
-    if references:
-        facts.append(("Reference", "; ".join(references)))
-    for role, name in spec.recipe.roles.items():
-        if not role.startswith("groups"):
-            label = {"freq_weights": "Frequencies"}.get(role, role.capitalize())
-            facts.append((label, "given as values" if name == f"({role})" else name))
-    if model.penalty:
-        facts.append(("Penalty", model.penalty))
-    if model.uncertainty and model.uncertainty.description:
-        facts.append(("Errors", model.uncertainty.description))
-    return facts
+    return references
 
 
 def _coefficients(
@@ -160,22 +153,8 @@ def _measures(model: Model, glance: dict[str, float]) -> Facts:
         facts = []
     if math.isfinite(glance["aic"]):
         facts.append(("Log-lik.", f"{spelled('llf')} (AIC {spelled('aic')}, BIC {spelled('bic')})"))
-    estimates_dispersion = model.response.estimates_dispersion
-    has_mcfadden = not estimates_dispersion and math.isfinite(glance["mcfadden_rsquared"])
-    explained = f"{glance['deviance_explained']:.4f} of deviance"
-    if not model.response.has_best_fit:
-        cox_snell = -math.expm1(2 * (glance["llnull"] - glance["llf"]) / model.nobs)
-        facts.append(("Pseudo R2", f"{cox_snell:.4f} (Cox and Snell)"))
-    elif has_mcfadden and abs(glance["mcfadden_rsquared"] - glance["deviance_explained"]) > 1e-9:
-        facts.append(("Pseudo R2", f"{glance['mcfadden_rsquared']:.4f} (McFadden), {explained}"))
-    else:
-        facts.append(
-            (
-                "Pseudo R2",
-                explained if not has_mcfadden else f"{glance['mcfadden_rsquared']:.4f} (McFadden)",
-            )
-        )
-    if estimates_dispersion:
+    facts.append(("Pseudo R2", _pseudo_rsquared(model, glance)))
+    if model.response.estimates_dispersion:
         origin = "Fletcher" if model.smooths else "Pearson"
         origin = "within groups" if model.random else origin
         facts.append(("Dispersion", f"{number(model.scale)} ({origin})"))
@@ -186,3 +165,14 @@ def _measures(model: Model, glance: dict[str, float]) -> Facts:
     plural = "s" * (model.n_iter != 1)
     facts.append(("Solver", f"{model.solver}, converged in {model.n_iter:,} iteration{plural}"))
     return facts
+
+
+def _pseudo_rsquared(model: Model, glance: dict[str, float]) -> str:
+    if not model.response.has_best_fit:
+        return f"{cox_snell(glance['llf'], glance['llnull'], model.nobs):.4f} (Cox and Snell)"
+    mcfadden, explained = glance["mcfadden_rsquared"], glance["deviance_explained"]
+    if model.response.estimates_dispersion or not math.isfinite(mcfadden):
+        return f"{explained:.4f} of deviance"
+    if abs(mcfadden - explained) > 1e-9:
+        return f"{mcfadden:.4f} (McFadden), {explained:.4f} of deviance"
+    return f"{mcfadden:.4f} (McFadden)"

@@ -14,6 +14,7 @@ class Conditional(ResponseModel):
     """A row has no likelihood or mean apart from its set, so ask the likelihood for those."""
 
     kind, is_canonical, can_separate = "binary", True, True
+    title = "Conditional logistic regression"
     separation_remedy = "Merge rare levels, or bound it with conf_int(method='profile')."
 
     def __init__(self, glm: ResponseModel) -> None:

@@ -46,7 +46,7 @@ class MeanAndDispersion(TracedModel):
         return self.glm.family
 
     @property
-    def has_best_fit(self) -> bool:  # type: ignore[override]
+    def has_best_fit(self) -> bool:
         return not self.further
 
     @cached_property

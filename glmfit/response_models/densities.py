@@ -34,7 +34,7 @@ class BuiltIn(TracedModel):
 class Beta(BuiltIn):
     """Shares, by their mean and precision (Ferrari and Cribari-Neto, 2004)."""
 
-    name, support = "beta", (0.0, 1.0)
+    name, title, support = "beta", "Beta regression", (0.0, 1.0)
     default_link, other_links = "logit", {"precision": "log"}
 
     def log_density(self, y: Array, mean: Array, precision: Array) -> Array:
@@ -96,6 +96,7 @@ class EstimatedPower(BuiltIn):
     """The Tweedie, whose power is kept within the same bounds as in mgcv's `tw`."""
 
     name, support, is_discrete, optional = "tweedie", POSITIVE, True, ("dispersion", "power")
+    title = "Tweedie regression"
     default_link, has_best_fit, divides_dispersion = "log", False, True
     other_links = {  # noqa: RUF012
         "dispersion": "log",

@@ -69,7 +69,6 @@ class ResponseModel(ABC):
     outcomes: Sequence[Label] = ("estimate",)
     estimates_dispersion = False
     has_likelihood = True  # and not only a mean and a variance
-    has_best_fit = True  # whether the likelihood has a ceiling, for a pseudo R² to measure against
     is_canonical = False  # whether the observed information is the expected
     has_constant_information = False
     domain = REALS  # of η, if an optimum can lie on its edge
@@ -91,6 +90,24 @@ class ResponseModel(ABC):
     def known_as(self) -> str | None:
         """As a declared family has it: the built-in one that this is."""
         return self.name
+
+    @property
+    def title(self) -> str:
+        """What a summary calls the model."""
+        return f"{self.name.capitalize()} regression"
+
+    @property
+    def has_best_fit(self) -> bool:
+        """Whether the likelihood has a ceiling, for a pseudo R² to measure against."""
+        return True
+
+    @property
+    def suits_firth(self) -> bool:
+        return False
+
+    def zero_eta(self, rows: int) -> Array:
+        """With no rows, it serves to be refused by a method before any pass over the data."""
+        return np.zeros((*self.shape, rows))
 
     @property
     def pairs(self) -> list[tuple[int, int]]:
@@ -165,7 +182,7 @@ class ResponseModel(ABC):
     @property
     def offset_loadings(self) -> Array:
         """How much of an offset, or of a random effect, each predictor gets."""
-        eta = np.zeros((*self.shape, 1))
+        eta = self.zero_eta(1)
         self.add_offset(eta, np.ones(1))
         return eta.ravel()
 

@@ -24,12 +24,19 @@ WITH_CONSTANTS: dict[str, Callable[..., ExponentialFamily]] = {
     "negative_binomial": NegativeBinomial,
     "tweedie": Tweedie,
 }
-MERGE_OR_REMOVE = "Merge rare levels, or remove those terms."
-USE_FIRTH = "For finite estimates, use Firth's method: penalty='firth'."
+TITLES: dict[tuple[str | None, str | None], str] = {
+    ("binomial", "logit"): "Logistic regression",
+    ("bernoulli", "logit"): "Logistic regression",
+    ("binomial", "probit"): "Probit regression",
+    ("gaussian", "identity"): "Linear regression",
+    ("poisson", "log"): "Poisson regression",
+}
 
 
 class LinkedFamily(ResponseModel):
     """The generalized linear model proper, with one linear predictor."""
+
+    separation_remedy = "Merge rare levels, or remove those terms."
 
     def __init__(self, family: ExponentialFamily, link: Link | None) -> None:
         self._family, self.given_link, self.name = family, link, family.name
@@ -52,7 +59,6 @@ class LinkedFamily(ResponseModel):
         }
         self._programs["concave"] = self._programs["observed"]
         self.natural = Program(self.natural_expr)
-        self._mean_slope = Program(derivative(mean))
         self.domain, self.infinite_edges = self._domain(), self._infinite_edges()
         self.can_separate = bool(self.infinite_edges)
         self.is_discrete = bool(family.distribution and family.distribution.is_discrete)
@@ -61,9 +67,9 @@ class LinkedFamily(ResponseModel):
     def family(self) -> ExponentialFamily:
         return self._family
 
-    @cached_property
-    def mean_bend(self) -> Program:
-        return Program(derivative(derivative(self.link.mean_expr)))
+    @property
+    def title(self) -> str:
+        return TITLES.get((self.family.known_as, self.link.known_as), "Generalized linear model")
 
     @cached_property
     def weight_and_slope(self) -> Program:
@@ -96,7 +102,7 @@ class LinkedFamily(ResponseModel):
         slope[~np.isfinite(slope) if escaped is None else escaped | ~np.isfinite(slope)] = 0
         yield slope if weight is None else slope * weight
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return _linked, (self.family, self.given_link)
 
     @staticmethod
@@ -163,10 +169,6 @@ class LinkedFamily(ResponseModel):
     def suits_firth(self) -> bool:
         return not (self.estimates_dispersion or self.estimated or self.is_bounded)
 
-    @property
-    def separation_remedy(self) -> str:  # type: ignore[override]
-        return USE_FIRTH if self.suits_firth else MERGE_OR_REMOVE
-
     def statistic(self, y: Array) -> Array:
         return self.family.statistic(y)
 
@@ -202,7 +204,7 @@ class LinkedFamily(ResponseModel):
         return np.array([self.family.mean(-theta), self.family.mean(theta)])
 
     def mean_gradient(self, eta: Array, outcome: int = 0) -> Array:
-        return self._mean_slope(eta)
+        return self.link.inverse_slope(eta)
 
     def link_scale(self, eta: Array) -> dict[Label, Array]:
         return {"estimate": eta}

@@ -20,6 +20,7 @@ class Multinomial(Classes):
     """
 
     name, kind, link = "multinomial", "classes", LINKS["logit"]
+    title = "Multinomial logistic regression"
 
     def __init__(self, link: str | Link | None = None) -> None:
         if link not in (None, "logit"):

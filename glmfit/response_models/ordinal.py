@@ -27,6 +27,10 @@ class Ordinal(Classes):
         self._program = Program(cdf, stabilize(1 - cdf), density, derivative(density))
 
     @property
+    def title(self) -> str:
+        return "Proportional odds regression" if self.link is LINKS["logit"] else super().title
+
+    @property
     def pairs(self) -> list[tuple[int, int]]:
         return [*((k, k) for k in range(self.predictors)), *pairwise(range(self.predictors))]
 

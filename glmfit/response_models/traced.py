@@ -79,6 +79,10 @@ class TracedModel(SeveralPredictors):
     separation_cause = "Separation: the likelihood is highest with a parameter at its limit"
     separation_remedy = "Merge rare levels, or take terms out of that parameter's formula."
 
+    @property
+    def title(self) -> str:
+        return "Distributional regression"
+
     # The declaration, as expressions in y and the predictors
 
     @cached_property
@@ -294,7 +298,7 @@ class TracedModel(SeveralPredictors):
         return [link.inverse(row) for link, row in pairs]
 
     @property
-    def has_best_fit(self) -> bool:  # type: ignore[override]
+    def has_best_fit(self) -> bool:
         return self.is_discrete
 
     @cached_property

@@ -130,7 +130,7 @@ class ZeroInflated(TwoParts):
         link: That of the counts' mean.
     """
 
-    prefix = "zero_inflated"
+    prefix, title = "zero_inflated", "Zero-inflated regression"
     separation_remedy = "Where zero tends to 0 there are no extra zeros, and the counts will do."
     log_factor = LOG_NOT_ZERO
 
@@ -151,7 +151,7 @@ class Hurdle(TwoParts):
         link: That of the counts' mean, before the truncation.
     """
 
-    prefix = "hurdle"
+    prefix, title = "hurdle", "Hurdle regression"
     separation_remedy = "Those rows are all zeros, have none, or have no count above 1."
     log_zero = LOG_ZERO
 

@@ -176,10 +176,15 @@ def history(o):
 
 @cell("summary", lambda fit: str(fit.summary(ALPHA)))
 def summary(o):
-    """Every estimate and standard error is printed."""
-    wanted = tidy(o).filter(["estimate", "std_error"])[o.finite[: len(tidy(o))]].to_numpy().ravel()
+    """Every estimate is printed, with its standard error or else as not identified."""
+    table = tidy(o)
+    finite = o.finite[: len(table)]
+    untested = finite & (False if o.kept.all() else o.unidentified[: len(table)])
+    errors = table.filter(["std_error"])[finite & ~untested]
+    wanted = np.append(table["estimate"][finite], errors)
 
     def judge(text):
+        assert len(re.findall(r"\d +not identified", text)) == untested.sum()
         printed = np.array(re.findall(r"-?\d+(?:\.\d+)?(?:e[-+]\d+)?", text), float)
         nearest = printed[abs(printed - wanted[:, None]).argmin(axis=1)]
         np.testing.assert_allclose(nearest, wanted, 5e-3, 5e-4)

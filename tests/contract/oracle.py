@@ -190,6 +190,14 @@ class Oracle:
         return self.independent(np.ones(len(self.terms), bool))
 
     @cached_property
+    def unidentified(self):
+        """Those that are kept, and that an aliased one is a combination of."""
+        scores, involved = self.scores(self.start), np.zeros(len(self.terms), bool)
+        shares = np.linalg.lstsq(scores[:, self.kept], scores[:, ~self.kept])[0]
+        involved[self.kept] = (abs(shares) > 1e-6).any(axis=1)
+        return involved
+
+    @cached_property
     def finite(self):
         return self.kept & (self.signs == 0)
 

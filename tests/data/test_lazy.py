@@ -173,3 +173,10 @@ def test_columns_give_way_to_results_as_in_memory(tmp_path, opener):
     augmented = collect(lazy)
     assert list(augmented) == list(held)
     assert_close(augmented[["hat_data", "hat_data_data"]], data[["hat", "hat_data"]])
+
+
+def test_a_mapped_dask_source_finds_its_own_extents():
+    data = simulated(300)
+    training, _ = glmfit.logit("y ~ x", dd.from_pandas(data, npartitions=2))._fitted
+    extents = training.source.mapped(lambda rows: rows).extents
+    assert (extents.low.item(), extents.high.item()) == (data.x.min(), data.x.max())

@@ -73,7 +73,9 @@ def test_notes_give_each_smooths_freedom_and_the_groups(births):
     fit = glmfit.glm("bwt ~ s(lwt) + (1 | race)", births)
     notes = glmfit.table(fit).notes
     assert f"Smooths: s(lwt), edf = {fit.smooths().edf.item():.3f}." in notes
-    assert "Groups: 3 of race." in notes
+    sd = fit.variance_components().estimate.iloc[0]
+    assert f"Random effects of race: sd(Intercept) = {sd:.1f}." in notes
+    assert "Groups: race, 3 levels." in notes
 
 
 def test_frames_stand_beside_fits(births):

@@ -102,3 +102,43 @@ def test_a_family_with_several_natural_parameters_prints(births):
     assert "a(η) = -η1^2/(4*η2) - log(-η2)/2 - log(2)/2\n" in str(normal.derivation())
     llf = -len(births) / 2 * np.log(2 * np.pi * np.e * np.var(births.bwt / 1000))
     assert f"{llf:.2f}" in str(glmfit.glm("I(bwt / 1000) ~ 1", births, normal).summary())
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("formula", "options", "title"),
+    [
+        ("ftv ~ age", {"family": glmfit.ZeroInflated()}, "Zero-inflated regression"),
+        ("ftv ~ age", {"family": glmfit.Hurdle()}, "Hurdle regression"),
+        ("I(bwt / 5000) ~ age", {"family": "beta"}, "Beta regression"),
+        ("ftv ~ age", {"family": "ordinal", "link": "probit"}, "Ordinal regression"),
+        ("low ~ age + strata(race)", {"family": "binomial"}, "Conditional logistic regression"),
+        ("bwt ~ age; dispersion ~ age", {}, "Distributional regression"),
+    ],
+)
+def test_the_title_names_the_model(births, formula, options, title):
+    assert str(glmfit.glm(formula, births, **options).summary()).startswith(f"{title} (")
+
+
+@pytest.mark.parametrize(
+    ("rest", "options"),
+    [
+        ("", {}),
+        ("", {"family": "quasibinomial"}),
+        ("", {"family": "multinomial"}),
+        ("", {"survey": glmfit.Survey("age")}),
+        ("+ s(lwt)", {}),
+        ("+ (1 | race)", {}),
+        ("+ strata(race)", {}),
+        ("| race", {}),
+    ],
+)
+def test_separation_suggests_firth_just_where_it_can_be_used(births, rest, options):
+    data = births.assign(sure=births.low * births.ht)
+    with pytest.warns(glmfit.SeparationWarning) as warned:
+        fit = glmfit.glm(f"low ~ sure {rest}", data, **{"family": "binomial"} | options)
+    if any("firth" in str(each.message) for each in warned):
+        assert np.isfinite(fit.update(penalty="firth").params).all()
+    else:
+        with pytest.raises(glmfit.ModelError):
+            fit.update(penalty="firth")

@@ -99,6 +99,14 @@ class Groups:
         """Each group's label in each of the columns that are crossed."""
         return _parts(self.labels)
 
+    @property
+    def names(self) -> pd.Index:
+        """One label for each group, as in "a:b" for a crossing."""
+        first, *crossed = self.parts
+        return (
+            first.astype(str).str.cat([x.astype(str) for x in crossed], ":") if crossed else first
+        )
+
     def match(self, rows: Labelled) -> Array:
         """Codes into these levels: -1 for a missing value, and UNSEEN for another level."""
         own, given = self.labels, rows.labels

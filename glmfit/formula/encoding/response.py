@@ -85,6 +85,11 @@ class Response:
         _check_classes(name, kind, labels, seen)
         return cls(name, kind, labels)
 
+    @property
+    def event(self) -> str:
+        """Of a binary response, as it reads in a summary or on an axis."""
+        return f"{self.name} = {self.labels[1]}" if self.labels else f"a success in {self.name}"
+
     def encode(self, column: Column) -> tuple[Array, Array | None]:
         """y as floats, with NaN for what is missing or unknown, and the trials of a cbind()."""
         if isinstance(column, Basis):

@@ -18,9 +18,7 @@ COV_TYPES: dict[str, CovarianceEstimator] = {
 
 def default_for(likelihood: Likelihood) -> CovarianceEstimator:
     """Classical errors, unless the counts that they would rest on are not counts."""
-    totals = likelihood.data.totals
-    whole_weights = None if not totals.weighted else not totals.fractional_weights
-    reason = likelihood.response.doubt(not totals.fractional_responses, whole_weights)
+    reason = likelihood.doubt
     return Heteroskedastic(0, reason) if reason else Classical()
 
 

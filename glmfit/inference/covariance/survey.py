@@ -127,6 +127,15 @@ class Linearized(CovarianceEstimator):
             blind if factor.any() else None,  # a census has no error to miss
         )
 
+    def scale(self, estimate: Estimate) -> float:
+        """The weights say nothing of precision, so for this they are scaled to a mean of 1."""
+        if not estimate.likelihood.response.estimates_dispersion:
+            return estimate.scale
+        total = estimate.likelihood.data.total(
+            lambda rows: (rows.weights / (1 if rows.trials is None else rows.trials.clip(1))).sum()
+        )
+        return float(estimate.scale * estimate.nobs / total)
+
     def _stratum(self, rows: Rows) -> Array:
         return rows.group[:, 0] if self.survey.strata and rows.group is not None else 0.0 * rows.y
 

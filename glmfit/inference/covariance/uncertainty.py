@@ -32,6 +32,10 @@ class Uncertainty:
     def trusts_likelihood(self) -> bool:
         return self.cov_type == "classical"
 
+    @property
+    def has_sampling_weights(self) -> bool:
+        return self.cov_type == "survey"
+
     def std_errors(self) -> Array:
         blind = self.blind.variances() if self.blind else 0.0
         return known_root(self.covariance.variances(), blind, BLIND_COEFFICIENT)
@@ -63,3 +67,7 @@ class CovarianceEstimator(ABC):
 
     @abstractmethod
     def __call__(self, estimate: Estimate) -> Uncertainty: ...
+
+    def scale(self, estimate: Estimate) -> float:
+        """The dispersion to report."""
+        return estimate.scale

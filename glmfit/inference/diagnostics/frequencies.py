@@ -17,7 +17,7 @@ def frequencies(estimate: Estimate, most: int | None) -> pd.DataFrame:
     """Of the counts from 0 to the most, which by default is the largest seen, up to 50."""
     likelihood, response = estimate.likelihood, estimate.likelihood.response
     totals = likelihood.data.totals
-    response.probability(0, np.zeros((*response.shape, 0)))  # refuses early
+    response.probability(0, response.zero_eta(0))  # refuses early
     if totals.fractional_responses or (totals.weighted and not response.links):
         raise ModelError(
             "A rootogram needs a whole count in each row, and no prior weights. Give rates as "

@@ -19,7 +19,7 @@ def quantile_residuals(
     model.require_no_sampling_weights("A quantile residual")
     likelihood, b, scale = estimate.likelihood, estimate.coefficients, model.scale
     response, none = likelihood.response, np.zeros(0)
-    response.tail(none, np.zeros((*response.shape, 0)), none, False, False)  # refuses early
+    response.tail(none, response.zero_eta(0), none, False, False)  # refuses early
     refuse_sampling_weights(model, likelihood.data.totals, "A quantile residual")
 
     def residuals(rows: Rows) -> dict[str, Array]:

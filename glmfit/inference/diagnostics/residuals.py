@@ -39,7 +39,7 @@ def row_values(
     """A function that gives the named attributes of `Chunk`."""
     response = estimate.likelihood.response
     if "resid_pearson" in names and set(names) <= set(PLAIN):
-        response.response_variance(np.zeros((*response.shape, 0)))  # refuses early
+        response.response_variance(response.zero_eta(0))  # refuses early
     if len(names) == 1 and names[0] in PLAIN:  # which has a column for each outcome
         return lambda rows: dict(
             zip(

@@ -21,9 +21,8 @@ def simulated(
         raise ModelError(f"n is the number of sets to draw, a whole number from 1 up, not {n!r}.")
     likelihood, b, scale = estimate.likelihood, estimate.coefficients, model.scale
     response, totals, none = likelihood.response, likelihood.data.totals, np.zeros(0)
-    response.sample(np.zeros((*response.shape, 0)), none, np.random.default_rng())  # refuses early
-    whole_weights = not totals.fractional_weights if totals.weighted else None
-    if reason := response.doubt(not totals.fractional_responses, whole_weights):
+    response.sample(response.zero_eta(0), none, np.random.default_rng())  # refuses early
+    if reason := likelihood.doubt:
         raise ModelError(
             f"There is no distribution to draw from, since {reason}. Resample the rows instead."
         )

@@ -56,7 +56,7 @@ class IntegratedMeans(Means):
 
     def _nodes(self, eta: Array) -> Iterator[tuple[float, Array, Array]]:
         """The trapezoid rule, which unlike Gauss and Hermite's stays exact for a large σ."""
-        largest, loadings = abs(eta[-1]).max(), np.zeros((*self.response.shape, 1))
+        largest, loadings = abs(eta[-1]).max(), self.response.zero_eta(1)
         self.response.add_offset(loadings, np.ones(1))
         step = 0.6 / max(largest, 1)
         count = int((7.5 + largest) / step)

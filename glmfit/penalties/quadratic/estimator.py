@@ -95,7 +95,7 @@ class MarginalLikelihood(Estimator):
 
 
 def _check_response(likelihood: Likelihood) -> None:
-    response, totals = likelihood.response, likelihood.data.totals
+    response = likelihood.response
     if not response.has_likelihood:
         raise ModelError(
             f"Random effects need a likelihood, which the {response.name} family does not have. "
@@ -106,8 +106,7 @@ def _check_response(likelihood: Likelihood) -> None:
             "A multinomial model would need a random effect for each class. Fit a binomial model "
             "for each class against the first, or use cov_type='cluster'."
         )
-    whole_weights = not totals.fractional_weights if totals.weighted else None
-    if reason := response.doubt(not totals.fractional_responses, whole_weights):
+    if reason := likelihood.doubt:
         raise DataError(
             f"Random effects rest on the {response.name} likelihood, and {reason}. Pass counts, or "
             "drop the random terms and use cov_type='cluster'."

@@ -15,6 +15,7 @@ from glmfit.fitting.estimate import Method
 from glmfit.fitting.marginal import Integration, Marginal, RandomEffects, VarianceComponent
 from glmfit.fitting.refit import positions
 from glmfit.penalties.quadratic.elimination import Elimination, Placement
+from glmfit.penalties.quadratic.estimate import IntegratedEstimate
 from glmfit.penalties.quadratic.groupings import GroupedTerm
 from glmfit.penalties.quadratic.laplace import Laplace
 from glmfit.penalties.quadratic.parameters import Parameters
@@ -25,18 +26,6 @@ from glmfit.support.arrays import Array, to_dense
 from glmfit.support.caching import cached_property
 
 TRACE = 1e-5
-
-
-@dataclass(frozen=True, eq=False)
-class _Integrated(Estimate):
-    variance: Callable[[Rows], Array] | None = None  # of η, given the variance parameters
-
-    def held_variance(self, purpose: str) -> Callable[[Rows], Array | float]:
-        if (variance := self.variance) is None:
-            return super().held_variance(purpose)
-        design = self.likelihood.design.single
-        diagonal, root = map(design.on_cells, self.inverse_information())
-        return lambda rows: variance(rows)[0, 0] - design.quadratic(rows, diagonal, root, root)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +56,7 @@ class Posterior:
         information = DenseInformation.of_square(self._expansion.gram[own, own][..., 0])
         marginal = Marginal(self._method, self._llf, information, edf, edf1, self._std_errors)
         inherited = {field.name: getattr(plain, field.name) for field in fields(plain)}
-        return _Integrated(**inherited).replace(
+        return IntegratedEstimate(**inherited).replace(
             variance=self._variance(likelihood) if random else None,
             likelihood=given,
             coefficients=b,

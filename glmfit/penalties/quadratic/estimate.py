@@ -1,0 +1,57 @@
+"""An estimate whose random or smooth terms were integrated out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from glmfit.calculus import Program, derivative
+from glmfit.design import Rows
+from glmfit.errors import ModelError
+from glmfit.fitting import Estimate
+from glmfit.support.arrays import Array
+from glmfit.support.caching import cached_property
+
+
+@dataclass(frozen=True, eq=False)
+class IntegratedEstimate(Estimate):
+    variance: Callable[[Rows], Array] | None = None  # of η, given the variance parameters
+
+    @property
+    def scale(self) -> float:
+        if not self.likelihood.response.estimates_dispersion:
+            return 1.0
+        return self.random.dispersion if self.random else super().scale / (1 + self._skew)
+
+    @cached_property
+    def _skew(self) -> float:
+        """The mean of (y - μ) V'/V, by which Fletcher (2012) steadies the dispersion."""
+        likelihood, glm = self.likelihood, self.likelihood.response.as_glm("The dispersion")
+        variance = glm.family.variance_expr
+        slope = Program(derivative(variance) / variance**2)
+
+        def total(rows: Rows) -> float:
+            eta = likelihood.eta(rows, self.coefficients)
+            return float(
+                np.nansum(rows.repeats * (rows.t - glm.mean(eta)) * slope.run(glm.natural(eta))[0])
+            )
+
+        return (
+            0.0 if likelihood.is_quadratic else max(likelihood.data.total(total) / self.nobs, -0.9)
+        )
+
+    def constant_errors(self) -> dict[str, float]:
+        assert self.marginal is not None
+        return self.marginal.std_errors
+
+    def require_unpenalized(self, purpose: str, instead: str) -> None:
+        raise ModelError(f"{purpose} does not allow for random or smooth terms. Use {instead}.")
+
+    def held_variance(self, purpose: str) -> Callable[[Rows], Array | float]:
+        if (variance := self.variance) is None:
+            return super().held_variance(purpose)
+        design = self.likelihood.design.single
+        diagonal, root = map(design.on_cells, self.inverse_information())
+        return lambda rows: variance(rows)[0, 0] - design.quadratic(rows, diagonal, root, root)
