@@ -44,6 +44,15 @@ def _branch(u: Array, above: Array, below: Array) -> Array:
     return np.where(u >= 0, above, below)
 
 
+def _infinity(u: Array) -> Array:
+    return np.copysign(np.inf, u)
+
+
+def _log_tail(u: Array) -> Array:
+    """log_ndtr is far slower, and needed only where the tail would underflow."""
+    return special.log_ndtr(u) if np.any(u < -30) else np.log(special.ndtr(u))
+
+
 def _item(k: float, items: Sequence[Array] | Array) -> Array:
     return items[int(k)]
 
@@ -83,7 +92,8 @@ branch = Function("branch", _branch)  # the second argument where the first is >
 absolute = Function("absolute", np.absolute)
 maximum = Function("maximum", np.maximum)
 minimum = Function("minimum", np.minimum)
-erfcx = Function("erfcx", special.erfcx)
+infinity = Function("infinity", _infinity)  # with the sign of u
+log_normal_tail = Function("log_normal_tail", _log_tail)  # of a u that is not positive
 
 item = Function("item", _item)  # of what a function gives several of
 first_three = Function("first_three", polygamma.first_three)
@@ -173,11 +183,16 @@ def _decay(u: Expr) -> Expr:
 
 
 def _log_normal_tail(u: Expr) -> Expr:
-    return log(erfcx(_size(u) / math.sqrt(2))) - u**2 / 2 - math.log(2)
+    return log_normal_tail(-_size(u))
 
 
 def _normal_tail(u: Expr) -> Expr:
     return exp(_log_normal_tail(u))
+
+
+def _by_sign(u: Expr, greater: Expr, lesser: Expr) -> Expr:
+    """A branch between values whose order is known, with no jump for the processor to guess."""
+    return minimum(greater, maximum(lesser, infinity(u)))
 
 
 # How to compute a function from NumPy's SIMD routines, sharing work with its relatives.
@@ -186,6 +201,6 @@ EXPANSIONS: dict[Function, Callable[..., Expr]] = {
     softplus: lambda u: maximum(u, 0) + log1p(_decay(u)),
     sigmoid: lambda u: exp(minimum(u, 0)) / (1 + _decay(u)),
     logistic_density: lambda u: _decay(u) / (1 + _decay(u)) ** 2,
-    normal_cdf: lambda u: branch(u, 1 - _normal_tail(u), _normal_tail(u)),
-    log_normal_cdf: lambda u: branch(u, log1p(-_normal_tail(u)), _log_normal_tail(u)),
+    normal_cdf: lambda u: _by_sign(u, 1 - _normal_tail(u), _normal_tail(u)),
+    log_normal_cdf: lambda u: _by_sign(u, log1p(-_normal_tail(u)), _log_normal_tail(u)),
 }

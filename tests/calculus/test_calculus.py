@@ -12,6 +12,7 @@ from glmfit.calculus import (
     Program,
     Symbol,
     X,
+    closed_inverse,
     compose,
     derivative,
     invert,
@@ -179,3 +180,16 @@ def test_derivatives_of_log_gamma_and_their_rises(order):
 def test_the_logarithm_of_an_upper_tail_keeps_its_digits():
     survival = compose(trace(lambda p: np.log(1 - p), "f"), trace(special.ndtr, "f"))
     assert_close(Program(survival)([6.0, 30.0]), special.log_ndtr([-6.0, -30.0]), 1e-14)
+
+
+@pytest.mark.parametrize("power", [-4, -2, 2])
+def test_an_even_power_of_negative_numbers_has_a_closed_inverse(power):
+    inverse, x = closed_inverse(3 * X**power, (-np.inf, 0)), np.array([-1e9, -2.0, -1e-9])
+    assert_close(Program(inverse)(3 * x**power), x, 1e-14)
+
+
+@pytest.mark.parametrize("reach", [1, 29.9, 200])
+def test_the_normal_distribution_keeps_its_digits_in_both_tails(reach):
+    x = reach * np.linspace(-1, 1, 41)
+    for function in (special.ndtr, special.log_ndtr):
+        np.testing.assert_allclose(Program(trace(function, "f"))(x), function(x), 1e-12, 1e-300)
