@@ -1,4 +1,4 @@
-"""Lasso paths against glmnet and adelie: at their default settings, and at equal accuracy."""
+"""Lasso paths against glmnet and adelie, and one lasso on text against liblinear."""
 
 import os
 import subprocess
@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import sparse, special
 
 from benchmarks.harness import Race
 from benchmarks.workloads import simulate
@@ -118,9 +119,56 @@ def race(rows, numbers, levels=(), is_tightened=True):
     )
 
 
+def documents(seed, rows=20_000, words=30_000, length=80):
+    """Tf-idf of words whose frequencies follow Zipf's law. 300 common ones bear on the class."""
+    from sklearn.feature_extraction.text import TfidfTransformer
+
+    random, share = np.random.default_rng(seed), 1 / np.arange(10, words + 10)
+    used = random.choice(words, rows * length, p=share / share.sum()).astype(np.int32)
+    document = np.arange(rows, dtype=np.int32).repeat(length)
+    counts = sparse.csr_array((np.ones(len(used)), (document, used)), (rows, words))
+    x, b = TfidfTransformer().fit_transform(counts), np.zeros(words)
+    b[random.choice(3000, 300, replace=False)] = random.normal(0, 8, 300)
+    return x, (random.random(rows) < special.expit(x @ b)).astype(int)
+
+
+def on_text(classifier):
+    """The answer is the objective, at scikit-learn's default strength of C = 1."""
+
+    def prepare(problem):
+        x, y = problem
+
+        def call():
+            model = classifier(len(y)).fit(x, y)
+            eta = model.decision_function(x)
+            return (np.logaddexp(0, eta) - y * eta).sum() + abs(model.coef_).sum()
+
+        return call
+
+    return prepare
+
+
+def our_classifier(rows):
+    from glmfit.sklearn import GLMClassifier
+
+    return GLMClassifier(alpha=1 / rows, l1_ratio=1, standardize=False)
+
+
+def liblinear(rows):
+    """It penalizes the intercept too, unless that is scaled up."""
+    from sklearn.linear_model import LogisticRegression
+
+    return LogisticRegression(l1_ratio=1, solver="liblinear", intercept_scaling=100)
+
+
 RACES = {
     "lasso, tall": race(100_000, 100),
     "lasso, wide": race(1000, 5000),
     "lasso, wide, defaults": race(1000, 5000, is_tightened=False),
     "lasso, factors": race(200_000, 10, [10, 40, 150]),
+    "lasso, text": Race(
+        "One alpha; 20,000 documents, 30,000 words",
+        documents,
+        {"glmfit": on_text(our_classifier), "liblinear": on_text(liblinear)},
+    ),
 }

@@ -142,6 +142,7 @@ class Rows:
         """`sparse` as a CSC matrix."""
         if "columns" not in self.scratch:
             self.scratch["columns"] = self.sparse.tocsc()
+            self.scratch["columns"].sum_duplicates()
         return self.scratch["columns"]
 
     @property

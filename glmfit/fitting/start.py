@@ -12,12 +12,12 @@ from glmfit.fitting.likelihood import Likelihood
 from glmfit.fitting.prior import WithPrior
 from glmfit.fitting.rank import LinearPredictor, least_squares
 from glmfit.solvers import IRLS, Point
+from glmfit.solvers.newton import CHEAP_INFORMATION
 from glmfit.support.arrays import Array
 
 PILOT_SHARE = 16
 LEAST_PILOT_ROWS = 2000
 TRUSTED_ROWS = 40  # of the sample, behind each coefficient, for its information to be a guide
-FREE_INFORMATION = 1.2  # up to this cost, there is nothing to save by a guide
 WIDEST_LEVELS = 5.0  # in η. Levels further apart cannot stand in for those that a sample misses
 
 
@@ -64,7 +64,7 @@ def _from_sample(likelihood: Likelihood) -> tuple[Point, Information] | None:
     guide = ridged.plus_diagonal(-ridge)
     row = guide.diag().max() / size
     trusted = (
-        likelihood.information_cost > FREE_INFORMATION
+        likelihood.information_cost > CHEAP_INFORMATION
         and guide.diag().min() >= TRUSTED_ROWS * row
         and likelihood.is_sound(guide)
     )

@@ -9,7 +9,7 @@ from glmfit.design import Information
 from glmfit.solvers.objective import Iterate, Objective, Point, Solver, StalledError
 from glmfit.solvers.steps import Secants, Stopping, line_search
 
-CHEAP_INFORMATION = 1.7  # up to this cost, it is computed at every step
+CHEAP_INFORMATION = 1.2  # up to this cost, it is computed at every step
 SLOW_PROGRESS = 0.15  # a decrement that shrinks by less always calls for fresh information
 
 

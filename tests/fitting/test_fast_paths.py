@@ -3,11 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import special
+from scipy import sparse, special
 
 import glmfit
+from glmfit.design import Columns, Design, Layout, Rows, blocks
 from glmfit.design.compiled import CompiledBlock
 from glmfit.fitting import start
+from glmfit.sklearn import GLMRegressor
 from tests.support import seeds
 
 ROWS = 40_000
@@ -87,15 +89,41 @@ def fitted(family, data):
 
 
 @pytest.mark.parametrize("seed", seeds(20))
-def test_the_fit_is_that_of_dense_newton(seed):
+@pytest.mark.parametrize("has_factor", [True, False])
+def test_the_fit_is_that_of_dense_newton(seed, has_factor):
     family, trouble = FAMILIES[seed // 5 % 4], TROUBLES[seed % 5]
     data, x = awkward(seed, family, trouble)
+    if not has_factor:
+        data, x = data.drop(columns="g"), x[:, :13]
     fit = fitted(family, data)
     with np.errstate(over="ignore", invalid="ignore"):
         b, errors = dense_newton(family, x, data)
     np.testing.assert_allclose((fit.params - b) / errors, 0, atol=1e-5)
     np.testing.assert_allclose(fit.bse, errors * np.sqrt(fit.scale), rtol=1e-5)
     assert fit.n_iter <= 25
+
+
+@pytest.mark.parametrize("seed", seeds(4))
+def test_a_sparse_matrix_fits_as_the_dense_one_does(seed):
+    """Its entries are out of order and some are repeated. One column is full, and so is centred."""
+    random, rows, columns = np.random.default_rng(seed), 4000, 200
+    cells = random.integers(columns, size=(rows, 30))
+    values = random.normal(size=cells.shape)
+    cells[:, 0], values[:, 0] = 0, 50 + values[:, 0]
+    x = sparse.csr_array((values.ravel(), cells.ravel(), 30 * np.arange(rows + 1)))
+    assert x.nnz > 2 * blocks.SMALL_ENTRIES
+    y, weights = random.poisson(np.exp(x[:, 1:9].sum(axis=1) / 4)), random.uniform(0, 2, rows)
+    fits = [
+        GLMRegressor("poisson", alpha=0.01 * (seed % 2), l1_ratio=1).fit(each, y, weights)
+        for each in (x, x.toarray())
+    ]
+    np.testing.assert_allclose(fits[0].coef_, fits[1].coef_, atol=1e-9)
+
+    # A wrong X'WX would only slow those fits.
+    nothing = Columns([], slice(0, rows))
+    block = Design(Layout.of_numbers(columns, True)).block(Rows(rows, nothing, nothing, sparse=x))
+    dense = np.column_stack([np.ones(rows), x.toarray()])
+    np.testing.assert_allclose(block.gram(weights), np.tril(dense.T * weights @ dense), atol=1e-7)
 
 
 def test_the_sweep_takes_every_fast_path(monkeypatch):
