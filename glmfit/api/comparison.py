@@ -13,7 +13,7 @@ from glmfit.api.procedure import fitting
 from glmfit.errors import ModelError, check_choice
 from glmfit.inference.hypotheses.anova import at_boundaries, between, require_maximum_likelihood
 from glmfit.inference.hypotheses.nesting import check_nested
-from glmfit.inference.ratios import ratio_name
+from glmfit.inference.terms.ratios import ratio_name
 from glmfit.penalties.quadratic.comparison import compare_mixed
 from glmfit.report.document import Document
 from glmfit.report.paper import (

@@ -20,8 +20,6 @@ from glmfit.errors import ModelError, check_choice, unknown_attribute
 from glmfit.families import ExponentialFamily, Link
 from glmfit.fitting import Estimate
 from glmfit.formula import Table
-from glmfit.inference import random_effects as mixed
-from glmfit.inference.averages import averaging_predictor, term_shares, with_averages
 from glmfit.inference.diagnostics import residuals
 from glmfit.inference.diagnostics.checks import overdispersion, variance_inflation
 from glmfit.inference.diagnostics.columns import check_table_size, deletion_changes, model_columns
@@ -30,16 +28,18 @@ from glmfit.inference.diagnostics.simulation import simulated
 from glmfit.inference.estimands.averages import Averages
 from glmfit.inference.estimands.effects import marginal_effects, marginal_means
 from glmfit.inference.estimands.inputs import Names, as_names
-from glmfit.inference.fixed_effects import fixed_effects
 from glmfit.inference.goodness import Goodness, Measures, cox_snell, history_frame
 from glmfit.inference.hypotheses import anova, wald
 from glmfit.inference.hypotheses.linear import Hypotheses, combinations, joint_test
 from glmfit.inference.hypotheses.profile import profile_intervals
 from glmfit.inference.hypotheses.proportional import proportional_odds
 from glmfit.inference.model import Model
-from glmfit.inference.prediction import Predictor, counts_for
-from glmfit.inference.ratios import having_ratios, ratio_heading
-from glmfit.inference.smooths import smooth_table
+from glmfit.inference.prediction.average_row import averaging_predictor, term_shares, with_averages
+from glmfit.inference.prediction.predictor import Predictor, counts_for
+from glmfit.inference.terms import random_effects as mixed
+from glmfit.inference.terms.fixed_effects import fixed_effects
+from glmfit.inference.terms.ratios import having_ratios, ratio_heading
+from glmfit.inference.terms.smooths import smooth_table
 from glmfit.penalties import CrossValidation
 from glmfit.plots.methods import Plots
 from glmfit.report import grouping, rating

@@ -20,7 +20,7 @@ from glmfit.fitting import (
     NotConvergedError,
     likelihood_for,
 )
-from glmfit.fitting.conditioning import ConditionalMaximum
+from glmfit.fitting.conditional.estimator import ConditionalMaximum
 from glmfit.fitting.estimator import Start
 from glmfit.fitting.textbook import TextbookAscent
 from glmfit.formula import Spec

@@ -28,7 +28,7 @@ from glmfit.formula import Spec
 from glmfit.formula.parsing.terms import parameters_in
 from glmfit.inference.covariance import CovarianceEstimator, Uncertainty
 from glmfit.inference.diagnostics.knots import knot_notes
-from glmfit.inference.hypotheses.smooths import SmoothTest, smooth_tests
+from glmfit.inference.hypotheses.smooth_terms import SmoothTest, smooth_tests
 from glmfit.response_models import ResponseModel
 from glmfit.support.arrays import Array, Matrix
 from glmfit.support.caching import cached_property

@@ -16,7 +16,7 @@ from glmfit.inference.diagnostics import residuals
 from glmfit.inference.diagnostics.frequencies import frequencies
 from glmfit.inference.diagnostics.quantile import quantile_residuals
 from glmfit.inference.estimands.curves import effect_curves
-from glmfit.inference.smooths import chosen, smooth_values
+from glmfit.inference.terms.smooths import chosen, smooth_values
 from glmfit.metrics import binned_means
 from glmfit.plots import drawing, smooths
 from glmfit.plots.caterpillar import caterpillar

@@ -9,8 +9,8 @@ from scipy import sparse
 from glmfit.errors import AliasingWarning, BoundaryWarning, SeparationWarning, listing, warn
 from glmfit.formula.encoding.levels import Levels
 from glmfit.inference.covariance.clustered import REPAIRED
-from glmfit.inference.labels import Caption, captions, column_captions, variable_names
 from glmfit.inference.model import Model
+from glmfit.inference.terms.labels import Caption, captions, column_captions, variable_names
 from glmfit.support.arrays import Array
 
 MOST_NAMED = 40  # terms in a dependency, and dependencies in a message

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
-from glmfit.inference.labels import TIMES
+from glmfit.inference.terms.labels import TIMES
 
 WIDTH = 80
 Facts = Sequence[tuple[str, str]]

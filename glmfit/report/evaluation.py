@@ -13,9 +13,9 @@ from scipy import special
 from glmfit import metrics
 from glmfit.design import Rows
 from glmfit.errors import DataError, ModelError
-from glmfit.inference.exposure import exposure_of
 from glmfit.inference.model import Model
-from glmfit.inference.prediction import Predictor
+from glmfit.inference.prediction.exposure import exposure_of
+from glmfit.inference.prediction.predictor import Predictor
 from glmfit.report.document import Document, number
 from glmfit.support.arrays import Array
 from glmfit.support.caching import cached_property

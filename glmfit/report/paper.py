@@ -11,8 +11,8 @@ from typing import NamedTuple
 import pandas as pd
 
 from glmfit.errors import ModelError, suggestion
-from glmfit.inference.labels import Renames, captions
 from glmfit.inference.model import Model
+from glmfit.inference.terms.labels import Renames, captions
 from glmfit.report.cautions import cautions, is_unidentified
 from glmfit.report.document import Document, index_text, number, spelled
 from glmfit.report.sections import SECTIONS, Section

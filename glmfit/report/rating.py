@@ -23,11 +23,11 @@ from glmfit.formula.encoding.average import level_codes
 from glmfit.formula.encoding.levels import MOST_LEVELS, Levels
 from glmfit.formula.parsing.groupings import Term
 from glmfit.inference.covariance.uncertainty import BLIND_COEFFICIENT
-from glmfit.inference.estimable import CANCELLED
-from glmfit.inference.exposure import volume_of
 from glmfit.inference.hypotheses import wald
 from glmfit.inference.model import Model
-from glmfit.inference.ratios import ratio_name
+from glmfit.inference.prediction.estimable import CANCELLED
+from glmfit.inference.prediction.exposure import volume_of
+from glmfit.inference.terms.ratios import ratio_name
 from glmfit.report.evaluation import Scored, with_rates
 from glmfit.report.grouping import Bands
 from glmfit.support.arrays import Array, Label, Matrix

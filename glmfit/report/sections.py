@@ -7,8 +7,8 @@ import pandas as pd
 
 from glmfit.formula import Spec
 from glmfit.inference.model import Model
-from glmfit.inference.random_effects import variance_components
-from glmfit.inference.smooths import smooth_table
+from glmfit.inference.terms.random_effects import variance_components
+from glmfit.inference.terms.smooths import smooth_table
 from glmfit.report.document import Facts
 
 

@@ -9,8 +9,8 @@ from glmfit.formula import Response, Spec
 from glmfit.formula.encoding.frame import loose_name
 from glmfit.formula.encoding.levels import Levels
 from glmfit.inference.goodness import cox_snell
-from glmfit.inference.labels import captions, parameters_of, variable_names
 from glmfit.inference.model import Model
+from glmfit.inference.terms.labels import captions, parameters_of, variable_names
 from glmfit.report.cautions import cautions, is_unidentified, overdispersion
 from glmfit.report.document import Document, Facts, aligned, index_text, number, p_value
 from glmfit.report.sections import SECTIONS, Section

@@ -17,7 +17,7 @@ from glmfit.design.blocks import SMALL_CELLS
 from glmfit.errors import DataError, listing
 from glmfit.formula import Frame, Recipe, Spec, Table
 from glmfit.formula.encoding.average import averaging, level_weights, open_factors
-from glmfit.inference.exposure import volume_of
+from glmfit.inference.prediction.exposure import volume_of
 from glmfit.response_models import ResponseModel
 from glmfit.support.arrays import Array, Matrix
 

@@ -25,8 +25,8 @@ from glmfit.fitting.separation.cone import (
     touching,
 )
 from glmfit.formula.encoding.levels import Levels
-from glmfit.inference.estimable import CANCELLED
 from glmfit.inference.model import Model
+from glmfit.inference.prediction.estimable import CANCELLED
 from glmfit.support.arrays import Array, Sparse
 
 MOST_BOXED = 64  # dimensions. A box in more would determine hardly any row

@@ -31,7 +31,7 @@ from glmfit.formula.transforms.variable import Variable, free_names
 from glmfit.inference.covariance import Covariance, Uncertainty
 from glmfit.inference.covariance.satterthwaite import Satterthwaite
 from glmfit.inference.goodness import Measures
-from glmfit.inference.hypotheses.smooths import SmoothTest
+from glmfit.inference.hypotheses.smooth_terms import SmoothTest
 from glmfit.inference.model import Model, TrainingAverages
 from glmfit.response_models import ResponseModel, SavedForm
 from glmfit.response_models.conditional import Conditional

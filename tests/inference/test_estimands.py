@@ -14,7 +14,7 @@ from glmfit import DataError, ModelError
 from glmfit.inference.covariance.matrix import Covariance
 from glmfit.inference.estimands.averages import Averages
 from glmfit.inference.estimands.effects import marginal_effects, marginal_means
-from glmfit.inference.prediction import Predictor
+from glmfit.inference.prediction.predictor import Predictor
 from tests.support import assert_close, dataset
 
 BIRTHS = dataset("birthwt")

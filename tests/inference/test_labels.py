@@ -1,7 +1,7 @@
 import pytest
 
 import glmfit
-from glmfit.inference.labels import captions
+from glmfit.inference.terms.labels import captions
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from scipy import special, stats
 
 import glmfit
-from glmfit.inference.hypotheses.smooths import tail, wald_test
+from glmfit.inference.hypotheses.smooth_terms import tail, wald_test
 from tests.support import REFERENCE, assert_close, dataset, seeds, simulated
 
 CASES = json.loads((REFERENCE / "smooths.json").read_text())

@@ -12,7 +12,7 @@ from glmfit.inference.covariance import Covariance
 from glmfit.inference.diagnostics.leverage import leverage
 from glmfit.inference.diagnostics.residuals import GlmChunk
 from glmfit.inference.model import Model
-from glmfit.inference.prediction import Predictor
+from glmfit.inference.prediction.predictor import Predictor
 from glmfit.support.arrays import Array, to_dense
 
 MOST_NUMBERS = 500_000_000  # held at once

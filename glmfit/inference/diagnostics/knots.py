@@ -13,7 +13,7 @@ from glmfit.fitting import Estimate
 from glmfit.formula import Spec, Table
 from glmfit.formula.encoding.smooths import SmoothTerm
 from glmfit.formula.transforms.arguments import as_numbers
-from glmfit.inference.hypotheses.smooths import SmoothTest
+from glmfit.inference.hypotheses.smooth_terms import SmoothTest
 from glmfit.support.arrays import Array, even_sample
 from glmfit.tables.values import Basis, Factor
 

@@ -14,7 +14,7 @@ from glmfit.design import Rows
 from glmfit.fitting import Estimate
 from glmfit.inference.diagnostics.leverage import leverage
 from glmfit.inference.model import Model
-from glmfit.inference.prediction import Predictor
+from glmfit.inference.prediction.predictor import Predictor
 from glmfit.response_models import LinkedFamily
 from glmfit.support.arrays import Array, Label
 from glmfit.support.caching import cached_property

@@ -16,7 +16,7 @@ from glmfit.formula import Table
 from glmfit.inference.estimands.inputs import Choices, Setting, settable
 from glmfit.inference.estimands.population import NewRows, Population, balanced_grid, with_flags
 from glmfit.inference.estimands.scenario import Scenario
-from glmfit.inference.prediction import Predictor
+from glmfit.inference.prediction.predictor import Predictor
 from glmfit.support.arrays import Array, Label
 from glmfit.tables.values import Basis, Factor, factorize, sort_key
 

@@ -13,8 +13,8 @@ from glmfit.design import Rows
 from glmfit.errors import ModelError, suggestion
 from glmfit.formula import Spec, Table
 from glmfit.formula.encoding.levels import Levels
-from glmfit.inference.exposure import exposure_of
-from glmfit.inference.prediction import Predictor
+from glmfit.inference.prediction.exposure import exposure_of
+from glmfit.inference.prediction.predictor import Predictor
 from glmfit.support.arrays import Array, Label, even_sample
 from glmfit.tables.values import Column, from_pandas, label, sort_key, to_pandas
 

@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 
 from glmfit.errors import ModelError, check_alpha, check_choice
-from glmfit.inference.estimable import is_flat
 from glmfit.inference.estimands.averages import Averages, Key, check_size, gradient_size
 from glmfit.inference.estimands.inputs import Input, Names, choices_at, chosen, inputs
 from glmfit.inference.estimands.population import with_flags
 from glmfit.inference.estimands.scenario import Scenario, numbers_of
 from glmfit.inference.hypotheses import multiplicity, wald
 from glmfit.inference.model import Model
-from glmfit.inference.prediction import Predictor, mean_range, on_link_scale
+from glmfit.inference.prediction.estimable import is_flat
+from glmfit.inference.prediction.predictor import Predictor, mean_range, on_link_scale
 from glmfit.support.arrays import Array
 from glmfit.support.indexes import index_of
 

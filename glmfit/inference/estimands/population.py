@@ -20,7 +20,7 @@ from glmfit.errors import DataError, ModelError, suggestion
 from glmfit.formula import Spec, Table
 from glmfit.formula.encoding.frame import loose_name, role_values
 from glmfit.inference.estimands.inputs import Input, Setting, settable
-from glmfit.inference.prediction import Predictor
+from glmfit.inference.prediction.predictor import Predictor
 from glmfit.support.arrays import Array, Label
 from glmfit.tables.values import Column, Factor, factorize, from_pandas, select
 

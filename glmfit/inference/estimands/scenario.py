@@ -17,7 +17,7 @@ from glmfit.formula import Table
 from glmfit.formula.encoding.frame import checked, numeric_columns
 from glmfit.inference.estimands.inputs import Input, Setting
 from glmfit.inference.estimands.means import STEP, IntegratedMeans, Means
-from glmfit.inference.prediction import Predictor
+from glmfit.inference.prediction.predictor import Predictor
 from glmfit.support.arrays import Array
 from glmfit.support.caching import cached_property
 from glmfit.tables.values import Column

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 
 from glmfit.errors import ModelError, listing
 from glmfit.inference.covariance.uncertainty import BLIND_COEFFICIENT
-from glmfit.inference.estimable import is_flat
 from glmfit.inference.hypotheses import equations, wald
 from glmfit.inference.model import Model
+from glmfit.inference.prediction.estimable import is_flat
 from glmfit.support.arrays import Array
 
 Hypotheses: TypeAlias = Iterable[str] | ArrayLike

@@ -6,7 +6,7 @@ import numpy as np
 
 from glmfit.chunks import Memory
 from glmfit.errors import DataError, ModelError
-from glmfit.fitting.conditional_likelihood import ConditionalLikelihood, Sets
+from glmfit.fitting.conditional.likelihood import ConditionalLikelihood, Sets
 from glmfit.fitting.estimate import Estimate, History
 from glmfit.fitting.estimator import Estimator, MaximumLikelihood
 from glmfit.fitting.likelihood import Likelihood

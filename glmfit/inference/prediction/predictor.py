@@ -20,11 +20,11 @@ from glmfit.formula import Table
 from glmfit.inference.covariance.matrix import Covariance
 from glmfit.inference.covariance.uncertainty import Uncertainty, known_root
 from glmfit.inference.diagnostics.leverage import eta_variance
-from glmfit.inference.estimable import CANCELLED
 from glmfit.inference.hypotheses import wald
-from glmfit.inference.latent import Latent
 from glmfit.inference.model import Model
-from glmfit.inference.random_effects import EffectDistribution, random_part
+from glmfit.inference.prediction.estimable import CANCELLED
+from glmfit.inference.prediction.latent import Latent
+from glmfit.inference.terms.random_effects import EffectDistribution, random_part
 from glmfit.response_models import ResponseModel
 from glmfit.support.arrays import Array, Label, Matrix, to_dense
 from glmfit.support.caching import cached_property

@@ -11,9 +11,9 @@ from glmfit.errors import ModelError
 from glmfit.fitting import Estimate
 from glmfit.formula import Table
 from glmfit.formula.encoding.average import averaging, level_weights, open_factors
-from glmfit.inference.exposure import volume_of
 from glmfit.inference.model import Model, TrainingAverages
-from glmfit.inference.prediction import Predictor
+from glmfit.inference.prediction.exposure import volume_of
+from glmfit.inference.prediction.predictor import Predictor
 from glmfit.support.arrays import Array, Label
 
 GROUPS, CONSTANT = "(groups)", "(constant)"

@@ -6,7 +6,7 @@ import pandas as pd
 from glmfit.errors import ModelError, listing, suggestion
 from glmfit.formula.encoding.smooths import SmoothTerm
 from glmfit.inference.hypotheses import wald
-from glmfit.inference.hypotheses.smooths import SmoothTest
+from glmfit.inference.hypotheses.smooth_terms import SmoothTest
 from glmfit.inference.model import Model
 
 CURVE_POINTS, SURFACE_POINTS = 200, 50

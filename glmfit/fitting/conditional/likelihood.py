@@ -11,8 +11,8 @@ from glmfit.chunks import Memory
 from glmfit.design import Columns, DenseInformation, Design, Information, Layout, Rows
 from glmfit.design.information import NO_INFORMATION, check_size
 from glmfit.errors import DataError
+from glmfit.fitting.conditional.matched_sets import SetBatch, batches, cumulants
 from glmfit.fitting.likelihood import Likelihood
-from glmfit.fitting.matched_sets import SetBatch, batches, cumulants
 from glmfit.fitting.rank import ALIASED, is_sound, orthogonalize
 from glmfit.response_models import ResponseModel, RowTerms
 from glmfit.solvers import Point

@@ -1,0 +1,1 @@
+"""Reading a model term by term: labels, ratios, and tables of effects and smooths."""
