@@ -14,7 +14,7 @@ import pandas as pd
 from glmfit.api.call import Call
 from glmfit.data import Training, map_new, total_new
 from glmfit.data.dispatch import total_beside
-from glmfit.data.training import InMemory, RowColumns
+from glmfit.data.training import InMemory, Named, RowColumns
 from glmfit.design import Rows
 from glmfit.errors import ModelError, check_choice, unknown_attribute
 from glmfit.families import ExponentialFamily, Link
@@ -402,7 +402,7 @@ class Fit:
         data: object,
         offset: object,
         exposure: object,
-        function: Callable[[Table], dict[Any, Array]],
+        function: Callable[[Table], Named],
     ) -> Any:
         given = {"offset": offset, "exposure": exposure}
         if data is None:

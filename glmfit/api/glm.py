@@ -14,7 +14,7 @@ from glmfit.api.procedure import (
     fitting,
     given_roles,
     likelihood_of,
-    structured,
+    suited_to_formula,
     survey_roles,
 )
 from glmfit.data import Request, read
@@ -117,7 +117,7 @@ def glm(
     with fitting(progress) as history:
         training = read(data, Request(formula, caller_names(), roles, missing, event, response))
         errors = Linearized.of(survey, training) if survey else errors
-        estimator, errors = structured(estimator, errors, training.spec, method)
+        estimator, errors = suited_to_formula(estimator, errors, training.spec, method)
         likelihood = likelihood_of(training, response)
         with explaining_failure(likelihood.response, training.spec.names):
             estimate = estimator.fit(likelihood, history, training.spec)

@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any
 
 from glmfit.api.fit import Fit
 from glmfit.errors import LoadError
 from glmfit.support.forks import no_fork
 
 
-def load(path: str | os.PathLike[str], own: Mapping[str, Any] | None = None, **named: Any) -> Fit:
+def load(
+    path: str | os.PathLike[str], own: Mapping[str, object] | None = None, **named: object
+) -> Fit:
     """Read a model that `Fit.save` wrote. No code in the file is ever run.
 
     It predicts, and gives its summary and Wald inference, as the fit did. What needs the training

@@ -81,22 +81,29 @@ def errors_for(
     return errors
 
 
-def structured(
+def suited_to_formula(
     estimator: Estimator, errors: CovarianceEstimator | None, spec: Spec, method: str | None
 ) -> tuple[Estimator, CovarianceEstimator | None]:
-    """What the formula's own structure calls for."""
+    """The same two, unless the formula has random, smooth or absorbed terms, or strata()."""
     grouped = spec.formula.grouped
-    if not (grouped.random or spec.penalties):
-        if method is not None:
-            raise ModelError("method= is for random and smooth terms, and the formula has none.")
-        if grouped.absorbed and grouped.strata is None:
-            return Absorbing.of(estimator, spec), errors
-        if grouped.strata is not None and not grouped.absorbed:
-            return ConditionalMaximum(estimator, grouped.strata), errors
-        grouped.refuse("glmfit")
-        if type(estimator) is MaximumLikelihood:
-            suggest_absorbing(spec)
-        return estimator, errors
+    if grouped.random or spec.smooths:
+        return _integrating(estimator, errors, spec, method)
+    if method is not None:
+        raise ModelError("method= is for random and smooth terms, and the formula has none.")
+    if grouped.absorbed and grouped.strata is None:
+        return Absorbing.of(estimator, spec), errors
+    if grouped.strata is not None and not grouped.absorbed:
+        return ConditionalMaximum(estimator, grouped.strata), errors
+    grouped.refuse("glmfit")
+    if type(estimator) is MaximumLikelihood:
+        suggest_absorbing(spec)
+    return estimator, errors
+
+
+def _integrating(
+    estimator: Estimator, errors: CovarianceEstimator | None, spec: Spec, method: str | None
+) -> tuple[Estimator, CovarianceEstimator | None]:
+    grouped = spec.formula.grouped
     if grouped.spans_intercept:
         raise ModelError(
             "Random and smooth terms do not go with absorbed effects or strata(). Write "

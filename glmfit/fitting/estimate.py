@@ -115,6 +115,16 @@ class Estimate:
             return 1.0
         return float(self.point.pearson / self.df_resid) if self.df_resid > 0 else np.nan
 
+    @property
+    def marginal_llf(self) -> float | None:
+        """The log-likelihood, if the deviance does not give it."""
+        return None
+
+    @property
+    def is_restricted(self) -> bool:
+        """Whether that is REML's."""
+        return False
+
     def constant_errors(self) -> dict[str, float]:
         """Of those that the response model has `estimated`, such as θ."""
         return self.likelihood.response.std_errors(self)

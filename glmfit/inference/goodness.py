@@ -109,13 +109,12 @@ class Goodness:
 
     @cached_property
     def llf(self) -> float:
-        if self._estimate.random and self._estimate.marginal:
-            return self._estimate.marginal.llf
-        return self._llf_at(self.deviance)
+        own = self._estimate.marginal_llf
+        return self._llf_at(self.deviance) if own is None else own
 
     @cached_property
     def llnull(self) -> float:
-        if (random := self._estimate.random) and random.method == "REML":
+        if self._estimate.is_restricted:
             return np.nan  # a restricted likelihood cannot be compared with the null model's
         return self._llf_at(self.null_deviance)
 

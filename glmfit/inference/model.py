@@ -265,6 +265,10 @@ class Model:
         return self.nobs - self.rank
 
     @property
+    def has_robust_errors(self) -> bool:
+        return self.uncertainty is not None and not self.uncertainty.trusts_likelihood
+
+    @property
     def has_sampling_weights(self) -> bool:
         """Then the weighted likelihood only estimates the population's, and is not the data's."""
         return self.uncertainty is not None and self.uncertainty.has_sampling_weights

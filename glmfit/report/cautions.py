@@ -35,7 +35,7 @@ def cautions(model: Model) -> list[str]:
     return [*aliasing, *separation, *_blind_message(model), *boundary, *model.notes]
 
 
-def overdispersion(model: Model, deviance: float) -> list[str]:
+def overdispersion_caution(model: Model, deviance: float) -> list[str]:
     """Only where it is gross. `overdispersion_test()` is the finer check."""
     response, df = model.response, model.df_resid
     is_poisson = not response.further and response.family.known_as == "poisson"

@@ -247,9 +247,7 @@ class Evaluation:
         """Whether each unit of weight is an observation. Robust or quasi errors deny it."""
         (y, _, w), model = self._rows[:3], self._model
         priors = w / self._rows.repeats
-        doubted = model.response.estimates_dispersion or (
-            model.uncertainty and not model.uncertainty.trusts_likelihood
-        )
+        doubted = model.response.estimates_dispersion or model.has_robust_errors
         is_trusted = not doubted or (priors == 1).all()
         return bool(is_trusted) and metrics.are_counts(priors, priors * y)
 

@@ -25,7 +25,7 @@ from glmfit.formula.parsing.groupings import Term
 from glmfit.inference.covariance.uncertainty import BLIND_COEFFICIENT
 from glmfit.inference.hypotheses import wald
 from glmfit.inference.model import Model
-from glmfit.inference.prediction.estimable import CANCELLED
+from glmfit.inference.prediction.estimable import moves_along
 from glmfit.inference.prediction.exposure import volume_of
 from glmfit.inference.terms.ratios import ratio_name
 from glmfit.report.evaluation import Scored, with_rates
@@ -220,20 +220,12 @@ def _forms(model: Model, axes: list[Axis], terms: list[Term]) -> Iterator[Matrix
 
 def _effects(model: Model, forms: Matrix, alpha: float) -> pd.DataFrame:
     """On the scale of the link: infinite or NaN where the data do not determine them."""
-
-    def along(directions: Matrix) -> Matrix:
-        directions = sparse.csr_array(directions)
-        moves = forms @ directions
-        return sparse.csr_array(
-            moves.multiply(abs(moves) > CANCELLED * (abs(forms) @ abs(directions)))
-        )
-
     effect = forms @ model.coefficients
     if model.cone is not None:
-        signs = model.cone.signs(along(model.cone.basis))
+        signs = model.cone.signs(moves_along(forms, model.cone.basis))
         effect[signs != 0] = signs[signs != 0] * np.inf
     if model.dependencies is not None:
-        effect[abs(along(model.dependencies)).sum(axis=1) > 0] = np.nan
+        effect[abs(moves_along(forms, model.dependencies)).sum(axis=1) > 0] = np.nan
     if (uncertainty := model.uncertainty) is None:
         return pd.DataFrame({"effect": effect})
     errors = uncertainty.std_errors_of(forms, BLIND_COEFFICIENT)

@@ -11,7 +11,7 @@ from glmfit.formula.encoding.levels import Levels
 from glmfit.inference.goodness import cox_snell
 from glmfit.inference.model import Model
 from glmfit.inference.terms.labels import captions, parameters_of, variable_names
-from glmfit.report.cautions import cautions, is_unidentified, overdispersion
+from glmfit.report.cautions import cautions, is_unidentified, overdispersion_caution
 from glmfit.report.document import Document, Facts, aligned, index_text, number, p_value
 from glmfit.report.sections import SECTIONS, Section
 from glmfit.support.arrays import Array
@@ -28,7 +28,7 @@ def summarize(
         *_coefficients(model, table, alpha),
         _description(model, mean_response),
         _measures(model, glance),
-        cautions(model) + overdispersion(model, glance["deviance"]),
+        cautions(model) + overdispersion_caution(model, glance["deviance"]),
         [_printed(section, alpha) for sections in SECTIONS for section in sections(model, alpha)],
     )
 

@@ -109,6 +109,10 @@ class ResponseModel(ABC):
         """With no rows, it serves to be refused by a method before any pass over the data."""
         return np.zeros((*self.shape, rows))
 
+    def unstacked(self, stack: Array) -> Array:
+        """In the shape of η, from an array with a row for each predictor, even if there is one."""
+        return stack if self.shape else stack[0]
+
     @property
     def pairs(self) -> list[tuple[int, int]]:
         """The predictors that have information between them."""

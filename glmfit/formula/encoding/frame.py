@@ -68,7 +68,7 @@ class Recipe:
         cls,
         text: str,
         names: tuple[str, ...],
-        caller: Mapping[str, Any],
+        caller: Mapping[str, object],
         roles: Mapping[str, object],
         missing: str,
         further: tuple[str, ...] = (),

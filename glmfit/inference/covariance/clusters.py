@@ -19,7 +19,12 @@ PerRow = Callable[[Rows], Array]
 
 def ways_of(estimate: Estimate) -> int:
     """How many columns of groups= the rows have."""
-    return max(estimate.likelihood.data.total(lambda rows: [np.shape(rows.group)[1]]))  # type: ignore[arg-type]
+
+    def width(rows: Rows) -> list[int]:
+        assert rows.group is not None
+        return [rows.group.shape[1]]
+
+    return max(estimate.likelihood.data.total(width))
 
 
 def crossing(ways: Sequence[int], rows: Rows) -> Array:

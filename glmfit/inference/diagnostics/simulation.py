@@ -48,9 +48,9 @@ def simulated(
 
 def refuse_sampling_weights(model: Model, totals: Totals, purpose: str) -> None:
     """Whole weights on whole responses could be trials, but robust errors say that they are not."""
-    is_robust = model.uncertainty and not model.uncertainty.trusts_likelihood
     is_whole = model.response.is_discrete and not totals.fractional_responses
-    if is_robust and is_whole and totals.weighted and "weights" in model.spec.recipe.roles:
+    has_weights = totals.weighted and "weights" in model.spec.recipe.roles
+    if model.has_robust_errors and is_whole and has_weights:
         raise ModelError(
             f"{purpose} needs weights that are counts, and robust errors mark these as sampling "
             "weights. If rows stand for repeats, pass freq_weights=."

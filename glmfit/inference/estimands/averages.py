@@ -56,7 +56,7 @@ class Averages:
     def of(self, sums: Summand, count: int, choices: Choices) -> tuple[list[Key], Array]:
         """Each group with each setting, and for each the averages of `count` sums."""
         size = count * prod(map(len, choices.values())) * gradient_size(self.predictor)
-        check_size(size)
+        check_count(size)
         if self.balanced:
             return self._on_grid(sums, size, choices)
         predictor, by, settings = self.predictor, self.by, _settings(choices)
@@ -89,7 +89,7 @@ class Averages:
                 "With balanced=True, by= takes factors of the model that are not set already. "
                 "For a number, use at=."
             )
-        check_size(size * prod(map(len, groups.values())))
+        check_count(size * prod(map(len, groups.values())))
         choices = groups | choices
         table, grid = balanced_grid(spec, self.populations(choices), _first(choices))
         with np.errstate(all="ignore"):
@@ -104,7 +104,7 @@ def gradient_size(predictor: Predictor) -> int:
     return len(model.response.outcomes) * (1 + len(model.coefficients) + levels)
 
 
-def check_size(numbers: int, groups: int = 1) -> None:
+def check_count(numbers: int, groups: int = 1) -> None:
     if numbers * groups > MOST_NUMBERS or groups > MOST_GROUPS:
         raise ModelError(
             f"That is too many estimates. The limits are {MOST_GROUPS:,} groups, and "
@@ -136,7 +136,7 @@ class _Groups:
         both = _Groups(self.size)
         both.totals = self.totals | other.totals
         both.ranks = self.ranks | other.ranks
-        check_size(self.size, len(both.totals))
+        check_count(self.size, len(both.totals))
         for key in self.totals.keys() & other.totals.keys():
             (w, a), (v, b) = self.totals[key], other.totals[key]
             both.totals[key] = w + v, a + b
@@ -153,7 +153,7 @@ def _split(whole: Scenario, by: list[str], size: int) -> Iterator[tuple[Key, Ran
     factors = [_grouping(whole, name) for name in by]
     kept = np.flatnonzero(np.all([counted, *(f.codes >= 0 for f in factors)], axis=0))
     groups = pd.Series(kept).groupby([f.codes[kept] for f in factors])
-    check_size(size, groups.ngroups)
+    check_count(size, groups.ngroups)
     for positions in (kept[at] for at in groups.indices.values()):
         codes = [int(f.codes[positions[0]]) for f in factors]
         key = tuple(f.levels[code] for f, code in zip(factors, codes, strict=True))

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from glmfit.errors import ModelError, check_alpha, check_choice
-from glmfit.inference.estimands.averages import Averages, Key, check_size, gradient_size
+from glmfit.inference.estimands.averages import Averages, Key, check_count, gradient_size
 from glmfit.inference.estimands.inputs import Input, Names, choices_at, chosen, inputs
 from glmfit.inference.estimands.population import with_flags
 from glmfit.inference.estimands.scenario import Scenario, numbers_of
@@ -100,7 +100,7 @@ def marginal_effects(
 
     if pairs == "all":
         count = sum(comb(len(x.levels), 2) for x in xs if x.levels)
-        check_size(count * gradient_size(averages.predictor))
+        check_count(count * gradient_size(averages.predictor))
     contrasts = _contrasts(xs, comparison, pairs)
     keys, means = averages.of(sums, len(contrasts), choices)
     differences, sizes = _compared(model, means, contrasts, comparison)

@@ -18,10 +18,10 @@ class Means:
         self.response, self.outcomes = response, range(len(response.outcomes))
 
     def at(self, eta: Array) -> Array:
-        return np.atleast_2d(self.response.mean(eta if self.response.shape else eta[0]))
+        return np.atleast_2d(self.response.mean(self.response.unstacked(eta)))
 
     def gradient(self, eta: Array, outcome: int) -> Array:
-        gradient = self.response.mean_gradient(eta if self.response.shape else eta[0], outcome)
+        gradient = self.response.mean_gradient(self.response.unstacked(eta), outcome)
         if np.isnan(gradient.sum()):  # 0 * inf, where a mean has reached its limit
             gradient = np.where(np.isnan(gradient) & np.isinf(eta).any(axis=0), 0, gradient)
         return np.atleast_2d(gradient)
@@ -56,8 +56,7 @@ class IntegratedMeans(Means):
 
     def _nodes(self, eta: Array) -> Iterator[tuple[float, Array, Array]]:
         """The trapezoid rule, which unlike Gauss and Hermite's stays exact for a large σ."""
-        largest, loadings = abs(eta[-1]).max(), self.response.zero_eta(1)
-        self.response.add_offset(loadings, np.ones(1))
+        largest, loadings = abs(eta[-1]).max(), self.response.offset_loadings[:, None]
         step = 0.6 / max(largest, 1)
         count = int((7.5 + largest) / step)
         for z in step * np.arange(-count, count + 1):

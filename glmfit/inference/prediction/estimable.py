@@ -1,6 +1,7 @@
 """Which functions of the coefficients the data determine, in spite of aliasing or separation."""
 
 import numpy as np
+from scipy import sparse
 
 from glmfit.support.arrays import Array, Matrix, to_dense
 
@@ -18,3 +19,10 @@ def is_flat(gradients: Array, directions: Matrix | None, sizes: Array | None = N
     terms = to_dense((abs(gradients) if sizes is None else sizes) @ abs(directions))
     changes = abs(to_dense(gradients @ directions))
     return np.asarray((changes <= 10 * CANCELLED * terms).all(axis=1))
+
+
+def moves_along(forms: Matrix, directions: Matrix) -> Matrix:
+    """How far each direction, a column, moves each sparse form, with rounding error set to 0."""
+    directions = sparse.csr_array(directions)
+    moves = forms @ directions
+    return sparse.csr_array(moves.multiply(abs(moves) > CANCELLED * (abs(forms) @ abs(directions))))

@@ -22,8 +22,7 @@ from glmfit.inference.covariance.uncertainty import Uncertainty, known_root
 from glmfit.inference.diagnostics.leverage import eta_variance
 from glmfit.inference.hypotheses import wald
 from glmfit.inference.model import Model
-from glmfit.inference.prediction.estimable import CANCELLED
-from glmfit.inference.prediction.latent import Latent
+from glmfit.inference.prediction.estimable import moves_along
 from glmfit.inference.terms.random_effects import EffectDistribution, random_part
 from glmfit.response_models import ResponseModel
 from glmfit.support.arrays import Array, Label, Matrix, to_dense
@@ -42,7 +41,7 @@ class Predictor:
         self.model, self.design = model, model.design
         self._estimate = estimate if model.fixed_effects else None
         self.predictors = model.predictors
-        self.latent: Latent | None = EffectDistribution(model) if model.random else None
+        self.latent = EffectDistribution(model) if model.random else None
         self._slopes = self._on_cells(model.coefficients)
 
     @cached_property
@@ -240,7 +239,7 @@ class Predictor:
 
     def gradient(self, rows: Rows, v: Array) -> Array:
         """X'v: the gradient of the sum of v η, where v has a row for each predictor."""
-        sums = self.predictors.block(rows).transposed(v if self.model.response.shape else v[0])
+        sums = self.predictors.block(rows).transposed(self.model.response.unstacked(v))
         own = np.asarray(self.predictors.to_model @ self.predictors.collect(sums))
         return np.concatenate([own, *(part.sums(rows, v[0]) for part in self.model.fixed_effects)])
 
@@ -291,12 +290,7 @@ class Predictor:
         candidates = np.flatnonzero(touched)
         x = design.cells.sparse(rows.select(candidates))
         x.data[~np.isfinite(x.data)] = 0
-        forms = []
-        for part in parts:
-            form = x @ part
-            forms.append(
-                sparse.csr_array(form.multiply(abs(form) > CANCELLED * (abs(x) @ abs(part))))
-            )
+        forms = [moves_along(x, part) for part in parts]
         moved = sum(abs(form).sum(axis=1) for form in forms) > 0
         return candidates[moved], [form[moved] for form in forms]
 

@@ -144,9 +144,8 @@ def random_part(model: Model, rows: Rows, by_eta: Array) -> tuple[Array, Array]:
         )
         gradient += np.einsum("na,nap->np", z * ~is_new, component.sensitivities[codes])
     slope = model.response.offset_loadings @ by_eta
-    return np.linalg.norm(np.hstack(list(roots.values())), axis=1) * slope, gradient * slope[
-        :, None
-    ]
+    error = np.linalg.norm(np.hstack(list(roots.values())), axis=1)
+    return error * slope, gradient * slope[:, None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,6 +172,7 @@ class EffectDistribution:
         return uncertainty_given(covariance, replace(self.random, covariance_errors=padded))
 
     def sd(self, rows: Rows) -> tuple[Array, Array]:
+        """Of each row's random part, and its gradient, with a row for each variance parameter."""
         variance, slopes = np.zeros(rows.count), np.zeros((1, rows.count))
         for component, z in zip(self.random.components, rows.varying, strict=True):
             variance += ((z @ component.root) ** 2).sum(axis=1)

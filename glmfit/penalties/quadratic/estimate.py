@@ -42,6 +42,15 @@ class IntegratedEstimate(Estimate):
             0.0 if likelihood.is_quadratic else max(likelihood.data.total(total) / self.nobs, -0.9)
         )
 
+    @property
+    def marginal_llf(self) -> float | None:
+        """Smooths alone are reported by their likelihood and degrees of freedom, as in mgcv."""
+        return self.marginal.llf if self.random and self.marginal else None
+
+    @property
+    def is_restricted(self) -> bool:
+        return self.random is not None and self.random.method == "REML"
+
     def constant_errors(self) -> dict[str, float]:
         assert self.marginal is not None
         return self.marginal.std_errors
