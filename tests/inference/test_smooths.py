@@ -135,6 +135,16 @@ def test_a_wave_too_fine_for_the_knots_is_found_in_its_own_level():
     assert "too small in 's(z):h[v]':" in text
 
 
+def test_large_random_effects_neither_hide_nor_mimic_too_few_knots():
+    random, g = np.random.default_rng(0), np.arange(600) % 30
+    rest = random.normal(0, 5, 30)[g] + random.normal(0, 0.3, 600)
+    x, by_group = random.random(600), random.random(30)[g] + random.normal(0, 0.01, 600)
+    wavy = glmfit.glm("y ~ s(x, k=4) + (1 | g)", {"y": np.sin(20 * x) + rest, "x": x, "g": g})
+    straight = glmfit.glm("y ~ s(x) + (1 | g)", {"y": by_group + rest, "x": by_group, "g": g})
+    assert "too small" in str(wavy.summary())
+    assert "too small" not in str(straight.summary())
+
+
 def test_a_plot_shows_the_smooth_and_its_band():
     fit = glmfit.glm("value ~ 0 + s(x, by=z)", DATA)
     ax = fit.plot.smooth(ax=Figure().add_subplot())

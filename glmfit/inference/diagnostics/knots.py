@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from glmfit.data import Training
-from glmfit.design import Rows, with_effects
+from glmfit.design import Rows
 from glmfit.errors import listing
 from glmfit.fitting import Estimate
 from glmfit.formula import Spec, Table
@@ -32,13 +32,13 @@ def knot_notes(
     if not tests:
         return ()
     spec, share, scale = training.spec, MOST_ROWS / training.source.count, estimate.scale
-    likelihood, b, effects = estimate.likelihood, estimate.coefficients, estimate.effects
+    likelihood = estimate.likelihood
     runs = likelihood.response.coefficients(spec.layout)
 
     def sums(table: Table, rows: Rows) -> tuple[Array, ...]:
         few = even_sample(rows.count, int(share * rows.count) + 1)
-        table, rows = table.select(few), with_effects(rows.select(few), effects)
-        terms = likelihood.terms(rows, likelihood.eta(rows, b), "expected")
+        table, rows = table.select(few), rows.select(few)
+        terms = estimate.terms(rows, "expected")
         scores, w, found = np.atleast_2d(terms.score), terms.information, []
         assert w is not None
         for smooth in spec.smooths:
