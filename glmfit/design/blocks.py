@@ -10,7 +10,7 @@ from scipy import sparse
 
 from glmfit.design.layout import Layout
 from glmfit.design.rows import Rows
-from glmfit.support.arrays import Array, Matrix, rounded_up, to_dense
+from glmfit.support.arrays import Array, Matrix, Sparse, rounded_up, to_dense
 from glmfit.support.caching import cached_property
 from glmfit.support.forks import no_fork
 
@@ -162,6 +162,8 @@ class MatrixBlock:
 
 
 class SparseBlock(MatrixBlock):
+    x: Sparse
+
     def gram(self, w: Array) -> Array:
         if self.x.nnz <= SMALL_ENTRIES:
             return super().gram(w)
@@ -172,7 +174,7 @@ class SparseBlock(MatrixBlock):
         return out
 
     @cached_property
-    def _by_row(self) -> Matrix:
+    def _by_row(self) -> Sparse:
         return self.x.tocsc()  # which leaves each row's cells in order
 
 

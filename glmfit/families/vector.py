@@ -227,6 +227,8 @@ def components(statistic: SufficientStatistic, support: tuple[float, float]) -> 
 
 def _of_each(partition: ArrayFunction) -> ArrayFunction:
     """A function of each parameter, from one that may take them as one vector."""
+    if isinstance(partition, np.ufunc):  # which has no signature in older NumPy
+        return partition
     arguments = inspect.signature(partition).parameters.values()
     required = [each for each in arguments if each.default is each.empty]
     if len(required) != 1 or required[0].kind is inspect.Parameter.VAR_POSITIONAL:
