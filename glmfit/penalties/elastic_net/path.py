@@ -26,7 +26,7 @@ from glmfit.solvers.proximal import WarmStart
 from glmfit.support.arrays import Array
 
 # Decrements per row. Wide problems converge slowly, and their estimates are far less certain.
-EXACT, TALL_TOL, WIDE_TOL, ROUGH = 1e-20, 1e-8, 1e-6, 1e-5
+EXACT, TALL_TOL, WIDE_TOL, ROUGH = 1e-20, 1e-8, 1e-6, 1e-4
 LOOSEST = 0.01  # decrement in all, which is a tenth of a standard error
 ALWAYS_EXACT = 200_000  # rows times coefficients
 PATH_LENGTH = 100
@@ -72,6 +72,7 @@ class PathSolver:
         if self.likelihood.data.count * self.likelihood.design.size <= ALWAYS_EXACT:
             tol = EXACT
         tol = tol or (TALL_TOL if self._is_tall else WIDE_TOL)
+        tol = min(tol, LOOSEST / self.likelihood.data.totals.rows)
         order = np.argsort(-alphas, kind="stable")
         yield from zip(order.tolist(), self._follow(alphas[order], tol), strict=True)
 
@@ -158,7 +159,7 @@ class PathSolver:
         return columns
 
     def _tolerance(self, tol: float) -> float:
-        return min(tol * self.likelihood.data.totals.rows, LOOSEST)
+        return tol * self.likelihood.data.totals.rows
 
     def _ridge_by_gradients(self, alpha: float, tol: float) -> Array:
         full, l2 = self.likelihood, alpha * self._l2
