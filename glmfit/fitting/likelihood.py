@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from math import prod
+from math import isfinite, prod
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -74,7 +74,8 @@ class Likelihood(Objective):
         def sums(rows: Rows) -> tuple[float, float, float, Array, Array | None]:
             block = self.design.block(rows)
             terms = self.terms(rows, self.predictor(block, rows, z), kind)
-            gram = None if terms.information is None else self.design.gram(block, terms.information)
+            w = terms.information if isfinite(terms.value) else None
+            gram = None if w is None else self.design.gram(block, w)
             return terms.value, terms.magnitude, terms.pearson, block.transposed(terms.score), gram
 
         table = self.design.layout.table if kind else self.design.layout.cells

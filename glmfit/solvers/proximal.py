@@ -39,14 +39,14 @@ class WarmStart(NamedTuple):
 class Proximal:
     """Follows the optimum as the penalty changes, keeping its point and information in between.
 
-    An objective that `is_stiff` gets fresh information and an exact solve at every step.
+    A stiff objective gets fresh information of its `stiff_kind`, and an exact solve, at every step.
     """
 
-    def __init__(self, objective: Objective, start: Point, is_stiff: bool = False) -> None:
+    def __init__(self, objective: Objective, start: Point, stiff_kind: str | None = None) -> None:
         self.objective, self.point, self.guide = objective, start, start.information.dense
-        self.is_stiff = is_stiff
+        self.is_stiff = stiff_kind is not None
         # Fisher scoring can crawl under other links than the canonical. Then Newton takes over.
-        self.kind = "concave" if is_stiff else "expected"
+        self.kind = stiff_kind or "expected"
         # The error in the quadratic's score after the first step of the last solve.
         self.drift = np.zeros(len(start.score))
 
@@ -74,7 +74,7 @@ class Proximal:
             yield Iterate(point, step, decrement)
             is_slow = self.is_stiff or (iteration > 1 and decrement > SLOW_PROGRESS * last)
             crawls |= is_slow and bool(point.information) and decrement > CRAWLING * last
-            if is_slow and not self.objective.is_canonical:
+            if is_slow and self.kind == "expected" and not self.objective.is_canonical:
                 self.kind = "concave"
             refresh = is_slow or (self.objective.information_cost <= 1 and self.kind == "expected")
             self._advance(step, l1, l2, refresh, patient=not warm_start)

@@ -97,15 +97,18 @@ class WorkingSet:
 
     def _follow_barriers(self, l1: Array, l2: Array, history: History) -> Barrier:
         """An interior-point method. Returns the last barrier, under which b is optimal."""
-        b = 0.9 * self._b + 0.1 * self._inside
+        skipped = int(len(self._barriers) > 2)  # the strongest would undo a warm start
+        b = self._b + (0.01 if skipped else 0.1) * (self._inside - self._b)
+        # Any floor under the curvature would make the last stages converge only linearly.
+        kind = "observed" if self._part.response.is_concave else "concave"
         self._barriers = self._barriers or barriers(self._part, self.proximal.point.unit)[:STAGES]
         information = NO_INFORMATION
-        for stage, barrier in enumerate(self._barriers, 1):
+        for stage, barrier in enumerate(self._barriers[skipped:], 1 + skipped):
             held = self._part.replace(extra_terms=barrier)
-            start = held(b, None if information else "concave")
+            start = held(b, None if information else kind)
             # With the stronger barrier's information, the first step lands near the new optimum.
             start.information = start.information or information
-            solver = Proximal(held, start, is_stiff=True)
+            solver = Proximal(held, start, kind)
             accuracy = 1e-4 if stage >= STAGES - 1 else 0.1
             iterates = solver.iterate(l1, l2, accuracy * STRENGTHS[stage - 1])
             try:
