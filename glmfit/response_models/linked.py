@@ -272,9 +272,9 @@ class LinkedFamily(ResponseModel):
         theta: Array,
         partition: Array,
         mean: Array,
-        slope: Any,
+        slope: Array | float,
         information: Any = None,
-        curvature: Any = 0.0,
+        curvature: Array | float = 0.0,
     ) -> RowTerms:
         residual = t - mean
         score = residual if type(slope) is float and slope == 1 else residual * slope

@@ -129,9 +129,8 @@ class Levels:
         if reduced and self.contrast:
             matrix = np.array(self.contrast.matrix)
             level, column = matrix.nonzero()
-            return Coding(
-                *matrix.shape, level, column, matrix[level, column]
-            ), self.contrast.suffixes  # type: ignore[call-arg]
+            entries = level, column, matrix[level, column]
+            return Coding(len(matrix), matrix.shape[1], *entries), self.contrast.suffixes
         level = column = np.arange(count - reduced)
         if not reduced:
             suffixes = [f"[{text}]" for text in self.labels]
