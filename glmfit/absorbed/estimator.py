@@ -138,10 +138,12 @@ class Absorbing(Estimator):
         if not found.on_boundary:
             b = b + point.information.factorization.solve(point.score)
 
-        history = History()
-        for _, slopes, value in found.history.steps:
+        history, under = History(), {likelihood.response: likelihood}
+        for then, slopes, value in found.history.steps:
+            # Values at different θ cannot be compared, so each step keeps its own.
+            own = under.setdefault(then.response, likelihood.replace(response=then.response))
             slopes = infinite.pinned(aliased.pinned(slopes))[columns.among_slopes]
-            history.record(likelihood, likelihood.design.from_plain(slopes), value)
+            history.record(own, likelihood.design.from_plain(slopes), value)
         history.conclude(likelihood, b, point.value)
         estimate = AbsorbedEstimate(
             likelihood,

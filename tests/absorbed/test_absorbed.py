@@ -242,3 +242,11 @@ def test_a_mean_that_rests_on_the_clusters_own_effects_has_no_error_in_any_unit(
     data = panel().assign(count=lambda d: unit * d["count"])
     for fit in both("count", "x + f", data, "poisson", cov_type="cluster", groups="a"):
         assert fit.marginal_means("f").std_error.isna().all()
+
+
+def test_the_history_of_an_estimated_theta_ends_at_the_fit():
+    data = panel()
+    data["count"] *= 1 + 3 * (data.index % 5 == 0)
+    last = glmfit.glm("count ~ x | a", data, "negative_binomial").history.iloc[-1]
+    dummies = glmfit.glm("count ~ x + factor(a)", data, "negative_binomial")
+    assert_allclose([last.llf, last.deviance], [dummies.llf, dummies.deviance], 1e-6)

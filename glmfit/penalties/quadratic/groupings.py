@@ -63,7 +63,7 @@ def groupings_of(spec: Spec, data: Source) -> list[Grouping]:
                 "zero or a combination of the other columns, so it has no variance. Remove it."
             )
         root = root * np.sign(root.diagonal())[:, None] if is_correlated else np.diag(norms)
-        to_model = np.linalg.inv(root) * np.sqrt(data.totals.rows)
+        to_model = np.linalg.inv(root) * np.sqrt(data.totals.observations)
         grouping.terms.append(
             GroupedTerm(k, slice(first, first + len(names)), to_model, is_correlated)
         )
@@ -75,7 +75,8 @@ def groupings_of(spec: Spec, data: Source) -> list[Grouping]:
 def _roots(rows: Rows) -> tuple[list[Array], ...]:
     """A triangular factor of each term's Z'Z, which keeps the digits that squaring would lose."""
     counted = slice(None) if rows.weight is None else rows.weight > 0
-    return tuple([_triangle(z[counted])] for z in rows.varying)
+    root = 1.0 if rows.frequency is None else np.sqrt(rows.frequency[counted, None])
+    return tuple([_triangle(z[counted] * root)] for z in rows.varying)
 
 
 def _triangle(columns: Array) -> Array:

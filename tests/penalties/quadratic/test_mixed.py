@@ -148,6 +148,16 @@ def test_frequencies_are_repeated_rows():
     assert_close(fit.llf, repeated.llf)
 
 
+def test_the_intraclass_correlation_of_a_slope_counts_each_repeat():
+    random, g = np.random.default_rng(0), np.arange(200) % 20
+    x = random.normal(size=200)
+    y = random.normal(size=20)[g] + random.normal(size=20)[g] * x + random.normal(size=200)
+    data = pd.DataFrame({"y": y, "x": x, "g": g, "w": 1 + 3 * (abs(x) > 1)})
+    fit = glmfit.glm("y ~ x + (x | g)", data, freq_weights="w")
+    repeated = glmfit.glm(fit.formula, data.loc[data.index.repeat(data.w)])
+    assert_close(fit.intraclass_correlation(), repeated.intraclass_correlation(), 1e-4)
+
+
 CROSSED = "count ~ x + h + (x | g) + (1 | k)"
 
 
