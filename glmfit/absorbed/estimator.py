@@ -138,7 +138,8 @@ class Absorbing(Estimator):
         if not found.on_boundary:
             b = b + point.information.factorization.solve(point.score)
 
-        history, under = History(), {likelihood.response: likelihood}
+        history = History()
+        under: dict[ResponseModel, Likelihood] = {likelihood.response: likelihood}
         for then, slopes, value in found.history.steps:
             # Values at different θ cannot be compared, so each step keeps its own.
             own = under.setdefault(then.response, likelihood.replace(response=then.response))
