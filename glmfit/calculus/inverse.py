@@ -128,6 +128,9 @@ class _NewtonInverse:
             x[open_] = np.where(moving, step, now)
             open_ = open_[moving & (abs(step - now) > 4e-16 * abs(now))]
         x[~inside] = np.nan
-        for value, end in self._ends:
-            x[wanted == self._sign * value] = end
+        for (value, end), side in zip(self._ends, (0, -1), strict=True):
+            last, edge = self._y[side], self._sign * value
+            x[wanted == edge] = end
+            if abs(self._x[side] - end) < 1e-15:  # the rest of the way is lost in rounding
+                x[(min(last, edge) < wanted) & (wanted < max(last, edge))] = end
         return x.reshape(np.shape(targets))

@@ -80,7 +80,13 @@ class Link:
 
     @cached_property
     def mean_expr(self) -> Expr:
-        return self._declared if self._is_inverse else invert(self._declared, self._domain)
+        if self._is_inverse:
+            return self._declared
+        # Newton's method finds μ, and so loses 1 - μ in the tail, which a closed form keeps.
+        known = LINKS.get(self.known_as or "", self)
+        if known is not self and known.predictor_domain == self.predictor_domain:
+            return known.mean_expr
+        return invert(self._declared, self._domain)
 
     @cached_property
     def link_expr(self) -> Expr:

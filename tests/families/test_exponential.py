@@ -233,3 +233,10 @@ def test_a_family_with_a_vector_statistic_is_an_instance_too():
     )
     assert isinstance(three, ExponentialFamily)
     assert_close(glmfit.glm("y ~ 1", {"y": [0, 1, 1, 2, 2, 2]}, three).params, np.log([2, 3]))
+
+
+def test_a_link_with_no_closed_inverse_has_a_mean_far_out():
+    link = glmfit.Link("skewed", lambda mu: np.log(mu) - 2 * np.log(1 - mu))
+    assert link.inverse([-2000, 100, 2000]).tolist() == [0, 1, 1]
+    logit = glmfit.Link("mine", lambda mu: np.log(mu / (1 - mu)))
+    assert logit.inverse_slope(100.0) == pytest.approx(np.exp(-100), rel=1e-12, abs=0)
