@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 # Long enough to hide Python's overhead, short enough for a few vectors to stay in the cache.
 CHUNK_ROWS = 1 << 16
-CHUNK_NUMBERS = 1 << 21
+CHUNK_NUMBERS = 1 << 20
 PRODUCTS_TO_SHARE = 1 << 26  # in a Gram matrix that is worth a second thread, however few its rows
 MOST_CONVERTED = 50_000_000  # numbers; more are converted anew on each pass
 
