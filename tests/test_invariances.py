@@ -166,8 +166,8 @@ def assert_same(got, want):
             )
 
 
-# The last are two separated multinomial fits, and a lasso that keeps nothing.
-each_seed = pytest.mark.parametrize("seed", [*seeds(len(MODELS)), 1139, 1311, 1733])
+# The last are three separated fits of several classes, and a lasso that keeps nothing.
+each_seed = pytest.mark.parametrize("seed", [*seeds(len(MODELS)), 1139, 1525, 1733, 1311])
 
 
 @each_seed

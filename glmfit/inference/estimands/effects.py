@@ -202,11 +202,12 @@ def _delta_method(
 ) -> tuple[Array, Array, Array | float]:
     """Estimates, NaN unless the fit determines them, with their errors and degrees of freedom."""
     has_gradient = np.isfinite(sums).all(axis=1)
+    noise = np.finfo(float).eps * np.nan_to_num(sizes[:, :1], posinf=0)
     gradients, sizes = (np.where(np.isfinite(x), x, 0)[:, 1:] for x in (sums, sizes))
     estimates = sums[:, 0].copy()
     for directions in predictor.model.undetermined:
         own = slice(directions.shape[0])
-        estimates[~is_flat(gradients[:, own], directions, sizes[:, own])] = np.nan
+        estimates[~is_flat(gradients[:, own], directions, sizes[:, own], noise)] = np.nan
     errors, df = predictor.errors_of(gradients)
     return estimates, np.where(has_gradient & np.isfinite(estimates), errors, np.nan), df
 

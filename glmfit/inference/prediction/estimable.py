@@ -9,16 +9,22 @@ from glmfit.support.arrays import Array, Matrix, to_dense
 CANCELLED = 1e-9
 
 
-def is_flat(gradients: Array, directions: Matrix | None, sizes: Array | None = None) -> Array:
+def is_flat(
+    gradients: Array,
+    directions: Matrix | None,
+    sizes: Array | None = None,
+    noise: Array | float = 0,
+) -> Array:
     """Whether each function stays the same along every direction, which is a column.
 
-    `sizes` are those of any terms that have cancelled in the gradients already.
+    `sizes` are those of any terms that have cancelled in the gradients already, and `noise` is the
+    rounding error of the functions' own values.
     """
     if directions is None:
         return np.ones(len(gradients), dtype=bool)
     terms = to_dense((abs(gradients) if sizes is None else sizes) @ abs(directions))
     changes = abs(to_dense(gradients @ directions))
-    return np.asarray((changes <= 10 * CANCELLED * terms).all(axis=1))
+    return np.asarray((changes <= 10 * CANCELLED * terms + noise).all(axis=1))
 
 
 def moves_along(forms: Matrix, directions: Matrix) -> Matrix:
