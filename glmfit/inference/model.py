@@ -265,6 +265,12 @@ class Model:
         return self.nobs - self.rank
 
     @property
+    def has_related_rows(self) -> bool:
+        """Whether the rows come in clusters or groups, and so are not independent."""
+        errors = self.uncertainty and self.uncertainty.cov_type
+        return self.random is not None or errors in ("cluster", "CR2", "survey")
+
+    @property
     def has_robust_errors(self) -> bool:
         return self.uncertainty is not None and not self.uncertainty.trusts_likelihood
 

@@ -162,6 +162,8 @@ class Evaluation:
                 low, high = self._ranking.interval(0.05, rows)
             except DataError:  # too few rows of a class
                 low = high = np.nan
+            if self._model.has_related_rows:
+                low = high = np.nan
             found = {
                 "auc": self._ranking.auc if both else np.nan,
                 "auc_low": low,
@@ -200,14 +202,14 @@ class Evaluation:
         """The mean predicted and observed response, in bins of about equal weight.
 
         With an exposure they are rates, and `weight` is the exposure. Otherwise an observed share
-        has Wilson's 95% interval.
+        has Wilson's 95% interval, if the model takes its rows as independent.
         """
         codes = self._bins(bins, "A calibration table")
         rates = with_rates(self._rows.totals(codes))
         table = rates[["predicted", "observed"]].assign(
             weight=metrics.whole(rates.iloc[:, 1].to_numpy())
         )
-        if self._is_share:
+        if self._is_share and not self._model.has_related_rows:
             share, z = table["observed"].to_numpy().clip(0, 1), -special.ndtri(0.025)
             n = self._effective_sizes(codes, share)
             centre, margin = n * share + z**2 / 2, z * np.sqrt(n * share * (1 - share) + z**2 / 4)
@@ -296,9 +298,8 @@ class Evaluation:
             title: number(measures[name]) for name, title in TITLES.items() if name in measures
         }
         if kind == "binary":
-            facts["AUC"] += (
-                f" (95% interval {number(measures['auc_low'])} to {number(measures['auc_high'])})"
-            )
+            if np.isfinite(low := measures["auc_low"]):
+                facts["AUC"] += f" (95% interval {number(low)} to {number(measures['auc_high'])})"
             facts["Accuracy"] += f" at a threshold of {self.threshold:g}"
         title = f"Evaluation on {len(self._rows.observed):,} rows"
         title += f" ({self._dropped:,} dropped for missing values)" * bool(self._dropped)

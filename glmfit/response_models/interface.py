@@ -313,7 +313,7 @@ class ResponseModel(ABC):
     def lacks(self, purpose: str, needed: str) -> ModelError:
         return ModelError(
             f"{purpose} needs {needed}, which the {self.name} family does not have. "
-            "Compare predict() on chosen rows, or use evaluate()."
+            "Leave it out. To check or compare fits, use predict() on chosen rows, or evaluate()."
         )
 
     # Separation. A row whose y is extreme, such as a count of 0, gains from sending some linear

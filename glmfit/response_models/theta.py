@@ -70,7 +70,9 @@ class EstimatedTheta(LinkedFamily):
                 if log_theta > np.log(most):
                     return
                 change = abs(log_theta - before)
-                if fitted is not limit and (change < 1e-9 or previous <= change < 1e-5):
+                # Near the Poisson limit, the score in θ is a difference of nearly equal terms.
+                noise = np.clip(1e-12 * np.exp(2 * log_theta), 1e-5, 0.1)
+                if fitted is not limit and (change < 1e-9 or previous <= change < noise):
                     peaks.append((fitted, float(np.exp(before))))
                     return
                 response = EstimatedTheta(self.link, float(np.exp(log_theta)))

@@ -8,7 +8,7 @@ import glmfit
 from tests.support import assert_close, seeds
 
 
-@pytest.mark.parametrize("seed", seeds(8))
+@pytest.mark.parametrize("seed", [*seeds(8), 1790])  # which has a peak at θ = 120,000
 def test_theta_is_at_the_highest_peak(seed):
     """A tight group of large counts makes the Poisson limit a peak as well."""
     random = np.random.default_rng(seed)

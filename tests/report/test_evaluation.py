@@ -103,3 +103,13 @@ def test_frequencies_repeat_rows_that_have_sampling_weights():
     long = glmfit.logit("low ~ lwt", data.loc[data.index.repeat(data.f)], weights="w").evaluate()
     assert_allclose(short.measures, long.measures)
     assert_allclose(short.calibration(), long.calibration())
+
+
+def test_clustered_rows_get_no_intervals_that_take_them_as_independent(births):
+    plain = glmfit.logit("low ~ lwt", births)
+    assert plain.evaluate().auc_low < plain.evaluate().auc
+    for fit in (plain.update(cov_type="cluster", groups="age"), plain.update(". ~ . + (1 | race)")):
+        found = fit.evaluate()
+        assert np.isnan([found.auc_low, found.auc_high]).all()
+        assert "interval" not in str(found)
+        assert "conf_low" not in found.calibration()
