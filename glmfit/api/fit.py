@@ -676,7 +676,7 @@ class Fit:
         if self._fitted is None:
             raise ModelError(
                 f"{what} needs the training rows, which a saved model does not hold. "
-                "Fit the model again, or pass data to predict()."
+                "Fit the model again, or use a method that takes rows, and pass them."
             )
         self._fitted[0].source.check_unchanged()
         return self._fitted

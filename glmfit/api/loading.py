@@ -25,13 +25,22 @@ def load(
         LoadError: The file is damaged, is newer than this release, or needs something in `own`.
     """
     with no_fork:
-        from glmfit.storage import file, reading  # they import msgspec
+        from msgspec import ValidationError
+
+        from glmfit.storage import file, reading
     path = os.fspath(path)
     try:
         model, measures, validation = reading.restored(file.read(path), {**(own or {}), **named})
     except LoadError:
         raise
-    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+    except (
+        ValidationError,
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        RecursionError,
+    ) as error:
         raise LoadError(
             f"{path} is not a valid model: {str(error).rstrip('.')}. Save the model again, or "
             "upgrade glmfit if a later release wrote it."

@@ -13,7 +13,7 @@ QUASI = {"x": [0, 0, 0, 0, 1, 1, 1], "y": [0, 1, 0, 1, 1, 1, 1]}
 
 
 def separated_fit(*arguments, **options):
-    with pytest.warns(SeparationWarning, match="Firth") as warned:
+    with pytest.warns(SeparationWarning, match="no finite estimate") as warned:
         fit = glmfit.glm(*arguments, **options)
     assert len(warned) == 1
     assert warned[0].filename == __file__

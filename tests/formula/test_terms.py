@@ -305,6 +305,7 @@ def test_bad_formulas_are_explained(data, formula, message):
         glmfit.glm(formula, data)
 
 
+@pytest.mark.filterwarnings("ignore:Several large factors")
 def test_an_id_column_is_refused():
     data = simulated(120_000).assign(id=lambda frame: "row " + frame.index.astype(str) + " id")
     with pytest.raises(DataError, match="120,000 levels"):
