@@ -66,7 +66,7 @@ def gpboost(design, data):
     return call
 
 
-def race(about, design, **more):
+def race(about, design):
     is_linear = design.family == "gaussian"
     call = (
         f"lmer({design.formula}, d)"
@@ -75,18 +75,19 @@ def race(about, design, **more):
     )
     contenders = {
         "glmfit": partial(ours, design, "REML" if is_linear else "Laplace"),
-        **{name: partial(ours, design, method) for name, method in more.items()},
         "gpboost": partial(gpboost, design),
         **in_r("lme4" if is_linear else "glmmTMB", call, "unlist(fixef(fit))[[2]]"),
     }
     return Race(about, design.simulate, contenders)
 
 
+GROUPS = Design("binomial", 300_000, 5, (10_000,))
 RACES = {
-    "groups": race(
-        "Logistic, 300,000 rows, 10,000 intercepts",
-        Design("binomial", 300_000, 5, (10_000,)),
-        quadrature="ML",
+    "groups": race("Logistic, 300,000 rows, 10,000 intercepts", GROUPS),
+    "quadrature": Race(
+        "The same by adaptive quadrature, the default",
+        GROUPS.simulate,
+        {"glmfit": partial(ours, GROUPS, "ML")},
     ),
     "slopes": race(
         "Poisson, 100,000 rows, 2,000 intercepts and slopes",
