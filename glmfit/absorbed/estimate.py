@@ -6,7 +6,6 @@ orthogonal to the partialled ones, and the rest of the effects stay where they a
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
@@ -17,7 +16,7 @@ from glmfit.absorbed.joint import AT_ONCE
 from glmfit.absorbed.levels import LevelSums
 from glmfit.absorbed.partialled import PartialledDesign, PartialledLikelihood
 from glmfit.chunks.source import CHUNK_ROWS
-from glmfit.design import Design, Rows
+from glmfit.design import Design, PerRow, Rows
 from glmfit.errors import ModelError
 from glmfit.fitting import Estimate
 from glmfit.support.arrays import Array, to_dense
@@ -25,7 +24,6 @@ from glmfit.support.caching import cached_property
 
 MOST_COLUMNS, MOST_NUMBERS = 2000, 50_000_000
 SAMPLE = 2000
-PerRow = Callable[[Rows], Array]
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,7 +23,7 @@ _inherited: ContextVar[dict[str, object]] = ContextVar("inherited")
 
 
 @dataclass(frozen=True)
-class Call:
+class Invocation:
     function: Callable[..., Fit]
     arguments: dict[str, object]
 
@@ -43,7 +43,7 @@ class Call:
         finally:
             _inherited.reset(token)
 
-    def without_data(self) -> Call:
+    def without_data(self) -> Invocation:
         return replace(self, arguments={k: x for k, x in self.arguments.items() if k != "data"})
 
 
@@ -54,7 +54,7 @@ def remembered(function: Callable[P, Fit]) -> Callable[P, Fit]:
     def remembering(*args: P.args, **kwargs: P.kwargs) -> Fit:
         check_keywords(kwargs, names)
         fit = function(*args, **kwargs)
-        vars(fit)["_call"] = Call(remembering, dict(zip(names, args, strict=False)) | kwargs)
+        vars(fit)["_call"] = Invocation(remembering, dict(zip(names, args, strict=False)) | kwargs)
         return fit
 
     return remembering

@@ -11,7 +11,7 @@ import cloudpickle
 import numpy as np
 import pandas as pd
 
-from glmfit.api.call import Call
+from glmfit.api.call import Invocation
 from glmfit.data import Training, map_new, total_new
 from glmfit.data.dispatch import total_beside
 from glmfit.data.training import InMemory, Named, RowColumns
@@ -63,7 +63,7 @@ class Fit:
     _goodness: Goodness | Measures
     _fitted: tuple[Training, Estimate] | None  # None once loaded from a file
     _validation: pd.DataFrame | None
-    _call: Call | None = None
+    _call: Invocation | None = None
 
     def __init__(
         self,
@@ -598,7 +598,7 @@ class Fit:
     def _own_collector(self) -> Callable[[Rows], list[Scored]]:
         _, estimate = self._needs_data("Scoring the rows of the fit")
         predictor = self._predictor
-        return collector(predictor, lambda rows: residuals.Chunk(rows, estimate, predictor).eta)
+        return collector(predictor, lambda rows: residuals.RowValues(rows, estimate, predictor).eta)
 
     @property
     def plot(self) -> Plots:

@@ -8,7 +8,7 @@ from glmfit.design.extents import Extents
 from glmfit.design.information import NO_INFORMATION, Factorization, Information
 from glmfit.design.layout import CONSTANT, Coding, Layout, Part
 from glmfit.design.predictors import Coefficients, Predictors, columns_of
-from glmfit.design.rows import UNSEEN, Columns, Rows
+from glmfit.design.rows import UNSEEN, Columns, PerRow, Rows
 from glmfit.design.stacked import StackedDesign, predictors_of
 
 __all__ = [
@@ -28,6 +28,7 @@ __all__ = [
     "Information",
     "Layout",
     "Part",
+    "PerRow",
     "Predictors",
     "Rows",
     "StackedDesign",

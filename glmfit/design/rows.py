@@ -183,3 +183,6 @@ def concatenate(parts: list[Rows]) -> Rows:
         setattr(rows, name, tuple(map(np.concatenate, each)))
     rows.is_large = len(parts) > 1 or parts[0].is_large
     return rows
+
+
+PerRow = Callable[[Rows], Array]  # gives a value for each row of a chunk

@@ -53,7 +53,7 @@ def restored(saved: schema.SavedModel, own: Own) -> tuple[Model, Measures, pd.Da
     require(len(saved.smooths) == len(spec.smooths), "its formula gives other smooths")
     if saved.dependencies:
         require(saved.dependencies.holds_directions(len(spec.names)), "a dependency is amiss")
-    groups = saved.groups or schema.Groups()
+    groups = saved.groups or schema.Grouped()
     model = Model(
         spec=spec,
         response=response,
@@ -83,7 +83,7 @@ def restored(saved: schema.SavedModel, own: Own) -> tuple[Model, Measures, pd.Da
     )
 
 
-def _averages(saved: schema.Averages, spec: Spec) -> TrainingAverages:
+def _averages(saved: schema.TrainingAverages, spec: Spec) -> TrainingAverages:
     factors = open_factors(spec)
     sizes = [len(spec.levels(v).labels) for v in factors]
     require(list(map(len, saved.shares)) == sizes, "its shares do not match its levels")
@@ -100,7 +100,7 @@ def _spec(saved: schema.SavedModel, own: Own) -> Spec:
     response = _variable(saved.response, own)
     variables = [_variable(variable, own) for variable in saved.variables]
     offsets = [_variable(variable, own) for variable in saved.offsets]
-    groups = saved.groups or schema.Groups()
+    groups = saved.groups or schema.Grouped()
     labels = [_variable(variable, own) for variable in groups.labels]
     grouped = Grouped(
         tuple(variable.expression for variable in labels),
@@ -167,7 +167,7 @@ def _variable(saved: schema.Variable, own: Own) -> Variable:
     return Variable(expression, borrowed, saved.learned)
 
 
-def _encoding(saved: schema.Predictor) -> Encoding:
+def _encoding(saved: schema.EncodedVariable) -> Encoding:
     if saved.levels is None:
         return saved.basis
     contrast = Contrast(**asdict(saved.contrast)) if saved.contrast else None

@@ -120,7 +120,7 @@ class Smooth(Record):
         require(fits, "a smooth does not match its splines")
 
 
-class Predictor(Variable):
+class EncodedVariable(Variable):
     """A factor if it has levels. Otherwise numbers: the columns of a basis, or just one."""
 
     basis: tuple[str, ...] = ()
@@ -253,7 +253,7 @@ class Validation(Record):
         require(len(self.alpha) == len(self.deviance) == len(self.std_error), "rows are missing")
 
 
-class Grouping(Record):
+class Groups(Record):
     labels: Annotated[tuple[Count, ...], Meta(min_length=1)]
     levels: list[list[Label]]  # for each of those labels, its value in each group
 
@@ -275,11 +275,11 @@ class Direction(Record):
     is_drift: bool = False
 
 
-class Groups(Record):
+class Grouped(Record):
     """The formula's `Grouped`, with the levels and their effects."""
 
     labels: list[Variable] = []
-    groupings: list[Grouping] = []
+    groupings: list[Groups] = []
     absorbed: tuple[Count, ...] = ()
     random: tuple[tuple[Count, tuple[tuple[Count, ...], ...], bool], ...] = ()
     strata: Count | None = None
@@ -299,7 +299,7 @@ class Groups(Record):
         require(varying <= {None, *range(len(self.random))}, "a random term does not exist")
 
 
-class Averages(Record):
+class TrainingAverages(Record):
     shares: list[list[Annotated[float, Meta(ge=0, le=1)]]]  # for each factor that is not logical
     centres: list[Finite]
 
@@ -334,7 +334,7 @@ class SavedModel(Record):
     formula: str
     family: ProbedFamily
     response: Response
-    variables: list[Predictor]
+    variables: list[EncodedVariable]
     terms: Terms
     drops_missing: bool
     names: list[str]
@@ -350,8 +350,8 @@ class SavedModel(Record):
     separation: Separation | None = None
     notes: tuple[str, ...] = ()
     cross_validation: Validation | None = None
-    averages: Averages | None = None
-    groups: Groups | None = None
+    averages: TrainingAverages | None = None
+    groups: Grouped | None = None
     smooths: list[tuple[float, float, float, float]] = []  # the fields of each `SmoothTest`
     random: RandomEffects | None = None
 
@@ -365,7 +365,7 @@ class SavedModel(Record):
         require(
             _differ(offsets) and max(offsets, default=-1) < len(self.offsets), "an offset is amiss"
         )
-        groups = self.groups or Groups()
+        groups = self.groups or Grouped()
         used += [v for _, terms, _ in groups.random for term in terms for v in term]
         require(bool(groups.random) == bool(self.random), "the random effects are missing")
         require(max(used, default=-1) < len(self.variables), "a term has an unknown variable")

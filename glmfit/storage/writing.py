@@ -40,7 +40,7 @@ def described(
             **_variable(recipe.response, most), kind=spec.response.kind, labels=spec.response.labels
         ),
         variables=[
-            schema.Predictor(
+            schema.EncodedVariable(
                 **_variable(variable, most),
                 **_encoding(spec.encodings[v]),
                 smooth=_smooth(spec.bases[v]) if v in spec.bases else None,
@@ -71,12 +71,12 @@ def described(
     )
 
 
-def _groups(model: Model, most: int) -> schema.Groups:
+def _groups(model: Model, most: int) -> schema.Grouped:
     spec, grouped = model.spec, model.spec.formula.grouped
-    return schema.Groups(
+    return schema.Grouped(
         [schema.Variable(**_variable(variable, most)) for variable in spec.recipe.labels],
         [
-            schema.Grouping(labels, [part.tolist() for part in groups.parts])
+            schema.Groups(labels, [part.tolist() for part in groups.parts])
             for labels, groups in zip(grouped.groupings, spec.groups, strict=True)
         ],
         grouped.absorbed,
@@ -95,8 +95,8 @@ def _effects(part: GroupEffects) -> schema.GroupEffects:
     return schema.GroupEffects(part.grouping, part.values.ravel().tolist(), part.varying, unseen)
 
 
-def _averages(averages: TrainingAverages) -> schema.Averages:
-    return schema.Averages(
+def _averages(averages: TrainingAverages) -> schema.TrainingAverages:
+    return schema.TrainingAverages(
         [x.tolist() for x in averages.shares.values()], averages.centres.tolist()
     )
 

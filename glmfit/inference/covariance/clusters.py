@@ -1,20 +1,18 @@
 """The clusters of a fit, and their scores."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from glmfit.design import Rows
+from glmfit.design import PerRow, Rows
 from glmfit.design.information import check_size
 from glmfit.errors import DataError
 from glmfit.fitting import Estimate
 from glmfit.inference.covariance.blind import Meat, blind_spots
 from glmfit.inference.covariance.matrix import Covariance
 from glmfit.support.arrays import Array, Matrix, Sparse, to_dense
-
-PerRow = Callable[[Rows], Array]
 
 
 def ways_of(estimate: Estimate) -> int:

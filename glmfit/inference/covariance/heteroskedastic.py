@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from glmfit.design import DenseInformation, Rows
+from glmfit.design import DenseInformation, PerRow, Rows
 from glmfit.errors import DataError
 from glmfit.fitting import Estimate
 from glmfit.inference.covariance.blind import blind_spots, draw_by_row
-from glmfit.inference.covariance.clusters import Clusters, PerRow
+from glmfit.inference.covariance.clusters import Clusters
 from glmfit.inference.covariance.sandwich import Scores, sandwich
 from glmfit.inference.covariance.uncertainty import CovarianceEstimator, Uncertainty
 from glmfit.inference.diagnostics.leverage import leverage

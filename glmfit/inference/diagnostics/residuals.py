@@ -36,7 +36,7 @@ def available(model: Model) -> tuple[str, ...]:
 def row_values(
     estimate: Estimate, predictor: Predictor, names: tuple[str, ...]
 ) -> Callable[[Rows], dict[Label, Array]]:
-    """A function that gives the named attributes of `Chunk`."""
+    """A function that gives the named attributes of `RowValues`."""
     response = estimate.likelihood.response
     if "resid_pearson" in names and set(names) <= set(PLAIN):
         response.response_variance(response.zero_eta(0))  # refuses early
@@ -44,26 +44,26 @@ def row_values(
         return lambda rows: dict(
             zip(
                 response.outcomes,
-                np.atleast_2d(getattr(Chunk(rows, estimate, predictor), names[0])),
+                np.atleast_2d(getattr(RowValues(rows, estimate, predictor), names[0])),
                 strict=True,
             )
         )
     if names == PLAIN:
         return lambda rows: {
-            name: getattr(Chunk(rows, estimate, predictor), name) for name in names
+            name: getattr(RowValues(rows, estimate, predictor), name) for name in names
         }
     glm = response.as_glm(names[-1])
     hat = leverage(estimate, "Influence") if set(names) & set(INFLUENCE) else None
 
     def values(rows: Rows) -> dict[Label, Array]:
-        chunk = GlmChunk(rows, estimate, predictor, glm, hat)
+        chunk = GlmRowValues(rows, estimate, predictor, glm, hat)
         return {name: getattr(chunk, name) for name in names}
 
     return values
 
 
 @dataclass
-class Chunk:
+class RowValues:
     rows: Rows
     estimate: Estimate
     predictor: Predictor
@@ -111,7 +111,7 @@ class Chunk:
 
 
 @dataclass
-class GlmChunk(Chunk):
+class GlmRowValues(RowValues):
     glm: LinkedFamily
     leverage: Callable[[Rows], Array] | None
 

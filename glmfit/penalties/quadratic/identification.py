@@ -12,7 +12,7 @@ import numpy as np
 
 from glmfit.design import Rows
 from glmfit.errors import DataError, listing
-from glmfit.penalties.quadratic.parameters import Penalty
+from glmfit.penalties.quadratic.parameters import SmoothPenalty
 from glmfit.penalties.quadratic.pattern import Blocks
 from glmfit.penalties.quadratic.sums import Sums, TaylorExpansion, Window
 from glmfit.support.arrays import Array
@@ -20,7 +20,7 @@ from glmfit.support.arrays import Array
 DEPENDENT, ROUNDING = 1e-11, 1e-13
 
 
-def check_identified(sums: Sums, at: TaylorExpansion, penalty: Penalty) -> None:
+def check_identified(sums: Sums, at: TaylorExpansion, penalty: SmoothPenalty) -> None:
     """`at` is the fit without any penalized effects."""
     is_separated = sums.groupings and sums.likelihood.limit
     can_be_exact = sums.likelihood.response.estimates_dispersion or is_separated

@@ -32,7 +32,7 @@ class Parts(NamedTuple):
     dispersion: Array  # log φ, if it is estimated
 
 
-class Penalty(NamedTuple):
+class SmoothPenalty(NamedTuple):
     """Of the model's own coefficients. Those that are `inner` are found with the modes."""
 
     inner: Array
@@ -52,7 +52,7 @@ class Penalty(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Parameters:
     sums: Sums
-    penalty: Penalty
+    penalty: SmoothPenalty
     origin: Array  # the coefficients are origin + axes @ their parameters
     axes: Array
     units: Sequence[Array]  # of each row of each grouping's Λ

@@ -16,7 +16,7 @@ from glmfit.fitting.refit import positions
 from glmfit.formula import Spec
 from glmfit.penalties.quadratic.elimination import Elimination, Placement
 from glmfit.penalties.quadratic.groupings import Grouping
-from glmfit.penalties.quadratic.parameters import Parameters, Penalty
+from glmfit.penalties.quadratic.parameters import Parameters, SmoothPenalty
 from glmfit.penalties.quadratic.search import inverse_root
 from glmfit.penalties.quadratic.sums import Sums, TaylorExpansion
 from glmfit.support.arrays import Array
@@ -51,12 +51,12 @@ def widened(plain: Estimate, is_penalized: Array) -> tuple[Likelihood, Array]:
 
 def penalty_of(
     likelihood: Likelihood, diagonals: Array, is_inner: bool, is_restricted: bool
-) -> Penalty:
+) -> SmoothPenalty:
     design, columns = likelihood.design, likelihood.design.single.columns
     scaled = diagonals[:, columns] * design.single.column_scale[columns] ** 2
     inner = np.flatnonzero(likelihood.is_free & (is_inner or is_restricted))
     working_column = design.per_coefficient(np.arange(len(columns)))
-    return Penalty(inner, scaled[:, working_column[inner]], is_restricted)
+    return SmoothPenalty(inner, scaled[:, working_column[inner]], is_restricted)
 
 
 def arranged(data: Source, groupings: list[Grouping]) -> Source:
@@ -76,7 +76,7 @@ def _sorted_by(grouping: int, rows: Rows) -> Rows:
     return rows
 
 
-class Guess(NamedTuple):
+class ParameterStart(NamedTuple):
     """Of some parameters: values, and about the information in each, and in each with log φ."""
 
     values: Array
@@ -85,7 +85,7 @@ class Guess(NamedTuple):
 
 
 def first_guess(
-    sums: Sums, at: TaylorExpansion, penalty: Penalty, dispersion: float
+    sums: Sums, at: TaylorExpansion, penalty: SmoothPenalty, dispersion: float
 ) -> tuple[Parameters, Array, Array]:
     """The parameters, their first values, and about the Hessian."""
     likelihood, own, b = sums.likelihood, sums.pattern.own, at.effects[-1][:, 0].copy()
@@ -98,8 +98,8 @@ def first_guess(
     guesses = [
         *(_random_guess(sums, j, at.score[j], unit, dispersion) for j, unit in enumerate(units)),
         smooths,
-        Guess(constants, rows * np.tanh(constants) ** 2, 0 * constants),
-        Guess(log_dispersion, rows / 2 + 0 * log_dispersion, 0 * log_dispersion),
+        ParameterStart(constants, rows * np.tanh(constants) ** 2, 0 * constants),
+        ParameterStart(log_dispersion, rows / 2 + 0 * log_dispersion, 0 * log_dispersion),
     ]
     x, information, coupling = map(np.concatenate, zip(*guesses, strict=True))
     hessian = np.diag(information)
@@ -111,7 +111,9 @@ def first_guess(
     return replace(parameters, axes=axes), np.append(np.zeros(count), x), hessian
 
 
-def _random_guess(sums: Sums, j: int, scores: Array, unit: Array, dispersion: float) -> Guess:
+def _random_guess(
+    sums: Sums, j: int, scores: Array, unit: Array, dispersion: float
+) -> ParameterStart:
     """In a balanced design, the levels' squared scores are cosh² t times their information."""
     grouping = sums.groupings[j]
     spread = np.sqrt(np.maximum((scores**2).mean(axis=1) * unit**2 / dispersion - 1, 0.5))
@@ -120,17 +122,19 @@ def _random_guess(sums: Sums, j: int, scores: Array, unit: Array, dispersion: fl
     t, (row, column) = np.arcsinh(spread), grouping.entries.nonzero()
     values = t[row] * (row == column)
     share = np.tanh(t[column]) ** 2 * np.where(row == column, 2, np.cosh(t[row]) ** -2)
-    return Guess(values, grouping.levels * share, 0.9 * grouping.levels * np.tanh(values))
+    return ParameterStart(values, grouping.levels * share, 0.9 * grouping.levels * np.tanh(values))
 
 
-def _smooth_guess(penalty: Penalty, information: Array) -> tuple[Penalty, Guess]:
+def _smooth_guess(
+    penalty: SmoothPenalty, information: Array
+) -> tuple[SmoothPenalty, ParameterStart]:
     """With each penalty in the unit at which its first wiggle is half shrunk. The guess is the
     value that half shrinks a middling one.
     """
     ratios = [row[row > 0] / information[row > 0].clip(1e-300) for row in penalty.diagonals]
     units = np.array([own.min() for own in ratios])
     t = np.arcsinh([np.exp(np.log(own / own.min()).mean() / 2) for own in ratios])
-    guess = Guess(t, np.maximum(list(map(len, ratios)), 4) / 2, 0 * t)
+    guess = ParameterStart(t, np.maximum(list(map(len, ratios)), 4) / 2, 0 * t)
     return penalty._replace(diagonals=penalty.diagonals / units[:, None]), guess
 
 

@@ -69,7 +69,7 @@ class Bins:
         return values[..., self.first : self.first + self.length].repeat(self.runs, axis=-1)
 
 
-class Chunk:
+class PreparedRows:
     """What is read of some rows on every pass."""
 
     def __init__(self, sums: Sums, rows: Rows) -> None:
@@ -176,10 +176,10 @@ class Sums:
             return self
         return replace(self, likelihood=self.likelihood.replace(response=response))
 
-    def chunk(self, rows: Rows) -> Chunk:
+    def chunk(self, rows: Rows) -> PreparedRows:
         owner, chunk = rows.scratch.get("effects", (None, None))
         if owner is not self.pattern:
-            chunk = Chunk(self, rows)
+            chunk = PreparedRows(self, rows)
             rows.scratch["effects"] = self.pattern, chunk
         return chunk
 
