@@ -18,6 +18,7 @@ from glmfit.design.effects import PRIME
 from glmfit.errors import DataError
 from glmfit.fitting.rank import RowWeights
 from glmfit.support.arrays import Array
+from glmfit.support.compiling import compiled
 
 AT_ONCE, MOST_TRIALS, MOST_PROBES = 4, 64, 1024
 COMPILED_FROM = 5000  # rows
@@ -101,7 +102,7 @@ def _peeled(links: Array, size: int) -> tuple[Array, Array]:
     d = sparse.csr_array((np.ones(links.size, bool), links.ravel(), starts), (count, size)).tocsc()
     unknown, ready = np.full(count, width, np.int16), np.empty((2, count), np.int32)
     order, by = np.zeros((2, size), np.intp)
-    peel = loops.compiled(loops.peel) if count >= COMPILED_FROM else loops.peel
+    peel = compiled(loops.peel) if count >= COMPILED_FROM else loops.peel
     peel(links, d.indptr, d.indices, unknown, ready, order, by)
     return order, by
 
@@ -115,7 +116,7 @@ def _by_peeling(links: Array, size: int) -> Span | None:
     prime is exact, however long the chains of substitution. None if the constraints are many.
     """
     (order, by), is_large = _peeled(links, size), len(links) >= COMPILED_FROM
-    substitute = loops.compiled(loops.substitute) if is_large else loops.substitute
+    substitute = compiled(loops.substitute) if is_large else loops.substitute
 
     def solutions(seed: int) -> Array:
         values = np.random.default_rng(seed).integers(PRIME, size=(size, AT_ONCE))

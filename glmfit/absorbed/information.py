@@ -22,6 +22,7 @@ from glmfit.chunks.source import add_all
 from glmfit.design import DenseInformation, Factorization, Information
 from glmfit.support.arrays import Array
 from glmfit.support.caching import cached_property
+from glmfit.support.compiling import compiled
 
 RIDGE = 1e-12  # of the diagonal, so that rounding cannot run away along directions that no row sees
 # The share of its residual that a solve may leave.
@@ -42,7 +43,7 @@ class Links(NamedTuple):
         to, origin = (tuple(self.codes[k] for k in factors) for factors in (outs, values))
         sums, given = tuple(outs.values()), tuple(values.values())
         if self.is_large:
-            loops.compiled(loops.carry)(sums, to, self.weights, given, origin)
+            compiled(loops.carry)(sums, to, self.weights, given, origin)
             return
         total = self.weights * sum(v[codes] for v, codes in zip(given, origin, strict=True))
         for out, codes in zip(sums, to, strict=True):

@@ -10,6 +10,7 @@ import numpy as np
 from glmfit.absorbed import loops
 from glmfit.design import GroupEffects, Rows
 from glmfit.support.arrays import Array
+from glmfit.support.compiling import compiled
 
 LazyColumns = Callable[[], Iterable[Sequence[Array] | Array]]  # a few at a time
 
@@ -36,7 +37,7 @@ class AbsorbedLevels:
         for out, own in zip(np.atleast_2d(eta), np.atleast_2d(effects), strict=True):
             values = tuple(np.ascontiguousarray(own[part]) for part in self.parts)
             if rows.is_large:
-                loops.compiled(loops.gather)(out, values, codes)
+                compiled(loops.gather)(out, values, codes)
             else:
                 out += sum(v.take(at, mode="clip") for v, at in zip(values, codes, strict=True))
         return eta
@@ -83,7 +84,7 @@ class LevelSums:
             for part, codes in zip(levels.parts, levels.codes(rows), strict=True):
                 out = table[part, first : first + len(x)]
                 if rows.is_large:
-                    loops.compiled(loops.scatter)(out, codes, w, x)
+                    compiled(loops.scatter)(out, codes, w, x)
                 else:
                     np.add.at(out, codes, (w * np.array(x)).T)
             first += len(x)

@@ -1,23 +1,9 @@
 """Loops over rows that NumPy cannot fuse. They are compiled, for large data only."""
 
-from collections.abc import Callable
-from functools import cache
-from typing import TypeVar
-
 import numpy as np
 
 from glmfit.design.effects import PRIME
 from glmfit.support.arrays import Array
-from glmfit.support.forks import no_fork
-
-F = TypeVar("F", bound=Callable[..., object])
-
-
-@cache
-def compiled(function: F) -> F:
-    with no_fork:
-        from glmfit.support.jit import kernel  # small fits never import numba
-    return kernel(function)
 
 
 def gather(eta: Array, values: tuple[Array, ...], codes: tuple[Array, ...]) -> None:

@@ -7,11 +7,13 @@ import numpy as np
 from scipy import special
 
 from glmfit.support.arrays import Array
+from glmfit.support.compiling import compiled
 
 BERNOULLI = special.bernoulli(16)[2::2]
 STIRLING_FROM = 10  # where the series has reached full precision
 PLAIN_RISE_BELOW = 200
 FEW = 100  # values, for which SciPy's one call beats many of NumPy's
+MANY = 30_000  # values, from which a compiled loop is worth loading numba for
 
 
 def log_gamma_derivative(order: float, u: Array) -> Array:
@@ -39,32 +41,45 @@ def first_three(u: Array) -> list[Array]:
     """log Γ, digamma and trigamma together, which on a long array costs what one does alone."""
     if np.size(u) < 10 * FEW or not 1e-100 < u.min() <= u.max() < 1e15:
         return [log_gamma_derivative(k, u) for k in range(3)]
-    # Γ(u + 10) / Γ(u) is the product of u (u + 9) + c, over these c.
-    q, slope = u * (u + 9), 2 * u + 9
-    product, inverses, squares = q.copy(), 1 / q, 1 / (q * q)
-    for c in (8, 14, 18, 20):
-        factor = q + c
-        product *= factor
-        inverses += np.reciprocal(factor, out=factor)
-        squares += np.square(factor, out=factor)
+    if u.size < MANY:
+        product, value, slope, curvature = _without_logs(u)
+    else:
+        parts = np.empty((4, u.size))
+        compiled(_each_without_logs, _without_logs)(np.require(u.ravel(), float, "W"), *parts)
+        product, value, slope, curvature = parts.reshape(4, *u.shape)
+    log = np.log(u + STIRLING_FROM)
+    value += (u + (STIRLING_FROM - 0.5)) * log
+    value -= np.log(product)
+    slope += log
+    return [value, slope, curvature]
+
+
+def _without_logs(u: Array) -> tuple[Array, Array, Array, Array]:
+    """Γ(u + 10) / Γ(u), and the terms of the first three that are rational in u."""
+    q, rate = u * (u + 9), 2 * u + 9
+    product, inverses, squares = q, 1 / q, 1 / (q * q)
+    for c in (8, 14, 18, 20):  # that ratio is the product of q + c, over these and 0
+        inverse = 1 / (q + c)
+        product, inverses, squares = product * (q + c), inverses + inverse, squares + inverse**2
     x = u + STIRLING_FROM
-    r, log = 1 / x, np.log(x)
+    r = 1 / x
     square = r * r
+    first, second, third = TAILS[0, 0] * square, TAILS[0, 1] * square, TAILS[0, 2] * square
+    for j in range(1, 7):
+        first = (first + TAILS[j, 0]) * square
+        second = (second + TAILS[j, 1]) * square
+        third = (third + TAILS[j, 2]) * square
+    return (
+        product,
+        first * x - x + math.log(2 * math.pi) / 2,
+        second - r / 2 - rate * inverses,
+        (third + r / 2 + 1) * r + rate * rate * squares - 2 * inverses,
+    )
 
-    def tail(k: int) -> Array:
-        """The Bernoulli numbers' terms, over the first one's power of r."""
-        last, *others = [c for c, _ in _series(k)][k : k + 7][::-1]
-        total = np.full(u.shape, last)
-        for coefficient in others:
-            total *= square
-            total += coefficient
-        return total
 
-    return [
-        tail(0) * r + (x - 0.5) * log - x + math.log(2 * math.pi) / 2 - np.log(product),
-        (tail(1) * r - 0.5) * r + log - slope * inverses,
-        ((tail(2) * r + 0.5) * r + 1) * r + slope * slope * squares - 2 * inverses,
-    ]
+def _each_without_logs(u: Array, product: Array, value: Array, slope: Array, bend: Array) -> None:
+    for i in range(len(u)):
+        product[i], value[i], slope[i], bend[i] = _without_logs(u[i])
 
 
 def rise(order: float, u: Array, n: Array) -> Array:
@@ -98,3 +113,7 @@ def _series(k: int) -> Iterator[tuple[float, float]]:
     for j, bernoulli in enumerate(BERNOULLI, 1):
         power = 2 * j + k - 1
         yield sign * bernoulli * math.factorial(power - 1) / math.factorial(2 * j), float(power)
+
+
+# The Bernoulli numbers' coefficients in each of the first three, from the highest power down.
+TAILS = np.transpose([[c for c, _ in _series(k)][k : k + 7][::-1] for k in range(3)]).copy()

@@ -177,6 +177,17 @@ def test_derivatives_of_log_gamma_and_their_rises(order):
     assert_close(polygamma.rise(order, u, 3.0)[::5], [w[1] for w in want], 1e-12)
 
 
+@pytest.mark.parametrize("size", [100, 2000, polygamma.MANY])
+def test_the_first_three_together_are_right_at_any_length(size):
+    u = np.geomspace(1e-4, 1e13, size)
+    u.flags.writeable = False
+    some = slice(None, None, size // 25)
+    with mpmath.workdps(40):
+        want = [(mpmath.loggamma(x), mpmath.psi(0, x), mpmath.psi(1, x)) for x in u[some]]
+    for found, exact in zip(polygamma.first_three(u), np.array(want, float).T, strict=True):
+        assert found[some] == pytest.approx(exact, rel=1e-13, abs=1e-14)
+
+
 def test_the_logarithm_of_an_upper_tail_keeps_its_digits():
     survival = compose(trace(lambda p: np.log(1 - p), "f"), trace(special.ndtr, "f"))
     assert_close(Program(survival)([6.0, 30.0]), special.log_ndtr([-6.0, -30.0]), 1e-14)
