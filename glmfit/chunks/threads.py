@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from functools import cache
+from functools import cache, partial
 from typing import TypeVar
 
 from glmfit.chunks.blas import keep_thread_serial
@@ -48,14 +48,15 @@ def in_order(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     The calling thread works too: one that only waited would still fight for the interpreter's lock.
     """
     threads = thread_count()
-    unclaimed, results = deque(range(len(items))), {}
+    # A helper may stay queued long after this call, so it reaches the data only through these.
+    unclaimed, results = deque(enumerate(partial(function, item) for item in items)), {}
 
     def work_once() -> bool:
         try:
-            position = unclaimed.popleft()
+            position, task = unclaimed.popleft()
         except IndexError:
             return False
-        results[position] = function(items[position])
+        results[position] = task()
         return True
 
     def assist() -> None:

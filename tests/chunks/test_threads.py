@@ -4,8 +4,10 @@ import subprocess
 import sys
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -27,6 +29,22 @@ def test_bits_do_not_depend_on_the_number_of_threads():
         with glmfit.limit_threads(threads):
             found.add(fit_bits())
     assert len(found) == 1
+
+
+def test_a_helper_that_is_still_queued_keeps_no_data_alive():
+    def outer(_):
+        both_busy.wait()
+        data = np.ones(2)
+        alive = weakref.ref(data)
+        assert list(in_order(data.take, [0, 1])) == [1, 1]
+        del data
+        was_freed = alive() is None
+        both_busy.wait()
+        return was_freed
+
+    both_busy = threading.Barrier(2, timeout=60)
+    with glmfit.limit_threads(2):
+        assert list(in_order(outer, [0, 1])) == [True, True]
 
 
 def test_concurrent_fits_agree_and_leave_blas_as_found():
