@@ -110,7 +110,7 @@ class Absorbing(Estimator):
         point = begin(joint, None, pilot=False)[0] if start is None else joint(start, "expected")
         slopes = _SlopesHistory(history.on_iteration, history.steps.copy())
         try:
-            return JointSearch(joint, self.solver, slopes).run(point, point.information)
+            return JointSearch(joint, self.solver, slopes).run_from(point)
         except NotConvergedError as error:
             raise NotConvergedError(str(error), History()) from None
 

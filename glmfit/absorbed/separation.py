@@ -10,10 +10,11 @@ from glmfit.absorbed.information import FOR_RANK
 from glmfit.absorbed.joint import JointLikelihood
 from glmfit.absorbed.levels import LevelSums
 from glmfit.absorbed.partialled import Flat
-from glmfit.design import Rows
+from glmfit.design import NO_INFORMATION, DenseInformation, Rows
+from glmfit.fitting import Estimate
 from glmfit.fitting.maximize import Restart, Search
 from glmfit.fitting.separation.detection import MOST_ROUNDS, DriftDetector, Nomination
-from glmfit.solvers import Iterate, Solver
+from glmfit.solvers import Iterate, Point, Solver
 from glmfit.support.arrays import Array
 
 SLOW = 12  # iterations
@@ -49,9 +50,18 @@ class JointSearch(Search):
 
     likelihood: JointLikelihood
 
+    def run_from(self, start: Point) -> Estimate:
+        """Every step has its own information, so the start's, with a weight for each row, is let go
+        after the first. Of a guide, only the diagonal is then read.
+        """
+        self._start = start
+        return self.run(start, DenseInformation.of_diagonal(start.information.diag()))
+
     def _review(
         self, solver: Solver, drift: DriftDetector, most: int | None, iterate: Iterate, count: int
     ) -> Restart | bool | None:
+        if iterate.point is not self._start:
+            self._start.information = NO_INFORMATION
         is_due = drift.has_cause(iterate) or iterate.is_final
         restart = self._separated(iterate) if is_due else None
         return restart or (self._pinned(iterate) if count == SLOW else None) or count == most
