@@ -181,7 +181,7 @@ def number(value: float, decimals: int = 4) -> str:
     if not math.isfinite(value):
         return "NaN" if math.isnan(value) else f"{value:+}"
     if value == 0 or 10.0 ** (2 - decimals) <= abs(value) < 10:
-        return f"{value + 0:.{decimals}f}"
+        return f"{value:z.{decimals}f}"
     if 10 <= abs(value) < 1e7:
         return f"{value:.{max(decimals + 1 - len(str(int(abs(value)))), 0)}f}"
     return (
@@ -210,7 +210,8 @@ def aligned(*columns: Iterable[float]) -> list[list[str]]:
 
 
 def spelled(value: float, form: str) -> str:
-    return format(value + 0, form) if math.isfinite(value) else number(value)
+    """What rounds to zero has no sign."""
+    return format(value, "z" + form) if math.isfinite(value) else number(value)
 
 
 def p_value(value: float) -> str:

@@ -130,7 +130,7 @@ def _cells(
         elif name == "p_value":
             texts = list(map(p_value, values))
         elif name in ("statistic", "edf"):
-            texts = [f"{z:.2f}" if abs(z) < 1e4 else number(z) for z in values]
+            texts = [f"{z:z.2f}" if abs(z) < 1e4 else number(z) for z in values]
         elif name in ("conf_low", "conf_high"):
             texts = aligned(columns["conf_low"], columns["conf_high"])[name == "conf_high"]
         else:
@@ -169,10 +169,10 @@ def _measures(model: Model, glance: dict[str, float]) -> Facts:
 
 def _pseudo_rsquared(model: Model, glance: dict[str, float]) -> str:
     if not model.response.has_best_fit:
-        return f"{cox_snell(glance['llf'], glance['llnull'], model.nobs):.4f} (Cox and Snell)"
+        return f"{cox_snell(glance['llf'], glance['llnull'], model.nobs):z.4f} (Cox and Snell)"
     mcfadden, explained = glance["mcfadden_rsquared"], glance["deviance_explained"]
     if model.response.estimates_dispersion or not math.isfinite(mcfadden):
-        return f"{explained:.4f} of deviance"
+        return f"{explained:z.4f} of deviance"
     if abs(mcfadden - explained) > 1e-9:
-        return f"{mcfadden:.4f} (McFadden), {explained:.4f} of deviance"
-    return f"{mcfadden:.4f} (McFadden)"
+        return f"{mcfadden:z.4f} (McFadden), {explained:z.4f} of deviance"
+    return f"{mcfadden:z.4f} (McFadden)"

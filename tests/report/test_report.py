@@ -142,3 +142,13 @@ def test_separation_suggests_firth_just_where_it_can_be_used(births, rest, optio
     else:
         with pytest.raises(glmfit.ModelError):
             fit.update(penalty="firth")
+
+
+def test_what_rounds_to_zero_has_no_sign(births):
+    fit = glmfit.logit("low ~ age + lwt + race + smoke", births)
+    assert -5e-5 < fit.conf_int().loc["lwt", 1] < 0
+    assert next(row for row in fit.summary().rows if row[0] == "lwt")[-1] == "0.0000"
+    flat = glmfit.glm("y ~ x", {"x": [-1, 1, -1, 1], "y": [1, 0.999, 3, 3]})
+    assert -0.005 < flat.tvalues["x"] < 0
+    for document in flat.summary(), glmfit.table([fit, flat], intervals=True):
+        assert not re.search(r"-0\.0+\b", str(document))
