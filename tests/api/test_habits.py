@@ -21,7 +21,16 @@ FIT = glmfit.logit("low ~ lwt + race", BIRTHS)
         ("y ~ a + b", ". ~ . + c", "y ~ a + b + c"),
         ("y ~ a + b", "~ . * c", "y ~ (a + b) * c"),
         ("y ~ a + b", "log(.) ~ c - .", "log(y) ~ c - (a + b)"),
-        ("y ~ .", "c ~ . - c + I(a * .5)", "c ~ a + b + c - c + I(a * .5)"),
+        ("y ~ .", "c ~ . - c + I(a * .5)", "c ~ a + b + I(a * .5)"),
+        ("y ~ a + b", ". ~ . - b", "y ~ a"),
+        ("y ~ a", ". ~ . - `a`", "y ~ 1"),
+        ("y ~ a - 1 + b", ". ~ . - a", "y ~ 1 - 1 + b"),
+        ("y ~ 1 + a", ". ~ . - 1", "y ~ 1 + a - 1"),
+        ("y ~ a + b + a:b", ". ~ . - b:a", "y ~ a + b"),
+        ("y ~ a * b + b", ". ~ . - b", "y ~ a * b - b"),
+        ("y ~ a * c + log(b)", ". ~ . - log( b )", "y ~ a * c"),
+        ("y ~ a + (1 | b)", ". ~ . - (1|b)", "y ~ a"),
+        ("y ~ a | b", ". ~ . | . - b", "y ~ a"),
         ("y ~ a | b", ". ~ . + c", "y ~ a + c | b"),
         ("y ~ a | b", ". ~ . | . + c", "y ~ a | b + c"),
         ("y ~ a + (1 | b)", ". ~ . + c; zero ~ . + a", "y ~ a + (1 | b) + c; zero ~ 1 + a"),
@@ -29,6 +38,19 @@ FIT = glmfit.logit("low ~ lwt + race", BIRTHS)
 )
 def test_a_dot_stands_for_what_was_there(old, new, want):
     assert updated(parse(old, ("y", "a", "b", "c")), new) == want
+
+
+def test_cancelling_a_term_leaves_the_model_as_it_was():
+    def terms(text):
+        formula = parse(text, ("y", "a", "b", "c"))
+        return {frozenset(formula.variables[v].text for v in term) for term in formula.terms}
+
+    random = np.random.default_rng(0)
+    pool = ["a", "`a`", "b", "a:b", "b:a", "a:a", "a * b", "(b + c)", "(a)", "log(a)", "1", "0"]
+    for _ in range(1000):
+        rest = "".join(random.choice([" + ", " - "]) + t for t in random.choice(pool, 5))
+        assert terms(updated(parse("y ~ a", ("y", "a")), f"~ .{rest}")) == terms(f"y ~ a{rest}")
+    assert FIT.update(". ~ . - race").formula == "low ~ lwt"
 
 
 def test_update_keeps_the_arguments_and_the_meanings_of_names():
