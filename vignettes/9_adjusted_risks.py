@@ -71,13 +71,14 @@ def results(model):
     difference = model.marginal_effects(variables="quit")
     ratio = model.marginal_effects(variables="quit", comparison="ratio")
     rows = ["Risk, kept smoking", "Risk, quit", "Risk difference", "Risk ratio"]
-    return pd.concat([each[shown] for each in (risks, difference, ratio)]).set_axis(rows)
+    return pd.concat([risks, difference, ratio]).set_axis(rows)
 
 
-print(glmfit.table({"Crude": results(crude), "Adjusted": results(fit)}, intervals=True))
+columns = {"Crude": results(crude), "Adjusted": results(fit)}
+print(glmfit.table(columns, intervals=True, stars=False))
 
 # %% [markdown]
-# The intervals are at 95%. For the figure, `by` averages within each band of age.
+# For the figure, `by` averages within each band of age.
 
 # %%
 bands = pd.cut(smokers.age, range(24, 75, 10), labels=["25–34", "35–44", "45–54", "55–64", "65–74"])

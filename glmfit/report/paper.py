@@ -11,6 +11,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from glmfit.errors import ModelError, suggestion
+from glmfit.inference.hypotheses.wald import alpha_of
 from glmfit.inference.model import Model
 from glmfit.inference.terms.labels import Renames, captions
 from glmfit.report.cautions import cautions, is_unidentified
@@ -139,6 +140,7 @@ def frame_estimates(frame: pd.DataFrame, labels: Renames) -> Estimates:
         )
     holds = str(frame.attrs.get("holds") or frame.columns.name or "Estimate")
     captioned, pairs = frame.attrs.get("captions", {}), frame.attrs.get("pairs", {})
+    alpha = frame.attrs.get("alpha") or alpha_of(frame)  # pd.concat drops attrs that differ
     if holds == "Marginal mean":  # whose test is only against 0
         frame = frame.drop(columns="p_value", errors="ignore")
     entries = []
@@ -153,7 +155,7 @@ def frame_estimates(frame: pd.DataFrame, labels: Renames) -> Estimates:
         label = labels.get(name, labels.get(reads, _row_text(parts, labels)))
         aliases = (name, reads, *(text if level == "term" else str(level) for level, text in parts))
         entries.append(Entry("", reads, reads, label, aliases, row))
-    return Estimates(entries, holds, interval_name(frame.attrs.get("alpha")))
+    return Estimates(entries, holds, interval_name(alpha))
 
 
 def _row_text(parts: list[tuple[Hashable, str]], labels: Renames) -> str:
@@ -271,7 +273,7 @@ def side_by_side(
     for name, title in MEASURES.items():
         values = [column.measures.get(name, math.nan) for column in listed]
         if any(map(math.isfinite, values)):
-            form = ",.0f" if name == "nobs" else ",.1f"
+            form = ",.0f" if name == "nobs" else "z,.1f"
             body.append((title, [(format(v, form) * math.isfinite(v), "") for v in values]))
 
     hang = [max(len(cells[k][1]) for _, cells in body if cells) for k in range(len(listed))]

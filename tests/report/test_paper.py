@@ -1,6 +1,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import glmfit
@@ -67,6 +68,41 @@ def test_differences_and_ratios_of_the_same_levels_share_a_row(births):
     no, yes = births.groupby("smoke").low.mean()
     expected = yes - no, yes / no, yes / (1 - yes) / (no / (1 - no))
     assert cells(table)["smoke: yes vs no"] == [f"{x:.3f}" for x in expected]
+
+
+def heading(*frames):
+    return glmfit.table(pd.concat(frames), intervals=True).headers[1].strip()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"cov_type": "cluster", "groups": "age"}, {"cov_type": "CR2", "groups": "age"}],
+    ids=["z", "t", "t by row"],
+)
+@pytest.mark.parametrize(("alpha", "level"), [(0.05, "95% "), (0.1, "90% "), (0.051, "")])
+def test_concatenated_frames_keep_their_level(births, options, alpha, level):
+    fit = glmfit.logit("low ~ lwt + race + smoke", births, **options)
+    frames = [
+        fit.marginal_means("smoke", alpha=alpha),
+        fit.marginal_means("race", balanced=True, alpha=alpha),
+        fit.marginal_effects(alpha),
+        fit.marginal_effects(alpha, comparison="ratio"),
+        fit.t_test("2 * lwt", alpha),
+    ]
+    assert heading(*frames) == f"Estimate ({level}CI)"
+
+
+def test_a_level_that_the_rows_do_not_share_is_not_printed(births):
+    fit = glmfit.logit("low ~ lwt + race + smoke + ht", births)
+    means = fit.marginal_means("smoke")
+    for other in (
+        fit.marginal_effects(0.1),
+        fit.marginal_effects(adjust="bonferroni"),
+        fit.tidy(method="profile"),
+        fit.tidy(0.1)[["estimate", "conf_low", "conf_high"]],
+    ):
+        assert heading(means, other) == heading(other, means) == "Estimate (CI)"
+    assert heading(fit.marginal_effects(adjust="bonferroni"), fit.tidy(0.01)) == "Estimate (CI)"
 
 
 def test_notes_give_each_smooths_freedom_and_the_groups(births):

@@ -11,6 +11,9 @@ from glmfit.inference.covariance.uncertainty import BLIND_COEFFICIENT, Uncertain
 from glmfit.support.arrays import Array, Matrix
 from glmfit.support.indexes import index_of
 
+COLUMNS = ["estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"]
+USUAL_ALPHAS = (0.05, 0.1, 0.01, 0.2, 0.5, 0.005, 0.001)
+
 
 def p_values(statistics: Array, df: Array | float) -> Array:
     """Two-sided, from Student's t, or the normal if df is infinite."""
@@ -40,9 +43,32 @@ def table(
             [estimates, std_errors, z, p_values(z, df), estimates - margin, estimates + margin]
         ),
         index_of(names, "term"),
-        index_of(["estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"]),
+        index_of(COLUMNS),
         copy=False,
     )
+
+
+def alpha_of(table: pd.DataFrame) -> float | None:
+    """The usual alpha, if any, at which every interval is the one that its row's error gives.
+
+    That is on the estimate's own scale, or on that of its logarithm or its log odds.
+    """
+    rows = table.reindex(columns=COLUMNS).apply(pd.to_numeric, errors="coerce")
+    rows = rows.dropna(subset=["conf_low", "conf_high"], how="all")
+    x, error, t, p, *ends = rows.to_numpy(float, na_value=np.nan).T
+    with np.errstate(all="ignore"):
+        is_normal = np.isnan(p) | np.isclose(p, p_values(t, np.inf), 1e-12, 0)
+        df = np.where(is_normal, np.inf, special.stdtridf(p / 2, -abs(t)))
+        reaches = [
+            abs(ends - x) / error,
+            abs(np.log(ends / x)) * x / error,
+            abs(special.logit(ends) - special.logit(x)) * x * (1 - x) / error,
+        ]
+    for alpha in USUAL_ALPHAS if len(rows) else ():
+        critical = np.where(is_normal, critical_value(alpha), critical_value(alpha, df))
+        if np.isclose(reaches, critical, 1e-7, 0).all(axis=1).any(axis=0).all():
+            return alpha
+    return None
 
 
 def exponentiated(table: pd.DataFrame) -> pd.DataFrame:
