@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,17 @@ from glmfit.support.optional import require
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.typing import ColorType
 
-GUIDE: dict[str, Any] = {"color": "0.6", "linewidth": 0.8, "linestyle": "--", "zorder": 0}
+
+class LineStyle(TypedDict):
+    color: str
+    linewidth: float
+    linestyle: str
+    zorder: int
+
+
+GUIDE: LineStyle = {"color": "0.6", "linewidth": 0.8, "linestyle": "--", "zorder": 0}
 MOST_LABELLED_PATHS = 10
 
 
@@ -33,6 +42,10 @@ def axes(ax: Axes | None, x: str, y: str, size: tuple[float, float] = (5.5, 3.8)
     ax.spines[["top", "right"]].set_visible(False)
     ax.set(xlabel=plain(x), ylabel=plain(y))
     return ax
+
+
+def rug(ax: Axes, x: Array, colour: ColorType = "0.3") -> None:
+    ax.vlines(x, 0, 0.02, colour, lw=0.5, alpha=0.5, transform=ax.get_xaxis_transform())
 
 
 def roc(ax: Axes | None, curve: pd.DataFrame, label: str) -> Axes:

@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from glmfit.inference.estimands.curves import Effect
-from glmfit.plots.drawing import axes, plain
+from glmfit.plots.drawing import axes, plain, rug
+from glmfit.tables.values import label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 CHARACTER, LINE, MOST_WIDTH = 0.078, 0.19, 20  # inches, for tick labels
+MOST_HELD = 8
 
 
 def curves(ax: Axes | None, effect: Effect, x: str, y: str, legend: str | None) -> Axes:
@@ -37,7 +39,7 @@ def curves(ax: Axes | None, effect: Effect, x: str, y: str, legend: str | None) 
         ax.scatter(where, observed, 16, "none", edgecolors=colour, linewidths=0.8)
     text = "Observed, adjusted" if is_continuous else "Observed, crude"
     key = ax.scatter([], [], 16, "none", edgecolors="0.3", lw=0.8, label=text)
-    ax.vlines(effect.rug, 0, 0.02, "0.3", lw=0.5, alpha=0.5, transform=ax.get_xaxis_transform())
+    rug(ax, effect.rug)
     ax.legend(
         handles=[*handles, key],
         title=plain(legend) if legend else None,
@@ -49,7 +51,41 @@ def curves(ax: Axes | None, effect: Effect, x: str, y: str, legend: str | None) 
     )
     if not is_continuous:
         _level_ticks(ax, list(map(plain, index)))
+    if effect.held:
+        _caption(ax, _held_text(effect.held))
     return ax
+
+
+def _held_text(held: dict[str, object]) -> str:
+    def spelled(x: object) -> object:
+        return (
+            f"{float(f'{x:.4g}'):.12g}"
+            if isinstance(x, float | np.floating) and x % 1
+            else label(x)
+        )
+
+    named = [f"{name} = {spelled(x)}" for name, x in list(held.items())[:MOST_HELD]]
+    more = f", and {len(held) - MOST_HELD} more at typical values" * (len(held) > MOST_HELD)
+    return f"Held fixed: {', '.join(named)}{more}"
+
+
+def _caption(ax: Axes, text: str) -> None:
+    """Under the axis, and under that of any other curve that is drawn here."""
+    text = textwrap.fill(plain(text), max(int(ax.bbox.width / ax.figure.dpi / CHARACTER), 20))
+    earlier = [own for own in ax.texts if own.get_gid() == "held"]
+    if text not in (own.get_text() for own in earlier):
+        ax.annotate(
+            text,
+            (0.5, 0),
+            (0, -4),
+            earlier[-1] if earlier else ax.xaxis.label,
+            "offset points",
+            ha="center",
+            va="top",
+            color="0.35",
+            fontsize="small",
+            gid="held",
+        )
 
 
 def _level_ticks(ax: Axes, labels: list[str]) -> None:

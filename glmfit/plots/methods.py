@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, TypedDict, TypeVar, Unpack
 
 import numpy as np
 from scipy import special
 
 from glmfit.design import Rows
-from glmfit.errors import ModelError, check_choice
+from glmfit.errors import DataError, ModelError, check_choice
 from glmfit.formula import Spec
 from glmfit.formula.encoding.frame import loose_name
 from glmfit.inference.diagnostics import residuals
 from glmfit.inference.diagnostics.frequencies import frequencies
 from glmfit.inference.diagnostics.quantile import quantile_residuals
 from glmfit.inference.estimands.curves import effect_curves
-from glmfit.inference.terms.smooths import chosen, smooth_values
+from glmfit.inference.terms.smooths import chosen, smooth_points, smooth_values
 from glmfit.metrics import binned_means
 from glmfit.plots import drawing, smooths
 from glmfit.plots.caterpillar import caterpillar
@@ -96,8 +97,9 @@ class Plots:
     ) -> Axes:
         """The predicted mean, or rate, along a variable, with a band, for each level of `by`.
 
-        Other numbers are held at their medians, and other factors at their commonest levels. Open
-        circles are observed means: crude for levels, and in a number's bins adjusted to the same.
+        Other numbers are held at their medians, and other factors at their commonest levels, as a
+        caption says. Open circles are observed means: crude for levels, and in a number's bins
+        adjusted to the same.
         """
         training, _ = self._fit._needs_data("plot.effect()")
         effect = effect_curves(self._fit._predictor, training, variable, by, alpha)
@@ -106,11 +108,17 @@ class Plots:
         return curves(ax, effect, variable, _quantity(spec, effect.is_rate), legend)
 
     def smooth(self, name: str | None = None, ax: Axes | None = None, alpha: float = 0.05) -> Axes:
-        """A smooth such as "s(age)" on the link's scale: curves with bands, or a surface."""
-        model = self._fit._model
-        return smooths.draw(
-            ax, {each.name: smooth_values(model, each, alpha) for each in chosen(model, name)}
-        )
+        """A smooth such as "s(age)" on the link's scale: curves with bands, or a surface.
+
+        A rug, or circles on a surface, show where the rows lie, if the fit still has them.
+        """
+        model, points = self._fit._model, {}
+        copies = chosen(model, name)
+        frames = {each.name: smooth_values(model, each, alpha) for each in copies}
+        with suppress(ModelError, DataError):  # a loaded model, or rows that have changed
+            training, _ = self._fit._needs_data("A rug")
+            points = {each.name: smooth_points(training, each) for each in copies}
+        return smooths.draw(ax, frames, points)
 
     def random_effects(
         self,

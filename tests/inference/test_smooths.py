@@ -165,8 +165,8 @@ def test_a_plot_shows_the_smooth_and_its_band():
 
 def test_plots_are_chosen_by_name():
     fit = glmfit.glm("value ~ h + s(x, by=h, k=4) + te(z, k)", DATA)
-    assert len(fit.plot.smooth("s(x)", Figure().add_subplot()).collections) == 3
-    assert len(fit.plot.smooth("s(x):h[v]", Figure().add_subplot()).collections) == 1
+    assert len(fit.plot.smooth("s(x)", Figure().add_subplot()).lines) == 3 + 1  # and the line at 0
+    assert len(fit.plot.smooth("s(x):h[v]", Figure().add_subplot()).lines) == 1 + 1
     surface = fit.plot.smooth("te(z, k)", Figure().add_subplot())
     assert (surface.get_xlabel(), surface.get_xlim()) == ("z", (DATA.z.min(), DATA.z.max()))
     for name, message in ((None, "several smooths"), ("s(w)", "no smooth")):

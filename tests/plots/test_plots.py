@@ -143,3 +143,48 @@ def test_a_forest_of_rates_and_odds_is_called_neither(births, zero, name):
     family = glmfit.Hurdle("poisson") if zero else "poisson"
     fit = glmfit.glm(f"ftv ~ smoke{zero}", births, family)
     assert fit.plot.ratios().get_xlabel() == f"{name} (95% CI)"
+
+
+def caption(ax):
+    return " / ".join(texts(ax.texts))
+
+
+def test_an_effect_says_what_is_held(births):
+    fit = glmfit.logit("low ~ lwt + age + race + smoke + I(ftv / 7)", births)
+    ax = fit.plot.effect("lwt", "smoke")
+    assert caption(ax) == "Held fixed: age = 23, race = white, ftv = 0"
+    held = {"age": 23, "race": "white", "ftv": 0, "smoke": "no"}
+    x, p = ax.lines[0].get_data()
+    assert_allclose(p, fit.predict({"lwt": x, **held}))
+    fit.plot.effect("lwt", "smoke", ax)
+    glmfit.logit("low ~ lwt + z", births.assign(z=births.age / 7)).plot.effect("lwt", ax=ax)
+    assert caption(ax).endswith("ftv = 0 / Held fixed: z = 3.286")
+    ax.figure.canvas.draw()
+    boxes = [text.get_window_extent() for text in (ax.xaxis.label, *ax.texts)]
+    assert all(0 <= below.y0 < below.y1 <= above.y0 for above, below in pairwise(boxes))
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "held"),
+    [
+        ("ftv ~ lwt", {}, ""),
+        ("ftv ~ lwt", {"exposure": "age"}, ""),
+        ("ftv ~ lwt + offset(log(age))", {}, ""),
+        ("ftv ~ lwt + age", {"exposure": "age"}, "Held fixed: age = 23"),
+        ("ftv ~ lwt + ui + (1 | race)", {}, "Held fixed: random effects = 0, ui = 0"),
+        ("ftv ~ lwt | race", {}, "Held fixed: race = white"),
+    ],
+)
+def test_only_what_moves_the_curve_is_said_to_be_held(births, formula, options, held):
+    assert caption(glmfit.glm(formula, births, "poisson", **options).plot.effect("lwt")) == held
+
+
+def test_a_smooth_has_a_rug_where_it_has_rows(births, tmp_path):
+    fit = glmfit.glm("bwt ~ smoke + s(log(lwt), by=smoke, k=4) + te(age, ftv, k=3)", births)
+    ax = fit.plot.smooth("s(log(lwt))")
+    for rug, (_, own) in zip(ax.collections[1::2], births.groupby("smoke"), strict=True):
+        assert_allclose([line[0, 0] for line in rug.get_segments()], np.log(own.lwt))
+    dots = fit.plot.smooth("te(age, ftv)").collections[-1].get_offsets()
+    assert_allclose(dots, births[["age", "ftv"]])
+    fit.save(tmp_path / "model.json")
+    assert len(glmfit.load(tmp_path / "model.json").plot.smooth("s(log(lwt))").collections) == 2

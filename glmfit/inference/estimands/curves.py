@@ -21,6 +21,7 @@ from glmfit.tables.values import Column, from_pandas, label, sort_key, to_pandas
 POINTS = 200
 SAMPLE = 20_000
 MOST_CURVES = 12
+OFFSETS = ("offset", "exposure")
 MOST_BINS, ROWS_PER_BIN, RUG = 12, 20, 500
 
 
@@ -35,6 +36,7 @@ class Effect(NamedTuple):
     curves: dict[Label | None, Curve]  # for each level of `by`, or for each class
     rug: Array  # values that the variable takes, if it is continuous
     is_rate: bool
+    held: dict[str, object]  # the other columns that move the curves, at their values
 
 
 @dataclass(frozen=True)
@@ -85,9 +87,11 @@ def effect_curves(
     exposure = spec.recipe.roles.get("exposure")
     if exposure and not _is_predictor(spec, exposure):
         typical[exposure] = 1.0
-    drawn = predictor
+    drawn, held = predictor, {name: x for name, x in typical.items() if name not in (variable, by)}
     if model.random and not (_groups_by(spec, variable) or _groups_by(spec, by)):
         drawn = Predictor(replace(model, effects=(), random=None))  # a group with effects of 0
+        held = {k: x for k, x in held.items() if _is_predictor(spec, k) or not _groups_by(spec, k)}
+        held = {"random effects": 0} | held
     curves: dict[Label | None, Curve] = {}
     for group, sums in zip(groups, _binned(predictor, training, along, across), strict=True):
         table = _grid(typical | ({by: group} if by else {}), along)
@@ -103,10 +107,13 @@ def effect_curves(
             f"The fit does not determine predictions along {variable} with the other variables "
             "held still. Remove an aliased or separating term: summary() names them."
         )
+    if volume is not None:  # a rate is free of the offsets
+        offsets = {name for x in spec.formula.offsets for name in x.columns}
+        offsets |= {name for role, name in spec.recipe.roles.items() if role in OFFSETS}
+        held = {k: x for k, x in held.items() if _is_predictor(spec, k) or k not in offsets}
     rug = np.zeros(0) if along.edges is None else np.sort(data[variable].to_numpy(float))
-    return Effect(
-        curves, np.r_[rug[:1], rug[even_sample(len(rug), RUG)], rug[-1:]], volume is not None
-    )
+    rug = np.r_[rug[:1], rug[even_sample(len(rug), RUG)], rug[-1:]]
+    return Effect(curves, rug, volume is not None, held)
 
 
 def _grid(held: dict[str, object], along: _Axis) -> Table:

@@ -3,13 +3,20 @@
 import numpy as np
 import pandas as pd
 
+from glmfit.data import Training
+from glmfit.design import Rows
 from glmfit.errors import ModelError, listing, suggestion
+from glmfit.formula import Table
+from glmfit.formula.encoding.frame import checked, numeric_columns
 from glmfit.formula.encoding.smooths import SmoothTerm
 from glmfit.inference.hypotheses import wald
 from glmfit.inference.hypotheses.smooth_terms import SmoothTest
 from glmfit.inference.model import Model
+from glmfit.support.arrays import Array, even_sample
+from glmfit.tables.values import Factor
 
 CURVE_POINTS, SURFACE_POINTS = 200, 50
+MOST_POINTS = 1000
 
 
 def smooth_table(model: Model) -> pd.DataFrame:
@@ -55,6 +62,23 @@ def smooth_values(model: Model, smooth: SmoothTerm, alpha: float) -> pd.DataFram
         {"estimate": values, "conf_low": values - margin, "conf_high": values + margin},
         grid if len(axes) > 1 else grid.get_level_values(0),
     )
+
+
+def smooth_points(training: Training, smooth: SmoothTerm) -> Array:
+    """The arguments in an even sample of the rows that the smooth covers, a column for each."""
+    spec, share = training.spec, MOST_POINTS / training.source.count
+
+    def sample(table: Table, rows: Rows) -> list[Array]:
+        variables = [spec.recipe.variables[v] for v in smooth.term]
+        at = even_sample(table.count, int(share * table.count) + 1)
+        table = table.select(at[rows.weights[at] > 0])
+        arguments, *by = (checked(variable, variable.evaluate(table)) for variable in variables)
+        points = np.column_stack(list(numeric_columns(arguments)))
+        if by and isinstance(by[0], Factor):
+            points = points[spec.levels(smooth.term[1]).match(by[0]) == smooth.level]
+        return [points]
+
+    return np.vstack(training.total(sample))
 
 
 def _required(model: Model) -> list[SmoothTerm]:
