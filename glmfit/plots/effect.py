@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 CHARACTER, LINE, MOST_WIDTH = 0.078, 0.19, 20  # inches, for tick labels
-MOST_HELD = 8
+SMALL_CHARACTER, NO_BREAK, MOST_HELD = 0.065, "\N{NO-BREAK SPACE}", 8
 
 
 def curves(ax: Axes | None, effect: Effect, x: str, y: str, legend: str | None) -> Axes:
@@ -52,26 +52,25 @@ def curves(ax: Axes | None, effect: Effect, x: str, y: str, legend: str | None) 
     if not is_continuous:
         _level_ticks(ax, list(map(plain, index)))
     if effect.held:
-        _caption(ax, _held_text(effect.held))
+        _caption(ax, _held_phrases(effect.held))
     return ax
 
 
-def _held_text(held: dict[str, object]) -> str:
+def _held_phrases(held: dict[str, object]) -> list[str]:
     def spelled(x: object) -> object:
-        return (
-            f"{float(f'{x:.4g}'):.12g}"
-            if isinstance(x, float | np.floating) and x % 1
-            else label(x)
-        )
+        if isinstance(x, float | np.floating):
+            return f"{x:.4g}" if abs(x) < 1000 else f"{x:.0f}"
+        return label(x)
 
-    named = [f"{name} = {spelled(x)}" for name, x in list(held.items())[:MOST_HELD]]
-    more = f", and {len(held) - MOST_HELD} more at typical values" * (len(held) > MOST_HELD)
-    return f"Held fixed: {', '.join(named)}{more}"
+    phrases = [plain(f"{name} = {spelled(x)}") for name, x in list(held.items())[:MOST_HELD]]
+    return phrases + [f"{len(held) - MOST_HELD} more at typical values"] * (len(held) > MOST_HELD)
 
 
-def _caption(ax: Axes, text: str) -> None:
+def _caption(ax: Axes, phrases: list[str]) -> None:
     """Under the axis, and under that of any other curve that is drawn here."""
-    text = textwrap.fill(plain(text), max(int(ax.bbox.width / ax.figure.dpi / CHARACTER), 20))
+    unbroken = ", ".join(phrase.replace(" ", NO_BREAK) for phrase in phrases)
+    width = max(int(ax.bbox.width / ax.figure.dpi / SMALL_CHARACTER), 30)
+    text = textwrap.fill(f"Held fixed: {unbroken}", width).replace(NO_BREAK, " ")
     earlier = [own for own in ax.texts if own.get_gid() == "held"]
     if text not in (own.get_text() for own in earlier):
         ax.annotate(
