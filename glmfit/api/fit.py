@@ -35,6 +35,7 @@ from glmfit.inference.hypotheses.profile import profile_intervals
 from glmfit.inference.hypotheses.proportional import proportional_odds
 from glmfit.inference.model import Model
 from glmfit.inference.prediction.average_row import averaging_predictor, term_shares, with_averages
+from glmfit.inference.prediction.grouped import predictor_for
 from glmfit.inference.prediction.predictor import Predictor, counts_for
 from glmfit.inference.terms import random_effects as mixed
 from glmfit.inference.terms.fixed_effects import fixed_effects
@@ -627,7 +628,7 @@ class Fit:
 
     @cached_property
     def _predictor(self) -> Predictor:
-        return Predictor(self._model, self._fitted[1] if self._fitted else None)
+        return predictor_for(self._model, self._fitted[1] if self._fitted else None)
 
     @cached_property
     def _averaged(self) -> Model:

@@ -14,7 +14,7 @@ from glmfit import DataError, ModelError
 from glmfit.inference.covariance.matrix import Covariance
 from glmfit.inference.estimands.averages import Averages
 from glmfit.inference.estimands.effects import marginal_effects, marginal_means
-from glmfit.inference.prediction.predictor import Predictor
+from glmfit.inference.prediction.grouped import MixedPredictor
 from tests.support import assert_close, dataset
 
 BIRTHS = dataset("birthwt")
@@ -259,7 +259,7 @@ class RandomSlope:
 
 def test_means_are_integrated_over_random_effects():
     fit = glmfit.logit("low ~ x", BIRTHS.assign(x=BIRTHS["lwt"] / 100))
-    predictor = Predictor(fit._model)
+    predictor = MixedPredictor(fit._model)
     predictor.latent = RandomSlope(fit._model)
     averages = Averages(predictor, None, {"x": [1.2]}, [], False)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -87,9 +87,10 @@ def effect_curves(
     exposure = spec.recipe.roles.get("exposure")
     if exposure and not _is_predictor(spec, exposure):
         typical[exposure] = 1.0
-    drawn, held = predictor, {name: x for name, x in typical.items() if name not in (variable, by)}
-    if model.random and not (_groups_by(spec, variable) or _groups_by(spec, by)):
-        drawn = Predictor(replace(model, effects=(), random=None))  # a group with effects of 0
+    held = {name: x for name, x in typical.items() if name not in (variable, by)}
+    shows_groups = _groups_by(spec, variable) or _groups_by(spec, by)
+    drawn = predictor if shows_groups else predictor.for_typical_group()
+    if drawn is not predictor:
         held = {k: x for k, x in held.items() if _is_predictor(spec, k) or not _groups_by(spec, k)}
         held = {"random effects": 0} | held
     curves: dict[Label | None, Curve] = {}

@@ -13,6 +13,7 @@ from glmfit.formula import Table
 from glmfit.formula.encoding.average import averaging, level_weights, open_factors
 from glmfit.inference.model import Model, TrainingAverages
 from glmfit.inference.prediction.exposure import volume_of
+from glmfit.inference.prediction.grouped import predictor_for
 from glmfit.inference.prediction.predictor import Predictor
 from glmfit.support.arrays import Array, Label
 
@@ -47,7 +48,7 @@ def with_averages(model: Model, estimate: Estimate) -> Model:
 def averaging_predictor(model: Model) -> Predictor:
     """One to which every level is known."""
     shares = _required(model, "unseen='average'").shares
-    return Predictor(replace(model, spec=averaging(model.spec, shares)))
+    return predictor_for(replace(model, spec=averaging(model.spec, shares)))
 
 
 def term_shares(

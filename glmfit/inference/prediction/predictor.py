@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from math import prod
 from numbers import Real
 
@@ -11,45 +10,44 @@ import numpy as np
 from scipy import sparse
 
 from glmfit.chunks import Memory
-from glmfit.design import Rows, with_effects
-from glmfit.design.effects import PRIME
+from glmfit.design import PerRow, Rows, with_effects
 from glmfit.errors import ModelError, check_alpha, check_choice
-from glmfit.fitting import Estimate
 from glmfit.fitting.likelihood import linear_predictor
 from glmfit.formula import Table
 from glmfit.inference.covariance.matrix import Covariance
 from glmfit.inference.covariance.uncertainty import Uncertainty, known_root
-from glmfit.inference.diagnostics.leverage import eta_variance
 from glmfit.inference.hypotheses import wald
 from glmfit.inference.model import Model
 from glmfit.inference.prediction.estimable import moves_along
-from glmfit.inference.terms.random_effects import EffectDistribution, random_part
+from glmfit.inference.terms.random_effects import EffectDistribution
 from glmfit.response_models import ResponseModel
 from glmfit.support.arrays import Array, Label, Matrix, to_dense
 from glmfit.support.caching import cached_property
 
 INTERVAL = ("estimate", "std_error", "conf_low", "conf_high")
 GRADIENT_NUMBERS = 1_000_000  # held at a time
-MOST_ROBUST_ROWS = 500
 
 
 class Predictor:
-    """Each method gives named columns with one value for each row of a table."""
+    """Each method gives named columns with one value for each row of a table.
 
-    def __init__(self, model: Model, estimate: Estimate | None = None) -> None:
-        """Only the uncertainty of fixed effects needs the estimate, with its rows."""
-        self.model, self.design = model, model.design
-        self._estimate = estimate if model.fixed_effects else None
-        self.predictors = model.predictors
-        self.latent = EffectDistribution(model) if model.random else None
+    This one knows only coefficients. `predictor_for` picks one that also knows any groups' effects.
+    """
+
+    latent: EffectDistribution | None = None  # what an average integrates over
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.design, self.predictors = model, model.design, model.predictors
         self._slopes = self._on_cells(model.coefficients)
 
-    @cached_property
+    @property
     def averaged(self) -> Predictor:
-        """For averages, which integrate over random effects and so leave out their modes."""
-        if self.latent is None:
-            return self
-        return Predictor(replace(self.model, effects=()))
+        """For averages over a population."""
+        return self
+
+    def for_typical_group(self) -> Predictor:
+        """With any effects that have a distribution at its centre."""
+        return self
 
     def predict(self, table: Table, kind: str, unseen: str) -> dict[Label, Array]:
         response, labels = self.model.response, self.model.spec.response.labels
@@ -105,13 +103,8 @@ class Predictor:
             return np.array(found)
 
         names = [f"{label}:{name}" for label in labels for name in INTERVAL]
-        return dict(
-            zip(
-                names if labels[1:] else INTERVAL,
-                self.apply(table, unseen, columns),
-                strict=True,
-            )
-        )
+        values = self.apply(table, unseen, columns)
+        return dict(zip(names if labels[1:] else INTERVAL, values, strict=True))
 
     def _estimates(
         self, rows: Rows, eta: Array, kind: str
@@ -136,76 +129,39 @@ class Predictor:
     def _delta_method(self, rows: Rows, by_eta: Array) -> tuple[Array, Array | float]:
         """The error of a function of each row's predictors, given its gradient in them."""
         uncertainty = self.model.require_uncertainty("Standard errors")
-        if self.model.fixed_effects:
-            return self._with_fixed_effects(rows, uncertainty)
-        if not (self.model.response.shape or np.ndim(self.model.df_inference) or self.model.random):
+        if not (self.model.response.shape or np.ndim(self.model.df_inference)):
             return self._std_error(rows), uncertainty.df
+        return self._by_forms(rows, by_eta, uncertainty)
+
+    def _by_forms(self, rows: Rows, by_eta: Array, uncertainty: Uncertainty) -> tuple[Array, Array]:
+        """From each row's whole gradient in the coefficients, a few rows at a time."""
         errors, df = np.zeros((2, rows.count))
         by_eta = np.nan_to_num(np.broadcast_to(by_eta, (len(by_eta), rows.count)))
         length = max(GRADIENT_NUMBERS // len(self.model.coefficients), 1)
         for first in range(0, rows.count, length):
             part = slice(first, min(first + length, rows.count))
-            x = to_dense(self.design.sparse(rows.select(part)))
-            x[~np.isfinite(x)] = 0
-            forms = self.predictors.from_predictors([x * v[:, None] for v in by_eta[:, part]])
-            forms = forms @ self.predictors.to_model.T
-            own: Array | float = 0.0
-            if self.model.random:
-                own, following = random_part(self.model, rows.select(part), by_eta[:, part])
-                forms = forms + following
-            errors[part], df[part] = (
-                np.hypot(uncertainty.std_errors_of(forms), own),
-                uncertainty.df_of(forms),
-            )
+            forms, own = self._forms(rows.select(part), by_eta[:, part])
+            errors[part] = np.hypot(uncertainty.std_errors_of(forms), own)
+            df[part] = uncertainty.df_of(forms)
         return errors, df
 
-    def _with_fixed_effects(self, rows: Rows, own: Uncertainty) -> tuple[Array, Array | float]:
-        estimate = self._estimate
-        if estimate is None or not estimate.likelihood.data.in_memory:
-            raise ModelError(
-                "The errors of absorbed effects need the training rows in memory, which a saved "
-                "model or lazy data do not give. Use predict(), or fit to a table in memory."
-            )
-        if own.trusts_likelihood:
-            return np.sqrt(estimate.scale * self._eta_variance(rows)), own.df
-        if rows.count > MOST_ROBUST_ROWS:
-            raise ModelError(
-                "With absorbed effects, each robust error of a prediction takes a solve of its "
-                f"own, so the limit is {MOST_ROBUST_ROWS} rows. Pass fewer, or use predict()."
-            )
-        each = (
-            self.gradient(rows.select(slice(i, i + 1)), np.ones((1, 1))) for i in range(rows.count)
-        )
-        return self.errors_of(np.nan_to_num(list(each), posinf=0, neginf=0))
-
-    @cached_property
-    def _eta_variance(self) -> Callable[[Rows], Array]:
-        assert self._estimate is not None
-        return eta_variance(self._estimate, "predictions()")
+    def _forms(self, rows: Rows, by_eta: Array) -> tuple[Matrix, Array | float]:
+        """Those gradients, and the error that is left if the coefficients are known."""
+        x = to_dense(self.design.sparse(rows))
+        x[~np.isfinite(x)] = 0
+        forms = self.predictors.from_predictors([x * v[:, None] for v in by_eta])
+        return forms @ self.predictors.to_model.T, 0.0
 
     def errors_of(self, gradients: Array) -> tuple[Array, Array | float]:
         """The standard errors and degrees of freedom of functions with these gradients."""
-        model, size = self.model, len(self.model.coefficients)
-        uncertainty = self.latent.uncertainty if self.latent else model.uncertainty
-        unknown: Array = np.zeros(len(gradients), dtype=bool)
-        if model.fixed_effects:
-            unknown[:] = gradients[:, size:].any(axis=1)
-            if unknown.any() and self._estimate and model.errors:
-                with np.errstate(all="ignore"):
-                    wider, gradients = self._estimate.for_forms(gradients)
-                    uncertainty, size, unknown[:] = model.errors(wider), gradients.shape[1], False
-            gradients = gradients[:, :size]
-        if uncertainty is None or not len(gradients):
-            return np.full(len(gradients), np.nan), np.inf
-        errors = np.where(unknown, np.nan, uncertainty.std_errors_of(gradients))
-        return errors, uncertainty.df_of(gradients)
+        return errors_under(self.model.uncertainty, gradients)
 
     @cached_property
-    def _std_error(self) -> Callable[[Rows], Array]:
+    def _std_error(self) -> PerRow:
         """Of each row's linear predictor."""
         uncertainty = self.model.require_uncertainty("Standard errors")
 
-        def of_rows(part: Covariance) -> Callable[[Rows], Array]:
+        def of_rows(part: Covariance) -> PerRow:
             return part.mapped(lambda b: b[self.design.columns]).of_rows(self.design)
 
         variance = of_rows(uncertainty.covariance)
@@ -220,9 +176,8 @@ class Predictor:
 
         def on_chunk(rows: Rows) -> list[tuple[Array, bool]]:
             eta = self.linear(rows)
-            return [
-                (function(rows, self.onto_poles(self.limiting(rows, eta))), np.isfinite(eta.sum()))
-            ]
+            values = function(rows, self.onto_poles(self.limiting(rows, eta)))
+            return [(values, np.isfinite(eta.sum()))]
 
         parts, finite = zip(*Memory(rows).total(on_chunk), strict=True)
         if not all(finite):
@@ -240,8 +195,7 @@ class Predictor:
     def gradient(self, rows: Rows, v: Array) -> Array:
         """X'v: the gradient of the sum of v η, where v has a row for each predictor."""
         sums = self.predictors.block(rows).transposed(self.model.response.unstacked(v))
-        own = np.asarray(self.predictors.to_model @ self.predictors.collect(sums))
-        return np.concatenate([own, *(part.sums(rows, v[0]) for part in self.model.fixed_effects)])
+        return np.asarray(self.predictors.to_model @ self.predictors.collect(sums))
 
     def _on_cells(self, coefficients: Array) -> Array:
         return self.predictors.spread(self.predictors.to_model.T @ coefficients)
@@ -249,8 +203,6 @@ class Predictor:
     def limiting(self, rows: Rows, eta: Array) -> Array:
         """η where the data determine it, which may be infinite, and NaN elsewhere."""
         model = self.model
-        if model.fixed_effects:
-            return self._in_the_limits(rows, eta)
         if model.dependencies is not None:
             moved, _ = self._along(rows, [model.dependencies])
             eta[..., moved] = np.nan
@@ -265,16 +217,6 @@ class Predictor:
         """The barrier stops just short of an infinite mean, and leaves a huge one in its place."""
         for edge, _ in self.model.poles if self.model.margin else ():
             eta = np.where(abs(eta - edge) <= self.model.margin, edge, eta)
-        return eta
-
-    def _in_the_limits(self, rows: Rows, eta: Array) -> Array:
-        """The first direction that moves a row decides."""
-        is_open = np.isfinite(rows.offsets) & np.ones(rows.count, dtype=bool)
-        for coefficients, effects, is_drift in self.model.limits:
-            move = self.product(rows, coefficients) + sum(part.of(rows) for part in effects)
-            moved = is_open & (np.rint(move) % PRIME != 0)
-            eta[moved] = move[moved] * np.inf if is_drift else np.nan
-            is_open &= ~moved
         return eta
 
     def _along(self, rows: Rows, directions: list[Matrix]) -> tuple[Array, list[Matrix]]:
@@ -293,6 +235,12 @@ class Predictor:
         forms = [moves_along(x, part) for part in parts]
         moved = sum(abs(form).sum(axis=1) for form in forms) > 0
         return candidates[moved], [form[moved] for form in forms]
+
+
+def errors_under(uncertainty: Uncertainty | None, gradients: Array) -> tuple[Array, Array | float]:
+    if uncertainty is None or not len(gradients):
+        return np.full(len(gradients), np.nan), np.inf
+    return uncertainty.std_errors_of(gradients), uncertainty.df_of(gradients)
 
 
 def on_link_scale(response: ResponseModel, mean: Array, error: Array) -> tuple[Array, Array]:
