@@ -77,8 +77,9 @@ def glm(
         solver: "irls", "newton" or "gradient"; or an `IRLS`, `Newton` or `GradientAscent`.
         start: Starting coefficients, in the order of `params`. No model needs them.
         penalty: "firth", an `ElasticNet` or an `ElasticNetCV`.
-        cov_type: "classical", "HC0", "HC1", "HC2", "HC3", "cluster" or "CR2". By default classical,
-            or HC0 where the weights or the responses of a family of counts are not counts.
+        cov_type: "classical", "HC0", "HC1", "HC2", "HC3", "cluster" or "CR2", or with smooths,
+            "unconditional". By default classical, or HC0 where the weights or the responses of a
+            family of counts are not counts.
         groups: The clusters, for "cluster" and "CR2", or to keep whole in `ElasticNetCV`'s folds.
             A list of columns clusters in several ways.
         survey: How the rows were sampled, which sets the weights and the errors.

@@ -59,3 +59,5 @@ class Marginal(NamedTuple):
     edf: Array  # of each model coefficient: the diagonal of F = (X'WX + S)⁻¹X'WX
     edf1: Array  # that of 2F - F²
     std_errors: dict[str, float]  # of the family's estimated constants
+    weights: Array  # each smooth's λ, in a unit at which its first wiggle is half shrunk
+    diagonals: Array  # of the penalty that each multiplies, in working coordinates

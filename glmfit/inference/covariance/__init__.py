@@ -7,12 +7,14 @@ from glmfit.inference.covariance.heteroskedastic import Heteroskedastic
 from glmfit.inference.covariance.matrix import Covariance
 from glmfit.inference.covariance.small_sample import CR2
 from glmfit.inference.covariance.uncertainty import CovarianceEstimator, Uncertainty
+from glmfit.inference.covariance.unconditional import Unconditional
 
 COV_TYPES: dict[str, CovarianceEstimator] = {
     "classical": Classical(),
     **{f"HC{number}": Heteroskedastic(number) for number in range(4)},
     "cluster": Clustered(),
     "CR2": CR2(),
+    "unconditional": Unconditional(),
 }
 
 

@@ -30,7 +30,7 @@ class Uncertainty:
 
     @property
     def trusts_likelihood(self) -> bool:
-        return self.cov_type == "classical"
+        return self.cov_type in ("classical", "unconditional")
 
     @property
     def has_sampling_weights(self) -> bool:

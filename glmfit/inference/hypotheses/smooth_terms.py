@@ -34,12 +34,16 @@ def smooth_tests(
     # X's columns in working coordinates: the transpose keeps the pivots clear of their units.
     to_working = np.linalg.inv(to_model[kept].T).T
     posterior = Covariance.inverse_information(estimate, estimate.scale)
+    # These tests have their level given the smoothness, so they take no allowance for its choice.
+    tested = (
+        posterior.in_model(estimate) if uncertainty.trusts_likelihood else uncertainty.covariance
+    )
     tests = []
     for smooth in spec.smooths:
         is_own = np.isin(column[kept], smooth.columns)
         own = kept[is_own]
         forms = sparse.eye_array(len(column), format="csr")[own].toarray()
-        b, covariance = estimate.model_coefficients[own], uncertainty.covariance.of_forms(forms)
+        b, covariance = estimate.model_coefficients[own], tested.of_forms(forms)
         df, is_all_penalized = uncertainty.joint_df(forms), smooth.basis.penalties.any(axis=0).all()
         is_separated = (
             estimate.cone is not None and (estimate.cone.coefficient_signs[own] != 0).any()

@@ -81,6 +81,13 @@ class Parameters:
         own[inner, np.arange(len(inner))] = 1 / np.sqrt(precision)
         return [*factors, own]
 
+    def smoothing(self, x: Array) -> tuple[Array, Array]:
+        """Each smooth's λ, and the diagonal of its penalty over all the coefficients."""
+        t = self.split(x).weights[sum(mask.sum() for mask in self._entries) :]
+        diagonals = np.zeros((len(t), len(self.origin)))
+        diagonals[:, self.penalty.inner] = self.penalty.diagonals
+        return 1 / (np.sinh(t) ** 2 + LEAST_VARIANCE), diagonals
+
     def gradient(
         self, x: Array, score: Array, in_factors: list[Array], constants: Array, dispersion: float
     ) -> Array:

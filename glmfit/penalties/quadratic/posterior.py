@@ -54,7 +54,15 @@ class Posterior:
         history.measures[:] = [(llf + shift, deviance) for llf, deviance in history.measures]
         own = self._sums.pattern.own
         information = DenseInformation.of_square(self._expansion.gram[own, own][..., 0])
-        marginal = Marginal(self._method, self._llf, information, edf, edf1, self._std_errors)
+        marginal = Marginal(
+            self._method,
+            self._llf,
+            information,
+            edf,
+            edf1,
+            self._std_errors,
+            *self._parameters.smoothing(self.at.x),
+        )
         inherited = {field.name: getattr(plain, field.name) for field in fields(plain)}
         return IntegratedEstimate(**inherited).replace(
             variance=self._variance(likelihood) if random else None,
