@@ -98,7 +98,9 @@ def collector(
         if rows.weight is not None and not rows.weight.all():
             rows = rows.select(np.flatnonzero(rows.weight))
         linear = eta(rows) if eta else predictor.limiting(rows, predictor.linear(rows))
-        deviance = rows.weights @ response.unit_deviance(rows.t, linear) if is_number else 0.0
+        at, weight = response.weighted(rows, linear)  # a weight may divide the dispersion instead
+        each = response.unit_deviance(rows.t, at) if is_number else np.zeros(rows.count)
+        deviance = each.sum() if weight is None else weight @ each
         mean, exposure = response.mean(predictor.onto_poles(linear)), exposure_of(rows, response)
         return [Scored(rows.t, mean, rows.weights, rows.frequency, exposure, float(deviance))]
 
