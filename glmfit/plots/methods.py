@@ -159,8 +159,8 @@ class Plots:
         """
         check_choice("kind", kind, ("fitted", "qq", "leverage"))
         fit = self._fit
-        if fit._model.response.outcomes[1:] or not fit._model.response.links:
-            fit._model.response.as_glm("plot.residuals()")
+        if fit._model.response.outcomes[1:] and kind != "qq":
+            raise fit._model.response.lacks(f"plot.residuals({kind!r})", "one mean for each row")
         training, estimate = fit._needs_data("plot.residuals()")
 
         def collect(function: Callable[[Rows], Mapping[Name, Array]]) -> list[Array]:
@@ -185,7 +185,7 @@ class Plots:
         except ModelError:
             label, values = (
                 "Scaled deviance residual",
-                named("resid_deviance")[0] / np.sqrt(fit.scale),
+                named("resid_deviance")[0] / np.sqrt(fit._model.scale),
             )
         if kind == "qq":
             values = np.sort(values)

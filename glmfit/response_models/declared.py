@@ -95,6 +95,10 @@ class MeanAndDispersion(TracedModel):
     def describe_support(self) -> str:
         return self.glm.describe_support()
 
+    def deviance_residuals(self, t: Array, eta: Array) -> Array:
+        first, precision = self._as_glm(eta, np.ones(len(t)))
+        return self.glm.deviance_residuals(self.observed(t), first) * np.sqrt(precision)
+
     def tail(self, y: Array, eta: Array, precision: Array, upper: bool, strictly: bool) -> Array:
         return self.glm.tail(y, *self._as_glm(eta, precision), upper, strictly)
 

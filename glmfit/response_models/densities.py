@@ -118,6 +118,16 @@ class EstimatedPower(BuiltIn):
     def variance(self, mean: Array, dispersion: Array, power: Array) -> Array:
         return dispersion * mean**power
 
+    def deviance_residuals(self, t: Array, eta: Array) -> Array:
+        """In closed form, since near a power of 2 a zero's best mean underflows long before."""
+        mean, dispersion, power = self.values(eta)
+        own = np.where(t > 0, t, mean)
+        first, second = (
+            special.boxcox(own / mean, k - power) * mean ** (k - power) for k in (1, 2)
+        )
+        gain = np.where(t > 0, t * first - second, mean ** (2 - power) / (2 - power))
+        return np.copysign(np.sqrt(2 * np.maximum(gain, 0) / dispersion), t - mean)
+
     def statistic(self, y: Array) -> Array:
         return y
 

@@ -268,7 +268,11 @@ class ResponseModel(ABC):
 
     def response_variance(self, eta: Array) -> Array:
         """That of `observed`, for a dispersion of 1."""
-        raise self.lacks("A Pearson residual", "a variance")
+        raise self.lacks("A Pearson residual", "one variance for each row")
+
+    def deviance_residuals(self, t: Array, eta: Array) -> Array:
+        """The signed root of twice what each row of weight 1 would gain from a mean of its own."""
+        raise self.lacks("A deviance residual", "one mean for each row to lie above or below")
 
     def class_probabilities(self, eta: Array) -> Array:
         """For a response of labels, a row for each."""

@@ -199,6 +199,9 @@ class LinkedFamily(ResponseModel):
     def response_variance(self, eta: Array) -> Array:
         return self.family.variance_at(self.natural(eta))
 
+    def deviance_residuals(self, t: Array, eta: Array) -> Array:
+        return np.copysign(np.sqrt(self.unit_deviance(t, eta)), t - self.mean(eta))
+
     def class_probabilities(self, eta: Array) -> Array:
         theta = self.natural(eta)  # the logit, whose negative keeps the digits of 1 - p
         return np.array([self.family.mean(-theta), self.family.mean(theta)])

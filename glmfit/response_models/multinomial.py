@@ -79,6 +79,9 @@ class Multinomial(Classes):
         eta = self._of_every_class(eta)
         return dict(zip(self.outcomes, eta - eta[0], strict=True))
 
+    def tail(self, y: Array, eta: Array, precision: Array, upper: bool, strictly: bool) -> Array:
+        raise self.lacks("A quantile residual", "an order among the classes")
+
     def margins(self, t: Array, eta: Array) -> Array:
         """A row gains as its own class's η outruns each other's."""
         eta = self._of_every_class(eta)

@@ -97,6 +97,10 @@ class Ordinal(Classes):
     def link_scale(self, eta: Array) -> dict[Label, Array]:
         return dict(zip(self._cuts, eta, strict=True))
 
+    def tail(self, y: Array, eta: Array, precision: Array, upper: bool, strictly: bool) -> Array:
+        cut = _ends(self.statistic(y), eta)[upper == strictly]
+        return self._program.run(cut)[upper]
+
     def margins(self, t: Array, eta: Array) -> Array:
         """A row gains as the cut below its class falls, and as the cut above it rises."""
         lower, upper = _ends(t, eta, (0, 0))

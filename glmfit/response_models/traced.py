@@ -37,6 +37,7 @@ from glmfit.support.caching import cached_property
 Y = Symbol("the response")
 FAR = 50.0  # stands in for an infinite η, to the last digit
 FLAT = 1e-4  # the slope and curvature below which a row is all but at its limit
+MOST_STEPS = 300  # to a single row's best fit
 
 # Where to start some predictors, by their numbers: at a constant, or at a function of y.
 Guess = Mapping[int, float | Callable[[Array], Array]]
@@ -272,6 +273,43 @@ class TracedModel(SeveralPredictors):
 
     def response_variance(self, eta: Array) -> Array:
         return self.evaluate((self.variance_expr,), eta)[0]
+
+    def deviance_residuals(self, t: Array, eta: Array) -> Array:
+        """With the other parameters held, as in Ferrari and Cribari-Neto (2004)."""
+        if self.outcomes[1:]:
+            return super().deviance_residuals(t, eta)
+        if not self.mean_gradient(self._ordinary(1))[0].any():
+            raise self.lacks("A deviance residual", "a first parameter that moves the mean")
+        eta = self.finite(eta)
+        best = self.saturated_eta(t, eta)
+        gain = self.derivatives(t, best, ())[0] - self.derivatives(t, eta, ())[0]
+        return np.copysign(np.sqrt(2 * np.maximum(gain, 0)), self.mean(best) - self.mean(eta))
+
+    def saturated_eta(self, t: Array, eta: Array) -> Array:
+        """With each row's first predictor at its best, by Newton's method. NaN if there is none."""
+        eta, (low, high) = eta.copy(), self.domains[0]
+        value, score, curvature = self.derivatives(t, eta, (), (0,), (0, 0))
+        at, longest = np.arange(len(t)), np.full(len(t), np.inf)
+        for _ in range(MOST_STEPS):
+            # Where the likelihood is nearly straight, a step is to gain at most what there is.
+            bend = np.maximum(abs(curvature), score**2 / (4 + 4 * abs(value)))
+            step = np.clip(score / np.maximum(bend, 1e-300), -longest, longest)
+            is_open = score * step > 1e-15
+            at, step, value, score, curvature = (
+                each[is_open] for each in (at, step, value, score, curvature)
+            )
+            if not at.size:
+                break
+            tried = eta[:, at]
+            tried[0] += step
+            found = np.array(self.derivatives(t[at], tried, (), (0,), (0, 0)))
+            is_inside = (low < tried[0]) & (tried[0] < high) & np.isfinite(found).all(axis=0)
+            is_better = is_inside & (found[0] > value)
+            eta[:, at[is_better]] = tried[:, is_better]
+            value, score, curvature = np.where(is_better, found, [value, score, curvature])
+            longest = abs(step) * np.where(is_better, 4, 0.25)
+        eta[0, at] = np.nan
+        return eta
 
     def link_scale(self, eta: Array) -> dict[Label, Array]:
         return dict(zip(self.links, eta, strict=True))

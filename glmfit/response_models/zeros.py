@@ -104,6 +104,12 @@ class TwoParts(TracedModel):
         by_row = {1: lambda y: np.where(y == 0, 1.5, -2.5)}
         return [own[0] | by_row, own[-1] | by_row, own[0] | {1: -2.5}, own[-1] | {1: 0.0}]
 
+    def saturated_eta(self, t: Array, eta: Array) -> Array:
+        """Both parts make the mean, so a row's own fit also knows whether it is a zero."""
+        eta = eta.copy()
+        eta[1] = np.where(t == 0, FAR, -FAR)
+        return super().saturated_eta(t, eta)
+
     def of_counts(self, eta: Array) -> Array:
         return np.delete(self.finite(eta), 1, axis=0)
 

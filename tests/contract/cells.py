@@ -23,6 +23,7 @@ from tests.contract.kinds import DATA, DECLARED, MIXED, NEW, USED, arrays
 from tests.contract.oracle import HUGE, EstimatedTheta, hessian, slope
 
 ALPHA = 0.1
+RTOL, ATOL = 2e-5, 2e-7  # what the oracle's finite differences support
 FRESH, COMPLETE = arrays(NEW), arrays(NEW.dropna())
 
 
@@ -76,7 +77,7 @@ cell("tvalues")(tidy_column("statistic"))
 cell("pvalues")(tidy_column("p_value"))
 cell("scale")(attrgetter("scale"))
 cell("theta")(attrgetter("theta"))
-cell("power")(lambda o: getattr(o, "law", None) and o.law.power)
+cell("power")(attrgetter("power"))
 cell("alpha")(attrgetter("alpha"))
 cell("aliased")(lambda o: list(o.terms.index[~o.kept]))
 cell("separated")(lambda o: list(o.infinite))
@@ -233,8 +234,7 @@ def resid_working(o):
 @cell("resid_quantile", lambda fit: fit.resid_quantile(), needs_rows=True)
 def resid_quantile(o):
     """Each lies within the jump of the distribution function at its response."""
-    d = o.data
-    low, high = o.law.bounds(o.observed(d), o.mean(o.b, d), o.weights(d) / o.scale)
+    low, high = o.bounds
 
     def judge(residuals):
         p = special.ndtr(pd.DataFrame(residuals).iloc[:, -1].to_numpy())
@@ -244,8 +244,27 @@ def resid_quantile(o):
     return judge
 
 
+def plain_columns(o, columns=(fitted, resid_response)):
+    """Of `augment`, where there is no leverage. It has no other columns of its own."""
+    parts = [
+        column(o).add_suffix(f":{column.__name__}")
+        if o.classes
+        else column(o).rename(column.__name__)
+        for column in columns
+    ]
+    want = pd.concat([USED[["x", "b"]], *parts], axis=1)
+
+    def judge(table):
+        assert set(table) - set(DATA) == set(want) - set(DATA)
+        np.testing.assert_allclose(table[list(want)], want, RTOL, ATOL)
+
+    return judge
+
+
 @cell("augment", lambda fit: fit.augment(), needs_rows=True)
 def augment(o):
+    if o.classes:
+        return plain_columns(o)
     columns = (fitted, resid_response, resid_pearson, resid_deviance, resid_working)
     table = USED[["x", "b", "g"]].assign(**{column.__name__: column(o) for column in columns})
     if not o.has_errors:

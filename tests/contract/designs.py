@@ -11,7 +11,7 @@ from scipy.special import expit
 
 import glmfit
 from tests.contract import kinds, oracle
-from tests.contract.cells import CELLS, tail
+from tests.contract.cells import CELLS, plain_columns, tail
 from tests.contract.kinds import COLUMNS, LOGISTIC, LOGIT, ROBUST, TERMS, Kind, column, one
 
 
@@ -123,7 +123,7 @@ SLOPES = {name: own for name, own in COLUMNS.items() if name != "Intercept"}
 NO_INTERCEPTS = {
     *("predict rows", "predict class", "simulate", "actual_vs_expected"),
     *("predictions", "evaluate", "plot", "marginal_means", "marginal_effects"),
-    *("resid_pearson", "resid_deviance", "resid_working", "resid_quantile", "augment"),
+    *("resid_pearson", "resid_deviance", "resid_working", "resid_quantile"),
 }
 
 
@@ -155,7 +155,7 @@ KINDS = {
     "matched": Kind(
         f"y ~ {TERMS} + strata(site, times)", LOGISTIC, LOGIT,
         partial(Matched, observed=column("y"), columns=SLOPES), kinds.SINGLE_TRIALS | NO_INTERCEPTS,
-        {"predict": None},  # that cell alone is refused
+        {"predict": None, "augment": plain_columns},  # only that predict is refused
     ),
 }
 # fmt: on

@@ -96,6 +96,7 @@ class Kind:
     expects: dict = field(default_factory=dict)  # by cell, a function to use instead of the usual
     warns: type | None = None
     by_source: dict = field(default_factory=dict)  # cells that only some sources refuse
+    answers: set = field(default_factory=set)  # cells that it does not refuse, whatever is implied
 
     def __post_init__(self):
         if " | times" not in self.formula:
@@ -106,7 +107,7 @@ class Kind:
             self.refuses = self.refuses | set(MIXED)
         for causes, cells in IMPLIED.items():
             if self.refuses >= set(causes):
-                self.refuses = self.refuses | cells
+                self.refuses = self.refuses | (cells - self.answers)
         if not re.search(r"\bs\(", self.formula):
             self.refuses = self.refuses | {"smooths"}
 
@@ -137,7 +138,23 @@ GEOMETRIC = glmfit.ExponentialFamily(
     support=(0, np.inf),
 )
 SOFTPLUS = glmfit.Link("softplus", inverse=softplus)
-DECLARED = {"geometric": GEOMETRIC, "softplus": SOFTPLUS}  # which a saved file cannot hold
+
+
+class Weibull(glmfit.TracedModel):
+    name, support, parameters = "weibull", (0, np.inf), {"scale": "log", "shape": "log"}
+
+    def log_density(self, y, scale, shape):
+        return np.log(shape / scale) + (shape - 1) * np.log(y / scale) - (y / scale) ** shape
+
+    def expectation(self, scale, shape):
+        return scale * special.gamma(1 + 1 / shape)
+
+    def variance(self, scale, shape):
+        return scale**2 * special.gamma(1 + 2 / shape) - self.expectation(scale, shape) ** 2
+
+
+# What a saved file cannot hold.
+DECLARED = {"geometric": GEOMETRIC, "softplus": SOFTPLUS, "weibull": Weibull()}
 
 
 def one(response, law, inverse_link, model=oracle.OnePredictor, **more):
@@ -172,7 +189,7 @@ PENALIZED = {"anova", "drop1"}
 NO_ERRORS = PENALIZED | {"cov_params", "conf_int", "predictions", "t_test", "wald_test", "vif"}
 SEVERAL = {
     "actual_vs_expected",
-    *("resid_pearson resid_deviance resid_working resid_quantile augment".split()),
+    *("resid_pearson resid_deviance resid_working".split()),
     *("overdispersion_test", "rate_ratios", "plot roc", "plot residuals"),
 }
 
@@ -240,7 +257,7 @@ KINDS = {
     ),
     "multinomial": Kind(
         f"grade ~ {TERMS}", {"family": "multinomial"}, ("multinomial", "logit"),
-        grades(oracle.Multinomial), SEVERAL,
+        grades(oracle.Multinomial), SEVERAL | {"resid_quantile"},
     ),
     "ordinal": Kind(
         f"grade ~ {TERMS}", {"family": "ordinal"}, ("ordinal", "logit"),

@@ -118,7 +118,7 @@ class Oracle:
     errors: str = "classical"  # or HC0 to HC3, or the column of clusters
     infinite: dict = field(default_factory=dict)  # the sign of each separated coefficient
 
-    classes = predictors = theta = alpha = None
+    classes = predictors = theta = power = alpha = None
     has_likelihood, has_dispersion, has_errors = True, False, True
     scale = 1.0
     population = property(lambda self: self)  # the model that marginal means are of
@@ -306,6 +306,13 @@ class OnePredictor(Oracle):
 
     has_likelihood = property(lambda self: self.law.has_likelihood)
     has_dispersion = property(lambda self: self.law.has_dispersion)
+    power = property(lambda self: self.law.power)
+
+    @property
+    def bounds(self):
+        """P(Y < y) and P(Y <= y)."""
+        d = self.data
+        return self.law.bounds(self.observed(d), self.mean(self.b, d), self.weights(d) / self.scale)
 
     @property
     def start(self):
@@ -461,3 +468,8 @@ class Ordinal(Classes):
 
     def mean(self, b, d):
         return np.diff(self.cdf(self.link(b, d)), prepend=0, append=1)
+
+    @property
+    def bounds(self):
+        p, is_own = self.mean(self.b, self.data), self.observed(self.data)
+        return (p.cumsum(axis=1) - p)[is_own], p.cumsum(axis=1)[is_own]

@@ -19,12 +19,11 @@ import pytest
 
 import glmfit
 from tests.contract import designs, predictors
-from tests.contract.cells import CELLS, saved
+from tests.contract.cells import ATOL, CELLS, RTOL, saved
 from tests.contract.kinds import DATA, KINDS, NEW, WITHOUT_ROWS, arrays
 from tests.support import seeds
 
 KINDS = KINDS | designs.KINDS | predictors.KINDS
-RTOL, ATOL = 2e-5, 2e-7  # what the oracle's finite differences support
 
 
 def as_is(fit):

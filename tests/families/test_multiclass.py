@@ -60,8 +60,9 @@ def test_reports(data, family):
     assert_close(fit.odds_ratios()["estimate"].iloc[1], np.exp(fit.params.iloc[1]))
     assert "Classes" in str(fit.summary())
     assert glmfit.glm("grade ~ x + h", data, family, start=fit.params).n_iter == 1
-    with pytest.raises(glmfit.ModelError, match="single linear predictor"):
-        fit.augment()
+    assert_close(fit.augment().filter(like=":fitted"), fit.fittedvalues)
+    with pytest.raises(glmfit.ModelError, match="one mean for each row"):
+        _ = fit.resid_deviance
 
 
 def test_multinomial_separation_is_the_limit_of_the_rest():

@@ -10,7 +10,7 @@ from glmfit.errors import ModelError
 from glmfit.fitting import Estimate
 from glmfit.inference.covariance import Covariance
 from glmfit.inference.diagnostics.leverage import leverage
-from glmfit.inference.diagnostics.residuals import GlmRowValues
+from glmfit.inference.diagnostics.residuals import RowValues
 from glmfit.inference.model import Model
 from glmfit.inference.prediction.predictor import Predictor
 from glmfit.support.arrays import Array, to_dense
@@ -34,11 +34,11 @@ def deletion_changes(
     model, design = predictor.model, estimate.likelihood.design.single
     model.require_uncertainty("dfbeta()")
     model.require_no_groups("dfbeta()")
-    glm, hat = model.response.as_glm("dfbeta()"), leverage(estimate, "dfbeta()")
+    hat = leverage(estimate, "dfbeta()")
     inverse = Covariance.inverse_information(estimate)
 
     def changes(rows: Rows) -> dict[str, Array]:
-        chunk = GlmRowValues(rows, estimate, predictor, glm, hat)
+        chunk = RowValues(rows, estimate, predictor, hat)
         weight = estimate.terms(rows, "expected").information / np.maximum(rows.repeats, 1)
         pull = np.where(chunk.hat < 1, np.sqrt(weight) * chunk.resid_deviance, np.nan)
         moves = design.to_model @ (inverse @ to_dense(design.sparse(rows).T))

@@ -5,59 +5,64 @@ With frequency weights, each value is that of one of the repeated rows.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from glmfit.design import Rows
+from glmfit.errors import ModelError
 from glmfit.fitting import Estimate
 from glmfit.inference.diagnostics.leverage import leverage
 from glmfit.inference.model import Model
 from glmfit.inference.prediction.predictor import Predictor
-from glmfit.response_models import LinkedFamily
+from glmfit.response_models import ResponseModel
 from glmfit.support.arrays import Array, Label
 from glmfit.support.caching import cached_property
 
-PLAIN = ("fitted", "resid_response", "resid_pearson")
-RESIDUALS = ("resid_response", "resid_pearson", "resid_deviance", "resid_working")
 INFLUENCE = ("hat", "cooks_distance", "std_resid_deviance", "std_resid_pearson")
 
 
 def available(model: Model) -> tuple[str, ...]:
-    """What `augment` gives. Only a single predictor has working weights, and so leverage."""
-    if model.response.links and not model.response.outcomes[1:]:
-        return PLAIN
-    model.response.as_glm("augment()")
+    """What `augment` gives: all that has a meaning for the model."""
     influence = INFLUENCE[: 1 if model.has_sampling_weights else None] if model.uncertainty else ()
-    return "fitted", *RESIDUALS, *influence
+    names = ["fitted", "resid_response"]
+    for name in ("resid_pearson", "resid_deviance", "resid_working", *influence):
+        with suppress(ModelError):
+            _require(model.response, name)
+            names.append(name)
+    return tuple(names)
+
+
+def _require(response: ResponseModel, name: str) -> None:
+    """Refuses before any pass over the data."""
+    if name == "resid_pearson":
+        response.response_variance(response.zero_eta(0))
+    elif name == "resid_deviance":
+        response.deviance_residuals(np.zeros(0), response.zero_eta(0))
+    elif name == "resid_working":
+        response.as_glm("A working residual")
+    elif name in INFLUENCE:
+        response.as_glm("Leverage")
 
 
 def row_values(
     estimate: Estimate, predictor: Predictor, names: tuple[str, ...]
 ) -> Callable[[Rows], dict[Label, Array]]:
-    """A function that gives the named attributes of `RowValues`."""
+    """A function that gives the named attributes of `RowValues`, each for every outcome."""
     response = estimate.likelihood.response
-    if "resid_pearson" in names and set(names) <= set(PLAIN):
-        response.response_variance(response.zero_eta(0))  # refuses early
-    if len(names) == 1 and names[0] in PLAIN:  # which has a column for each outcome
-        return lambda rows: dict(
-            zip(
-                response.outcomes,
-                np.atleast_2d(getattr(RowValues(rows, estimate, predictor), names[0])),
-                strict=True,
-            )
-        )
-    if names == PLAIN:
-        return lambda rows: {
-            name: getattr(RowValues(rows, estimate, predictor), name) for name in names
-        }
-    glm = response.as_glm(names[-1])
+    for name in names:
+        _require(response, name)
     hat = leverage(estimate, "Influence") if set(names) & set(INFLUENCE) else None
+    labels: Sequence[Label] = response.outcomes
+    if names[1:]:
+        labels = [f"{k}:{name}" for name in names for k in labels] if labels[1:] else names
 
     def values(rows: Rows) -> dict[Label, Array]:
-        chunk = GlmRowValues(rows, estimate, predictor, glm, hat)
-        return {name: getattr(chunk, name) for name in names}
+        chunk = RowValues(rows, estimate, predictor, hat)
+        columns = (column for name in names for column in np.atleast_2d(getattr(chunk, name)))
+        return dict(zip(labels, columns, strict=True))
 
     return values
 
@@ -67,6 +72,7 @@ class RowValues:
     rows: Rows
     estimate: Estimate
     predictor: Predictor
+    leverage: Callable[[Rows], Array] | None = None
 
     @cached_property
     def eta(self) -> Array:
@@ -109,20 +115,14 @@ class RowValues:
         prior = rows.priors
         return np.where(prior > 0, np.sqrt(prior) * residuals, 0.0)
 
-
-@dataclass
-class GlmRowValues(RowValues):
-    glm: LinkedFamily
-    leverage: Callable[[Rows], Array] | None
-
     @cached_property
     def resid_working(self) -> Array:
-        return self._gap / self.glm.mean_gradient(self.eta)
+        return self._gap / self.estimate.likelihood.response.mean_gradient(self.eta)
 
     @cached_property
     def resid_deviance(self) -> Array:
-        size = np.sqrt(self.glm.unit_deviance(self.rows.t, self.eta))
-        return self._weighted(np.copysign(size, self._gap))
+        response = self.estimate.likelihood.response
+        return self._weighted(response.deviance_residuals(self.rows.t, self.eta))
 
     @cached_property
     def hat(self) -> Array:
