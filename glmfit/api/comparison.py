@@ -52,7 +52,7 @@ def anova(*fits: Fit) -> pd.DataFrame:
         ]
     models = [fit._model for fit in ordered]
     fitted = [(fit._model, *fit._needs_data("anova()")) for fit in ordered]
-    if any(estimate.marginal for _, _, estimate in fitted):
+    if not all(estimate.is_tested_by_deviance for _, _, estimate in fitted):
         with fitting():
             return at_boundaries(compare_mixed(fitted), models)
     for small, large in pairwise(fitted):

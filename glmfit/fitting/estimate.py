@@ -125,6 +125,11 @@ class Estimate:
         """Whether that is REML's."""
         return False
 
+    @property
+    def is_tested_by_deviance(self) -> bool:
+        """Whether the deviance that a smaller model adds is a test of it."""
+        return True
+
     def constant_errors(self) -> dict[str, float]:
         """Of those that the response model has `estimated`, such as θ."""
         return self.likelihood.response.std_errors(self)
@@ -138,6 +143,10 @@ class Estimate:
         if self.likelihood.fixed is None:
             return diagonal, root
         return diagonal * self.is_free, root * self.is_free[:, None]
+
+    def squared_bias(self) -> list[tuple[Array, Array]]:
+        """Pairs (L, R), where a robust covariance adds L R' for what a penalty shrinks away."""
+        return []
 
     def held_variance(self, purpose: str) -> Callable[[Rows], Array | float]:
         """What fixed effects add to the variance of each row's η, for a dispersion of 1."""

@@ -6,24 +6,18 @@ just when U X d is in the span of X, and three Gram matrices tell where that hol
 """
 
 from collections.abc import Callable
-from typing import Protocol
 
 import numpy as np
 from scipy import linalg
 
-from glmfit.design import DenseInformation, Rows
+from glmfit.design import Rows
 from glmfit.fitting import Estimate
 from glmfit.inference.covariance.matrix import Covariance
+from glmfit.inference.covariance.sandwich import Meat
 from glmfit.support.arrays import Array
 
 Draw = Callable[[Rows], tuple[Array, Array]]  # the mean of u over a row's repeats, and of u²
 NOISE = 1e-9
-
-
-class Meat(Protocol):
-    def diag(self) -> Array: ...
-
-    def __matmul__(self, right: Array) -> Array: ...
 
 
 def blind_spots(estimate: Estimate, meat: Meat, draw: Draw) -> Covariance | None:
@@ -50,8 +44,7 @@ def _among_columns(estimate: Estimate, meat: Meat, draw: Draw) -> Covariance | N
         return None
     ratios = meat.diag()[free] / information.diag()[free]
     scale = max(_dispersion(estimate, meat), 1e-3 * estimate.point.unit, 1e-300)
-    is_whole = isinstance(meat, DenseInformation) and meat.without(~free).factorization.pivot > 1e-7
-    if is_whole and ratios.min() > NOISE * scale and estimate.df_resid:
+    if meat.has_full_rank(free) and ratios.min() > NOISE * scale and estimate.df_resid:
         return None
 
     def sums(rows: Rows) -> tuple[Array, ...]:

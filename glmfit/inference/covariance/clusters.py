@@ -10,8 +10,9 @@ from glmfit.design import PerRow, Rows
 from glmfit.design.information import check_size
 from glmfit.errors import DataError
 from glmfit.fitting import Estimate
-from glmfit.inference.covariance.blind import Meat, blind_spots
+from glmfit.inference.covariance.blind import blind_spots
 from glmfit.inference.covariance.matrix import Covariance
+from glmfit.inference.covariance.sandwich import Meat
 from glmfit.support.arrays import Array, Matrix, Sparse, to_dense
 
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from glmfit.design import DenseInformation, PerRow, Rows
+from glmfit.design import PerRow, Rows
 from glmfit.errors import DataError
 from glmfit.fitting import Estimate
 from glmfit.inference.covariance.blind import blind_spots, draw_by_row
 from glmfit.inference.covariance.clusters import Clusters
-from glmfit.inference.covariance.sandwich import Scores, sandwich
+from glmfit.inference.covariance.sandwich import Meat, OuterProducts, Scores, sandwich
 from glmfit.inference.covariance.uncertainty import CovarianceEstimator, Uncertainty
 from glmfit.inference.diagnostics.leverage import leverage
 from glmfit.support.arrays import Array
@@ -40,7 +40,7 @@ class Heteroskedastic(CovarianceEstimator):
             covariance.in_model(estimate), np.inf, name, f"robust ({name}){why}", blind
         )
 
-    def _meat(self, estimate: Estimate, hat: PerRow | None) -> DenseInformation:
+    def _meat(self, estimate: Estimate, hat: PerRow | None) -> Meat:
         likelihood, design = estimate.likelihood, estimate.likelihood.design
 
         def sums(rows: Rows) -> Array:
@@ -52,4 +52,4 @@ class Heteroskedastic(CovarianceEstimator):
                 design.block(rows), design.outer(estimate.terms(rows).score, divisor)
             )
 
-        return design.information(likelihood.data.total(sums, design.layout.table))
+        return OuterProducts(design.information(likelihood.data.total(sums, design.layout.table)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,38 +13,60 @@ from glmfit.inference.covariance.matrix import Covariance
 from glmfit.support.arrays import Array, Matrix, to_dense
 
 
-def sandwich(estimate: Estimate, meat: DenseInformation | Scores) -> Covariance:
-    """In working coordinates. Under a penalty S, it allows for the bias as the posterior V does,
-    by V S V = V - V X'WX V (Marra and Wood, 2012).
-    """
-    bread = Covariance.inverse_information(estimate)
-    robust = _between(bread, meat)
-    if estimate.marginal is None:
-        return robust
-    u = bread.left
-    bias = estimate.scale * (u - u @ (u.T @ (estimate.marginal.information @ u)))
-    return Covariance(robust.diagonal, np.hstack([robust.left, u]), np.hstack([robust.right, bias]))
+def sandwich(estimate: Estimate, meat: Meat) -> Covariance:
+    """In working coordinates, and allowing for any bias that a penalty gives."""
+    robust = meat.between(Covariance.inverse_information(estimate))
+    bias = (Covariance(0 * robust.diagonal, *factors) for factors in estimate.squared_bias())
+    return Covariance.sum([robust, *bias])
 
 
-def _between(bread: Covariance, meat: DenseInformation | Scores) -> Covariance:
-    """(D + U U') M (D + U U')."""
-    d, u = bread.diagonal, bread.left
-    if isinstance(meat, Scores):
-        # Triangular, so that a saved file holds no single cluster's score.
-        root = np.asarray(np.linalg.qr((bread @ to_dense(meat.matrix.T)).T, mode="r")).T
-        return Covariance(0 * d, root, root)
-    if d.any() and not meat.diagonal.size:
-        return Covariance(0 * d, bread @ np.eye(len(d)), bread @ meat.square)
-    mu = meat @ u
-    inner = u @ (u.T @ mu)
-    if not d.any():
-        return Covariance(d, u, inner)
-    cross = d[:, None] * mu  # D M D is diagonal too
-    return Covariance(d * meat.diag() * d, np.hstack([u, cross]), np.hstack([cross + inner, u]))
+class Meat(ABC):
+    """M, the covariance of the score."""
+
+    @abstractmethod
+    def diag(self) -> Array: ...
+
+    @abstractmethod
+    def __matmul__(self, right: Array) -> Array: ...
+
+    @abstractmethod
+    def between(self, bread: Covariance) -> Covariance:
+        """(D + U U') M (D + U U')."""
+
+    def has_full_rank(self, among: Array) -> bool:
+        """Whether it plainly has, among the masked coefficients."""
+        return False
 
 
 @dataclass(frozen=True)
-class Scores:
+class OuterProducts(Meat):
+    """The meat held as a sum over rows or clusters."""
+
+    matrix: DenseInformation
+
+    def diag(self) -> Array:
+        return self.matrix.diag()
+
+    def __matmul__(self, right: Array) -> Array:
+        return self.matrix @ right
+
+    def between(self, bread: Covariance) -> Covariance:
+        d, u = bread.diagonal, bread.left
+        if d.any() and not self.matrix.diagonal.size:
+            return Covariance(0 * d, bread @ np.eye(len(d)), bread @ self.matrix.square)
+        mu = self @ u
+        inner = u @ (u.T @ mu)
+        if not d.any():
+            return Covariance(d, u, inner)
+        cross = d[:, None] * mu  # D M D is diagonal too
+        return Covariance(d * self.diag() * d, np.hstack([u, cross]), np.hstack([cross + inner, u]))
+
+    def has_full_rank(self, among: Array) -> bool:
+        return self.matrix.without(~among).factorization.pivot > 1e-7
+
+
+@dataclass(frozen=True)
+class Scores(Meat):
     """The meat S'S, held as S, which has a row for each cluster."""
 
     matrix: Matrix
@@ -54,10 +77,13 @@ class Scores:
     def __matmul__(self, right: Array) -> Array:
         return self.matrix.T @ (self.matrix @ right)
 
-    def smallest(self) -> DenseInformation | Scores:
+    def between(self, bread: Covariance) -> Covariance:
+        # Triangular, so that a saved file holds no single cluster's score.
+        root = np.asarray(np.linalg.qr((bread @ to_dense(self.matrix.T)).T, mode="r")).T
+        return Covariance(0 * bread.diagonal, root, root)
+
+    def smallest(self) -> Meat:
         clusters, size = self.matrix.shape
-        return (
-            DenseInformation.of_square(to_dense(self.matrix.T @ self.matrix))
-            if clusters > size
-            else self
-        )
+        if clusters <= size:
+            return self
+        return OuterProducts(DenseInformation.of_square(to_dense(self.matrix.T @ self.matrix)))

@@ -21,7 +21,7 @@ from glmfit.formula import Table
 from glmfit.formula.encoding.frame import role_values
 from glmfit.inference.covariance.blind import blind_spots, draw_by_row
 from glmfit.inference.covariance.clusters import Clusters, crossing
-from glmfit.inference.covariance.sandwich import sandwich
+from glmfit.inference.covariance.sandwich import OuterProducts, sandwich
 from glmfit.inference.covariance.uncertainty import CovarianceEstimator, Uncertainty
 from glmfit.support.arrays import Array, to_dense
 from glmfit.tables.values import label, to_pandas
@@ -104,7 +104,7 @@ class Linearized(CovarianceEstimator):
             clusters = Clusters(estimate, partial(crossing, range(1 + bool(survey.strata))))
             scores = clusters.scores(lambda rows: root[strata.of(rows)])
             meat, count = DenseInformation.of_square(to_dense(scores.T @ scores)), clusters.count
-            blind = clusters.blind_spots(meat)
+            blind = clusters.blind_spots(OuterProducts(meat))
         else:
 
             def sums(rows: Rows) -> Array:
@@ -112,7 +112,7 @@ class Linearized(CovarianceEstimator):
                 return design.gram(design.block(rows), design.outer(score, 1.0))
 
             meat = design.information(likelihood.data.total(sums, design.layout.table))
-            count, blind = estimate.nobs, blind_spots(estimate, meat, draw_by_row)
+            count, blind = estimate.nobs, blind_spots(estimate, OuterProducts(meat), draw_by_row)
         means = to_dense(strata.scores()) * np.sqrt(factor / drawn)[:, None]
         meat = DenseInformation.of_square(meat.to_dense() - means.T @ means)
         df = max(count - strata.count + 1 - estimate.rank, 0)
@@ -120,7 +120,7 @@ class Linearized(CovarianceEstimator):
         sample += f" in {strata.count:,} strata" * (strata.count > 1)
         tests = f"t on {round(df, 1):,.12g} df" if df else "too few to test so many coefficients"
         return Uncertainty(
-            sandwich(estimate, meat).in_model(estimate),
+            sandwich(estimate, OuterProducts(meat)).in_model(estimate),
             df,
             "survey",
             f"from a survey of {sample}; {tests}",

@@ -40,7 +40,7 @@ def by_term(
         for k, term in enumerate(terms)
     ]
 
-    if estimate.marginal:
+    if not estimate.is_tested_by_deviance:
         return by_wald(model, dict(zip(terms, omitted, strict=True)))
 
     def columns(without: frozenset[Term]) -> Array:
@@ -75,7 +75,7 @@ def drop_one(model: Model, estimate: Estimate, full_deviance: float) -> pd.DataF
     terms = model.spec.columns.terms
     interactions = [set(term) for term in terms if len(term) > 1]
     tested = [t for t in terms if t and not any(set(t) < other for other in interactions)]
-    if estimate.marginal:
+    if not estimate.is_tested_by_deviance:
         return by_wald(model, dict.fromkeys(tested, frozenset()))
     fits = []
     for term in tested:

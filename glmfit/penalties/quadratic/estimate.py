@@ -51,12 +51,22 @@ class IntegratedEstimate(Estimate):
     def is_restricted(self) -> bool:
         return self.random is not None and self.random.method == "REML"
 
+    @property
+    def is_tested_by_deviance(self) -> bool:
+        return False
+
     def constant_errors(self) -> dict[str, float]:
         assert self.marginal is not None
         return self.marginal.std_errors
 
     def require_unpenalized(self, purpose: str, instead: str) -> None:
         raise ModelError(f"{purpose} does not allow for random or smooth terms. Use {instead}.")
+
+    def squared_bias(self) -> list[tuple[Array, Array]]:
+        """As in the posterior V: V S V = V - V X'WX V for the penalty S (Marra and Wood, 2012)."""
+        assert self.marginal is not None
+        u = self.inverse_information()[1]
+        return [(u, self.scale * (u - u @ (u.T @ (self.marginal.information @ u))))]
 
     def held_variance(self, purpose: str) -> Callable[[Rows], Array | float]:
         if (variance := self.variance) is None:
