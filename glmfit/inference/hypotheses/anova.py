@@ -12,14 +12,12 @@ from scipy import sparse
 
 from glmfit.data import Training
 from glmfit.errors import ModelError
-from glmfit.fitting import Estimate, maximize
-from glmfit.fitting.refit import submodel
+from glmfit.fitting import Estimate
 from glmfit.formula.parsing.groupings import Term
-from glmfit.inference.goodness import deviance
 from glmfit.inference.hypotheses import wald
 from glmfit.inference.hypotheses.integrated import by_wald
+from glmfit.inference.hypotheses.refits import refits_of
 from glmfit.inference.model import Model
-from glmfit.solvers import IRLS
 from glmfit.support.arrays import Array
 
 
@@ -59,11 +57,11 @@ def by_term(
     before, rank_before, after, ranks = np.reshape(fits, (-1, 4)).T
     names = [model.spec.formula.term_name(term) for term in terms]
     results = table(model, names, before - after, ranks - rank_before, after, ranks)
-    for k, without in enumerate(() if _trusts_likelihood(model) else omitted):
+    for k, without in enumerate(omitted if model.has_robust_errors else ()):
         larger = model
         if without:
             with np.errstate(all="ignore"):
-                found = _maximum(estimate, columns(without))
+                found = refits_of(estimate).maximum(columns(without))
                 larger = Model.of(training, found, model.errors)
         _test_robustly(results, k, larger, terms[k])
     return results
@@ -90,13 +88,9 @@ def drop_one(model: Model, estimate: Estimate, full_deviance: float) -> pd.DataF
     results = table(
         model, names, deviances - full_deviance, model.rank - ranks, deviances, ranks, scale
     )
-    for k, term in enumerate(() if _trusts_likelihood(model) else tested):
+    for k, term in enumerate(tested if model.has_robust_errors else ()):
         _test_robustly(results, k, model, term)
     return results
-
-
-def _trusts_likelihood(model: Model) -> bool:
-    return model.require_uncertainty("A test").trusts_likelihood
 
 
 def _test_robustly(results: pd.DataFrame, row: int, model: Model, term: Term) -> None:
@@ -166,15 +160,6 @@ def require_maximum_likelihood(model: Model) -> None:
         )
 
 
-def _maximum(estimate: Estimate, kept: Array) -> Estimate:
-    full, refit = estimate.likelihood, estimate.refit
-    return refit(kept, full.data) if refit else maximize(full.keeping(kept), IRLS())
-
-
 def _refit(model: Model, estimate: Estimate, kept: Array) -> tuple[float, int]:
     with np.errstate(all="ignore"):
-        if estimate.refit:
-            found = _maximum(estimate, kept)
-            return deviance(found.likelihood, found.coefficients), found.rank
-        likelihood, b = submodel(estimate, kept, model.scale if model.scale > 0 else 1.0)
-    return deviance(likelihood, b), likelihood.design.size
+        return refits_of(estimate).deviance_and_rank(kept, model.scale if model.scale > 0 else 1.0)

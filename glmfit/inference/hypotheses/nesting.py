@@ -56,17 +56,10 @@ def _same_rows(a: Training, b: Training) -> bool:
 def _spans(large: FitParts, small: FitParts) -> bool:
     """Whether the large model can reproduce a random linear predictor of the small one."""
     (a, a_data, a_fit), (b, b_data, b_fit) = small, large
-    if (
-        a_fit.refit
-        or b_fit.refit
-        or _strata(a)
-        or b.response.further
-        or not (isinstance(a_data, InMemory) and isinstance(b_data, InMemory))
-    ):
-        terms = _terms(a) - _terms(b) | _absorbed(a)
-        return all(any(term <= own for own in _absorbed(b)) for term in terms) and _offsets(
-            a
-        ) == _offsets(b)
+    if not (isinstance(a_data, InMemory) and isinstance(b_data, InMemory)):
+        return _has_terms_of(b, a)
+    if a.spec.formula.grouped.spans_intercept or b.fixed_effects or b.response.further:
+        return _has_terms_of(b, a)  # the columns are not the whole of the models
     own, design = a_fit.likelihood.design.single, b_fit.likelihood.design.single
     z = own.spread(np.random.default_rng(0).uniform(1, 2, own.size))
     eta = joined(a_data.source, lambda rows: {"": own.block(rows).times(z) + rows.offsets})[""]
@@ -79,6 +72,13 @@ def _spans(large: FitParts, small: FitParts) -> bool:
 
     left, total = source.total(squares)
     return bool(left <= 1e-14 * total)
+
+
+def _has_terms_of(large: Model, small: Model) -> bool:
+    """By the formulas alone. An absorbed grouping contains the terms in its own labels."""
+    lacking = _terms(small) - _terms(large) | _absorbed(small)
+    is_absorbed = all(any(term <= own for own in _absorbed(large)) for term in lacking)
+    return is_absorbed and _offsets(small) == _offsets(large)
 
 
 def _terms(model: Model) -> set[frozenset[object]]:

@@ -9,17 +9,16 @@ from functools import cache
 import numpy as np
 from scipy import sparse
 
-from glmfit.chunks import Source
 from glmfit.data.batches import ChangedError
 from glmfit.design import Factorization, Information
 from glmfit.errors import BoundaryWarning, ConvergenceError, DataError, warn
 from glmfit.fitting import Estimate, History, Likelihood, NotConvergedError
-from glmfit.fitting.maximize import Search, independent
 from glmfit.fitting.refit import approach_supremum
 from glmfit.inference.goodness import deviance
+from glmfit.inference.hypotheses.refits import refits_of
 from glmfit.inference.hypotheses.wald import critical_value
 from glmfit.inference.model import Model
-from glmfit.solvers import Modified, Newton, Objective, Point
+from glmfit.solvers import Modified, Objective, Point
 from glmfit.support.arrays import Array
 from glmfit.support.caching import cached_property
 from glmfit.support.forks import no_fork
@@ -55,6 +54,8 @@ class _Profile:
     def __init__(self, model: Model, estimate: Estimate, rise: float) -> None:
         self.model, self.estimate, self.rise = model, estimate, rise
         self.to_model = sparse.csr_array(estimate.likelihood.design.to_model)
+        self.refits = refits_of(estimate)
+        self.has_one_predictor = not model.response.shape  # so an offset can hold a coefficient
 
     @cached_property
     def _limiting(self) -> _Peak:
@@ -69,7 +70,8 @@ class _Profile:
         if np.isnan(sign) or sign == side:
             return side * np.inf
         form = self.to_model[[j]].toarray()[0]
-        if not model.response.shape and (sign or model.response.is_bounded or self.estimate.refit):
+        steps_suffice = self.refits.likelihood_is_whole and not (sign or model.response.is_bounded)
+        if self.has_one_predictor and not steps_suffice:
             is_usual = not sign and not self.estimate.on_boundary
             unit = (
                 model.std_errors[j]
@@ -82,7 +84,7 @@ class _Profile:
         try:
             distance = _crossing(peak, side * form, self.rise, model.scale, bool(sign))
         except ConvergenceError:
-            if model.response.shape or self.estimate.penalized:
+            if not self.has_one_predictor or self.estimate.penalized:  # a refit has no penalty
                 raise
             return self._end_by_refits(j, side * model.std_errors[j], False)
         return model.coefficients[j] + side * distance
@@ -109,7 +111,7 @@ class _Profile:
                 lambda rows: replace(rows, offset=rows.offsets + raw.block(rows).times(z))
             )
             try:
-                held = self._refit(others, data)
+                held = self.refits.on_rows(others, data)
             except ChangedError:
                 raise
             except DataError:
@@ -133,13 +135,6 @@ class _Profile:
                 return unit * np.inf
             inside, outside = outside, 2 * outside + 2
         return origin + unit * brentq(excess, inside, outside, xtol=1e-9)
-
-    def _refit(self, kept: Array, data: Source) -> Estimate:
-        if self.estimate.refit:
-            return self.estimate.refit(kept, data)
-        likelihood = self.estimate.likelihood.replace(data=data).keeping(kept)
-        rest, _, point, guide = independent(likelihood, None, pilot=False)
-        return Search(rest, Newton(), History()).run(point, guide)
 
 
 def _has_levelled_off(errors: float, gain: float) -> bool:

@@ -49,7 +49,7 @@ def _test(model: Model, estimate: Estimate, at: slice) -> tuple[float, int, floa
         start = likelihood(likelihood.start(), "expected")
         last = approach_supremum(likelihood, start, start.information, 1.0)
         point = likelihood(last.point.coefficients + last.step, "expected")
-        if model.require_uncertainty("A test").trusts_likelihood:
+        if not model.has_robust_errors:
             statistic = max(2 * (last.point.value - estimate.point.value), 0.0)
             return statistic, df, float(wald.chi_square_or_f(statistic, df, np.inf))
         if model.errors and df and abs(last.step).max() < SETTLED:
