@@ -118,9 +118,7 @@ class Fit:
 
         With `family="tweedie"` it is the maximum-likelihood estimate. With a formula it is NaN.
         """
-        model = self._model
-        varies = "dispersion" in model.response.further
-        return model.constants.get("dispersion", np.nan if varies else model.scale)
+        return self._model.dispersion
 
     @property
     def power(self) -> float | None:

@@ -265,10 +265,25 @@ class Model:
         return self.nobs - self.rank
 
     @property
+    def dispersion(self) -> float:
+        """However it was estimated. NaN if it has a formula, and so differs between rows."""
+        varies = "dispersion" in self.response.further
+        return self.constants.get("dispersion", np.nan if varies else self.scale)
+
+    @property
+    def scale_origin(self) -> str:
+        """How an estimated `scale` was found."""
+        return "within groups" if self.random else "Fletcher" if self.smooths else "Pearson"
+
+    @property
+    def is_restricted(self) -> bool:
+        """Whether its likelihood is REML's."""
+        return self.random is not None and self.random.method == "REML"
+
+    @property
     def has_related_rows(self) -> bool:
         """Whether the rows come in clusters or groups, and so are not independent."""
-        errors = self.uncertainty and self.uncertainty.cov_type
-        return self.random is not None or errors in ("cluster", "CR2", "survey")
+        return bool(self.random or (self.uncertainty and self.uncertainty.has_related_rows))
 
     @property
     def has_robust_errors(self) -> bool:

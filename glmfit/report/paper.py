@@ -101,7 +101,7 @@ def fit_measures(
     measures = {"nobs": float(model.nobs)}
     if model.has_sampling_weights:
         return measures
-    kind = "restricted " if model.random and model.random.method == "REML" else ""
+    kind = "restricted " * model.is_restricted
     measures |= {kind + name: glance[name] for name in ("llf", "aic")}
     return measures | ({"deviance": glance["deviance"]} if is_one_family else {})
 

@@ -155,9 +155,7 @@ def _measures(model: Model, glance: dict[str, float]) -> Facts:
         facts.append(("Log-lik.", f"{spelled('llf')} (AIC {spelled('aic')}, BIC {spelled('bic')})"))
     facts.append(("Pseudo R2", _pseudo_rsquared(model, glance)))
     if model.response.estimates_dispersion:
-        origin = "Fletcher" if model.smooths else "Pearson"
-        origin = "within groups" if model.random else origin
-        facts.append(("Dispersion", f"{number(model.scale)} ({origin})"))
+        facts.append(("Dispersion", f"{number(model.scale)} ({model.scale_origin})"))
     for name, value in model.constants.items():
         is_estimated = name in (*model.response.estimated, *model.response.further)
         origin = "estimated" if is_estimated else "fixed"

@@ -36,6 +36,10 @@ class Uncertainty:
     def has_sampling_weights(self) -> bool:
         return self.cov_type == "survey"
 
+    @property
+    def has_related_rows(self) -> bool:
+        return self.cov_type in ("cluster", "CR2", "survey")
+
     def std_errors(self) -> Array:
         blind = self.blind.variances() if self.blind else 0.0
         return known_root(self.covariance.variances(), blind, BLIND_COEFFICIENT)
