@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -124,75 +125,46 @@ class Evaluation:
     _dropped: int
     threshold: float
 
-    @classmethod
+    @staticmethod
     def of(
-        cls, model: Model, collected: list[Scored] | None, dropped: int, threshold: float
+        model: Model, collected: list[Scored] | None, dropped: int, threshold: float
     ) -> Evaluation:
         """From the sum of `collector`'s function over the rows."""
-        return cls(model, Scored.joined(collected), dropped, threshold)
+        return BY_KIND[model.spec.response.kind](
+            model, Scored.joined(collected), dropped, threshold
+        )
 
     @property
     def quantity(self) -> str:
         """What `calibration` and `lift` show: a "rate", a "probability" or a "mean"."""
-        if self._rows.exposure is not None:
-            return "rate"
-        return "probability" if self._model.spec.response.kind == "binary" else "mean"
+        return "mean" if self._rows.exposure is None else "rate"
 
     @cached_property
     def measures(self) -> pd.Series[float]:
-        y, p, w = self._rows[:3]
-        kind, total = self._model.spec.response.kind, w.sum()
         with np.errstate(all="ignore"):
-            if kind == "number":
-                found = {
-                    "mean_deviance": self._rows.deviance / total,
-                    "rmse": np.sqrt(w @ (y - p) ** 2 / total),
-                    "mae": w @ abs(y - p) / total,
-                    "mean_observed": w @ y / total,
-                    "mean_predicted": w @ p / total,
-                }
-                return pd.Series(found | (self._ordering if y.min() >= 0 else {}))
-            table = self.confusion.to_numpy()
-            if kind != "binary":
-                own = p[y.astype(np.intp), np.arange(len(y))]
-                squares = (p * p).sum(axis=0) - 2 * own + 1
-                found = {"log_loss": -w @ np.log(own) / total, "brier": w @ squares / total}
-                return pd.Series({**found, "accuracy": table.trace() / total})
-            both = table.sum(axis=1).all()
-            rows = None if self._are_trials else (p, w * y, w * (1 - y), self._rows.repeats)
-            try:
-                low, high = self._ranking.interval(0.05, rows)
-            except DataError:  # too few rows of a class
-                low = high = np.nan
-            if self._model.has_related_rows:
-                low = high = np.nan
-            found = {
-                "auc": self._ranking.auc if both else np.nan,
-                "auc_low": low,
-                "auc_high": high,
-                "log_loss": metrics.log_loss(y, p, w),
-                "brier": metrics.brier(y, p, w),
-                "accuracy": table.trace() / total,
-                "sensitivity": table[1, 1] / table[1].sum(),
-                "specificity": table[0, 0] / table[0].sum(),
-                "precision": table[1, 1] / table[:, 1].sum(),
-            }
-            return pd.Series(found | self._ordering)
+            return pd.Series(self._measures(*self._rows[:3]))
+
+    def _measures(self, y: Array, p: Array, w: Array) -> dict[str, float]:
+        """Of numbers. Responses of labels have subclasses."""
+        total = w.sum()
+        found = {
+            "mean_deviance": self._rows.deviance / total,
+            "rmse": np.sqrt(w @ (y - p) ** 2 / total),
+            "mae": w @ abs(y - p) / total,
+            "mean_observed": w @ y / total,
+            "mean_predicted": w @ p / total,
+        }
+        return found | (self._ordering if y.min() >= 0 else {})
 
     @cached_property
     def confusion(self) -> pd.DataFrame:
         """Weighted counts by actual and predicted class."""
-        response = self._model.spec.response
-        if response.kind == "number":
-            raise ModelError("A confusion table needs a response of classes. See calibration().")
-        labels, (y, p, w) = response.labels or [0, 1], self._rows[:3]
-        if response.kind == "binary":
-            counts = metrics.confusion(y, p, w, self.threshold).to_numpy()
-        else:
-            cells = y.astype(np.intp) * len(labels) + p.argmax(axis=0)
-            counts = metrics.whole(np.bincount(cells, w, len(labels) ** 2))
+        labels = self._model.spec.response.labels or [0, 1]
         axes = (pd.Index(labels, name=name) for name in ("actual", "predicted"))
-        return pd.DataFrame(counts.reshape(len(labels), -1), *axes)
+        return pd.DataFrame(self._counts(*self._rows[:3]), *axes)
+
+    def _counts(self, y: Array, p: Array, w: Array) -> Array:
+        raise ModelError("A confusion table needs a response of classes. See calibration().")
 
     def roc_curve(self) -> pd.DataFrame:
         return self._ranking.roc_curve()
@@ -208,16 +180,12 @@ class Evaluation:
         """
         codes = self._bins(bins, "A calibration table")
         rates = with_rates(self._rows.totals(codes))
-        table = rates[["predicted", "observed"]].assign(
-            weight=metrics.whole(rates.iloc[:, 1].to_numpy())
-        )
-        if self._is_share and not self._model.has_related_rows:
-            share, z = table["observed"].to_numpy().clip(0, 1), -special.ndtri(0.025)
-            n = self._effective_sizes(codes, share)
-            centre, margin = n * share + z**2 / 2, z * np.sqrt(n * share * (1 - share) + z**2 / 4)
-            table["conf_low"] = (centre - margin) / (n + z**2)
-            table["conf_high"] = (centre + margin) / (n + z**2)
-        return table
+        weight = metrics.whole(rates.iloc[:, 1].to_numpy())
+        table = rates[["predicted", "observed"]].assign(weight=weight)
+        return table.assign(**self._intervals(codes, table["observed"].to_numpy()))
+
+    def _intervals(self, codes: Array, observed: Array) -> dict[str, Array]:
+        return {}
 
     def lift(self, bins: int = 10) -> pd.DataFrame:
         """Bins of about equal exposure or weight, from the lowest predicted rate to the highest.
@@ -235,6 +203,126 @@ class Evaluation:
         require_one_mean(self._model, purpose)
         codes = metrics.bin_codes(self._risk, self._rows.volume, bins)
         return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
+
+    @cached_property
+    def _risk(self) -> Array:
+        """What ranks the rows, net of exposure. Rounding keeps equal rates equal."""
+        rows = self._rows
+        if rows.exposure is None:
+            return rows.predicted
+        return np.round(self._model.response.link(rows.predicted) - np.log(rows.exposure), 9)
+
+    @property
+    def _ordering(self) -> dict[str, float]:
+        """The response against exposure, on a Lorenz curve."""
+        rows = self._rows
+        if not rows.observed.any():
+            return {"gini": np.nan, "ks": np.nan}
+        curve = metrics.Ranking.by(self._risk, rows.weights * rows.observed, rows.volume)
+        return {"gini": curve.gini, "ks": curve.ks}
+
+    @cached_property
+    def _ranking(self) -> metrics.Ranking:
+        raise ModelError("ROC and precision-recall curves need a binomial response.")
+
+    def __getattr__(self, name: str) -> float:
+        if name.startswith("_") or name in ("measures", "confusion") or name not in self.measures:
+            raise AttributeError(name)
+        return float(self.measures[name])
+
+    def __getitem__(self, name: str) -> float:
+        return float(self.measures[name])
+
+    def summary(self) -> Document:
+        title = f"Evaluation on {len(self._rows.observed):,} rows"
+        title += f" ({self._dropped:,} dropped for missing values)" * bool(self._dropped)
+        return Document(title, *self._table(), list(self._facts().items()))
+
+    def _facts(self) -> dict[str, str]:
+        return {title: number(self[k]) for k, title in TITLES.items() if k in self.measures}
+
+    def _table(self) -> tuple[list[str], list[list[str]]]:
+        return [], []
+
+    def __repr__(self) -> str:
+        return self.summary().as_text()
+
+    def _repr_html_(self) -> str:
+        return self.summary().as_html()
+
+
+class _OfClasses(Evaluation):
+    def _measures(self, y: Array, p: Array, w: Array) -> dict[str, float]:
+        own, total = p[y.astype(np.intp), np.arange(len(y))], w.sum()
+        return {
+            "log_loss": -w @ np.log(own) / total,
+            "brier": w @ ((p * p).sum(axis=0) - 2 * own + 1) / total,
+            "accuracy": self.confusion.to_numpy().trace() / total,
+        }
+
+    def _counts(self, y: Array, p: Array, w: Array) -> Array:
+        cells = y.astype(np.intp) * len(p) + p.argmax(axis=0)
+        return metrics.whole(np.bincount(cells, w, len(p) ** 2)).reshape(len(p), -1)
+
+    def _table(self) -> tuple[list[str], list[list[str]]]:
+        rows = [
+            [f"actual {label}", *(f"{count:,.10g}" for count in row)]
+            for label, row in self.confusion.iterrows()
+        ]
+        return ["", *(f"predicted {label}" for label in self.confusion.columns)], rows
+
+
+class _OfEvents(_OfClasses):
+    """With an exposure, they are ordered and calibrated as rates."""
+
+    @property
+    def quantity(self) -> str:
+        return "probability" if self._rows.exposure is None else "rate"
+
+    def _measures(self, y: Array, p: Array, w: Array) -> dict[str, float]:
+        table, low, high = self.confusion.to_numpy(), np.nan, np.nan
+        if not self._model.has_related_rows:
+            rows = None if self._are_trials else (p, w * y, w * (1 - y), self._rows.repeats)
+            with suppress(DataError):  # too few rows of a class
+                low, high = self._ranking.interval(0.05, rows)
+        return {
+            "auc": self._ranking.auc if table.sum(axis=1).all() else np.nan,
+            "auc_low": low,
+            "auc_high": high,
+            "log_loss": metrics.log_loss(y, p, w),
+            "brier": metrics.brier(y, p, w),
+            "accuracy": table.trace() / w.sum(),
+            "sensitivity": table[1, 1] / table[1].sum(),
+            "specificity": table[0, 0] / table[0].sum(),
+            "precision": table[1, 1] / table[:, 1].sum(),
+        } | self._ordering
+
+    def _counts(self, y: Array, p: Array, w: Array) -> Array:
+        return metrics.confusion(y, p, w, self.threshold).to_numpy()
+
+    @cached_property
+    def _ranking(self) -> metrics.Ranking:
+        return metrics.Ranking.of(*self._rows[:3])
+
+    @property
+    def _ordering(self) -> dict[str, float]:
+        """Events against non-events."""
+        y = self._rows.observed
+        if self._rows.exposure is not None:
+            return super()._ordering
+        if not y.any() or y.min() == 1:
+            return {"gini": np.nan, "ks": np.nan}
+        return {"gini": self._ranking.gini, "ks": self._ranking.ks}
+
+    def _intervals(self, codes: Array, observed: Array) -> dict[str, Array]:
+        """Wilson's."""
+        if self._rows.exposure is not None or self._model.has_related_rows:
+            return {}
+        share, z = observed.clip(0, 1), -special.ndtri(0.025)
+        n = self._effective_sizes(codes, share)
+        centre, margin = n * share + z**2 / 2, z * np.sqrt(n * share * (1 - share) + z**2 / 4)
+        low, high = (centre - margin) / (n + z**2), (centre + margin) / (n + z**2)
+        return {"conf_low": low, "conf_high": high}
 
     def _effective_sizes(self, codes: Array, share: Array) -> Array:
         """The binomial trials that would give each share the variance that it has."""
@@ -255,68 +343,12 @@ class Evaluation:
         is_trusted = not doubted or (priors == 1).all()
         return bool(is_trusted) and metrics.are_counts(priors, priors * y)
 
-    @property
-    def _is_share(self) -> bool:
-        return self.quantity == "probability"
+    def _facts(self) -> dict[str, str]:
+        facts = super()._facts()
+        if np.isfinite(low := self["auc_low"]):
+            facts["AUC"] += f" (95% interval {number(low)} to {number(self['auc_high'])})"
+        facts["Accuracy"] += f" at a threshold of {self.threshold:g}"
+        return facts
 
-    @cached_property
-    def _risk(self) -> Array:
-        """What ranks the rows, net of exposure. Rounding keeps equal rates equal."""
-        rows = self._rows
-        if rows.exposure is None:
-            return rows.predicted
-        return np.round(self._model.response.link(rows.predicted) - np.log(rows.exposure), 9)
 
-    @property
-    def _ordering(self) -> dict[str, float]:
-        """Events against non-events, or the response against exposure on a Lorenz curve."""
-        rows = self._rows
-        if not rows.observed.any() or (self._is_share and rows.observed.min() == 1):
-            return {"gini": np.nan, "ks": np.nan}
-        curve = (
-            self._ranking
-            if self._is_share
-            else metrics.Ranking.by(self._risk, rows.weights * rows.observed, rows.volume)
-        )
-        return {"gini": curve.gini, "ks": curve.ks}
-
-    @cached_property
-    def _ranking(self) -> metrics.Ranking:
-        if self._model.spec.response.kind != "binary":
-            raise ModelError("ROC and precision-recall curves need a binomial response.")
-        return metrics.Ranking.of(*self._rows[:3])
-
-    def __getattr__(self, name: str) -> float:
-        if name.startswith("_") or name in ("measures", "confusion") or name not in self.measures:
-            raise AttributeError(name)
-        return float(self.measures[name])
-
-    def __getitem__(self, name: str) -> float:
-        return float(self.measures[name])
-
-    def summary(self) -> Document:
-        measures, kind = self.measures, self._model.spec.response.kind
-        facts = {
-            title: number(measures[name]) for name, title in TITLES.items() if name in measures
-        }
-        if kind == "binary":
-            if np.isfinite(low := measures["auc_low"]):
-                facts["AUC"] += f" (95% interval {number(low)} to {number(measures['auc_high'])})"
-            facts["Accuracy"] += f" at a threshold of {self.threshold:g}"
-        title = f"Evaluation on {len(self._rows.observed):,} rows"
-        title += f" ({self._dropped:,} dropped for missing values)" * bool(self._dropped)
-        if kind == "number":
-            return Document(title, (), (), list(facts.items()))
-        table = self.confusion
-        headers = ["", *(f"predicted {label}" for label in table.columns)]
-        rows = [
-            [f"actual {label}", *(f"{count:,.10g}" for count in row)]
-            for label, row in table.iterrows()
-        ]
-        return Document(title, headers, rows, list(facts.items()))
-
-    def __repr__(self) -> str:
-        return self.summary().as_text()
-
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
+BY_KIND = {"number": Evaluation, "binary": _OfEvents, "classes": _OfClasses, "ordered": _OfClasses}
