@@ -59,7 +59,7 @@ def curves(ax: Axes | None, effect: Effect, x: str, y: str, legend: str | None) 
 def _held_phrases(held: dict[str, object]) -> list[str]:
     def spelled(x: object) -> object:
         if isinstance(x, float | np.floating):
-            return f"{x:.4g}" if abs(x) < 1000 else f"{x:.0f}"
+            return f"{x:.4g}" if abs(float(x)) < 1000 else f"{x:.0f}"
         return label(x)
 
     phrases = [plain(f"{name} = {spelled(x)}") for name, x in list(held.items())[:MOST_HELD]]

@@ -103,8 +103,8 @@ class Predictor:
             return np.array(found)
 
         names = [f"{label}:{name}" for label in labels for name in INTERVAL]
-        values = self.apply(table, unseen, columns)
-        return dict(zip(names if labels[1:] else INTERVAL, values, strict=True))
+        stacked = self.apply(table, unseen, columns)
+        return dict(zip(names if labels[1:] else INTERVAL, stacked, strict=True))
 
     def _estimates(
         self, rows: Rows, eta: Array, kind: str
