@@ -234,6 +234,10 @@ class ResponseModel(ABC):
         """The same model, at other values of those that are `estimated`."""
         raise NotImplementedError
 
+    def trying_constants(self, constants: Mapping[str, float]) -> ResponseModel:
+        """The same, for a search that tries many and asks only for the likelihood."""
+        return self.with_constants(constants)
+
     def information_slopes(
         self, t: Array, eta: Array, weight: Array | None, escaped: Array | None = None
     ) -> Iterator[Array | Curvature]:

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
+from glmfit.design import Coefficients, Layout
 from glmfit.errors import ConvergenceError
 from glmfit.families import LINKS, Link, NegativeBinomial, poisson
-from glmfit.response_models.interface import F, Fitted, ResponseModel, SavedForm
+from glmfit.response_models.interface import F, Fitted, ResponseModel, RowTerms, SavedForm
 from glmfit.response_models.linked import LinkedFamily, named_link
-from glmfit.support.arrays import Array
+from glmfit.support.arrays import Array, Label
 
 MOST_TURNS = 100
 POISSON_THETA = 1e7  # times the mean: beyond it, the extra variance is lost in rounding
@@ -41,6 +43,11 @@ class EstimatedTheta(LinkedFamily):
 
     def with_constants(self, constants: Mapping[str, float]) -> EstimatedTheta:
         return EstimatedTheta(self.link, float(constants["theta"]))
+
+    def trying_constants(self, constants: Mapping[str, float]) -> ResponseModel:
+        if self.link.known_as == "log" and 0 < constants["theta"] < np.inf:
+            return ScaledGeometric(self.link, float(constants["theta"]))
+        return self.with_constants(constants)
 
     def saved(self) -> SavedForm:
         return super().saved()._replace(own=False, estimated=self.estimated)
@@ -91,6 +98,76 @@ class EstimatedTheta(LinkedFamily):
         return max(peaks, key=lambda peak: round(_height(peak[0], peak[1], self.link, counts), 6))[
             0
         ]
+
+
+class ScaledGeometric(ResponseModel):
+    """The same likelihood under a log link, with no expressions to derive for each θ.
+
+    Up to log b(y), it is θ times that of y / θ where θ is 1 and the mean is μ / θ.
+    """
+
+    name, estimated, can_separate = "negative_binomial", ("theta",), True
+
+    def __init__(self, link: Link, theta: float) -> None:
+        self.link, self.constants = link, {"theta": theta}
+        self._theta, self._shift, self._unit = theta, np.log(theta), _geometric()
+
+    def with_constants(self, constants: Mapping[str, float]) -> EstimatedTheta:
+        return EstimatedTheta(self.link, float(constants["theta"]))
+
+    def _scaled(self, t: Array, eta: Array, weight: Array | None) -> tuple[Array, Array, Array]:
+        weight = np.ones(len(t)) if weight is None else weight
+        return t / self._theta, eta - self._shift, weight * self._theta
+
+    def terms(
+        self,
+        t: Array,
+        eta: Array,
+        weight: Array | None,
+        kind: str | None,
+        escaped: Array | None = None,
+    ) -> RowTerms:
+        if weight is not None:
+            eta[weight == 0] = 0  # as a linked family moves them out of harm's way
+        return self._unit.terms(*self._scaled(t, eta, weight), kind, escaped)
+
+    def information_slopes(
+        self, t: Array, eta: Array, weight: Array | None, escaped: Array | None = None
+    ) -> Iterator[Array]:
+        return self._unit.information_slopes(*self._scaled(t, eta, weight), escaped)
+
+    def unit_deviance(self, t: Array, eta: Array, escaped: Array | None = None) -> Array:
+        return self._theta * self._unit.unit_deviance(t / self._theta, eta - self._shift, escaped)
+
+    def saturated_llf(
+        self, y: Array, weight: Array | float, trials: Array | None, dispersion: float
+    ) -> Array:
+        theta = self._theta
+        exponent = theta * self._unit.family.saturated_exponent(y / theta)
+        return np.asarray(weight * (exponent - np.log(y + theta) - special.betaln(y + 1, theta)))
+
+    def margins(self, t: Array, eta: Array) -> Array:
+        return self._unit.margins(t, eta)
+
+    def coefficients(self, layout: Layout) -> list[Coefficients]:
+        return self._unit.coefficients(layout)
+
+    def coefficient_names(self, columns: list[str]) -> list[str]:
+        return columns
+
+    def mean(self, eta: Array) -> Array:
+        return self._unit.mean(eta)
+
+    def mean_gradient(self, eta: Array, outcome: int = 0) -> Array:
+        return self._unit.mean_gradient(eta)
+
+    def link_scale(self, eta: Array) -> dict[Label, Array]:
+        return self._unit.link_scale(eta)
+
+
+@cache
+def _geometric() -> LinkedFamily:
+    return LinkedFamily(NegativeBinomial(1), LINKS["log"])
 
 
 def _tally(fitted: Fitted) -> Tally:

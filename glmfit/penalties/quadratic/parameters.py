@@ -110,7 +110,7 @@ class Parameters:
             return self.sums
         if (values := tuple(self.constants(x))) not in self._responses:
             named = dict(zip(response.estimated, values, strict=True))
-            self._responses[values] = self.sums.under(response.with_constants(named))
+            self._responses[values] = self.sums.under(response.trying_constants(named))
         return self._responses[values]
 
     def first_constants(self) -> Array:

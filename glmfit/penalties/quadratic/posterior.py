@@ -90,9 +90,14 @@ class Posterior:
             return "REML"
         return "ML" if self.nodes > 1 or self._sums.likelihood.is_quadratic else "Laplace"
 
-    @property
+    @cached_property
     def _sums(self) -> Sums:
-        return self._parameters.sums_at(self.at.x)
+        """Under the whole response model, of which the search needed only the likelihood."""
+        sums = self._parameters.sums_at(self.at.x)
+        response = sums.likelihood.response
+        return (
+            sums.under(response.with_constants(response.constants)) if response.estimated else sums
+        )
 
     @property
     def _terms(self) -> list[tuple[int, GroupedTerm]]:
