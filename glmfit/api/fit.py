@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import cloudpickle
 import numpy as np
@@ -14,6 +14,7 @@ import pandas as pd
 from glmfit.api.call import Invocation
 from glmfit.data import Training, map_new, total_new
 from glmfit.data.dispatch import total_beside
+from glmfit.data.results import RowTable
 from glmfit.data.training import InMemory, Named, RowColumns
 from glmfit.design import Rows
 from glmfit.errors import ModelError, check_choice, unknown_attribute
@@ -236,42 +237,42 @@ class Fit:
     # The rows used
 
     @property
-    def fittedvalues(self) -> Any:
+    def fittedvalues(self) -> RowTable:
         """The fitted means; for several classes, a column of probabilities for each."""
         return self._per_row("fitted")
 
     @property
-    def resid_response(self) -> Any:
+    def resid_response(self) -> RowTable:
         return self._per_row("resid_response")
 
     @property
-    def resid_pearson(self) -> Any:
+    def resid_pearson(self) -> RowTable:
         return self._per_row("resid_pearson")
 
     @property
-    def resid_deviance(self) -> Any:
+    def resid_deviance(self) -> RowTable:
         return self._per_row("resid_deviance")
 
     @property
-    def resid_working(self) -> Any:
+    def resid_working(self) -> RowTable:
         return self._per_row("resid_working")
 
-    def augment(self) -> Any:
+    def augment(self) -> RowTable:
         """The model's data columns, with fitted values, residuals, `hat` and `cooks_distance`."""
         names = residuals.available(self._model)
         training, estimate = self._needs_data("augment()")
         return training.per_row(residuals.row_values(estimate, self._predictor, names), True)
 
-    def model_matrix(self) -> object:
+    def model_matrix(self) -> RowTable:
         """The formula's columns for the rows used, as R's `model.matrix`."""
         return self._wide("model_matrix()", len(self._model.spec.names), model_columns(self._model))
 
-    def dfbeta(self) -> object:
+    def dfbeta(self) -> RowTable:
         """About how much each row adds to each estimate, by one step from the fit, as in R."""
         changes = deletion_changes(self._needs_data("dfbeta()")[1], self._predictor)
         return self._wide("dfbeta()", len(self._model.listed), changes)
 
-    def simulate(self, n: int = 1, seed: int = 0) -> object:
+    def simulate(self, n: int = 1, seed: int = 0) -> RowTable:
         """`n` sets of responses for the rows used, drawn at the estimates. `cbind` gives shares."""
         draws = simulated(self._model, self._needs_data("simulate()")[1], n, seed)
         return self._wide("simulate()", n, draws)
@@ -343,7 +344,7 @@ class Fit:
         offset: object = None,
         exposure: object = None,
         unseen: str = "raise",
-    ) -> Any:
+    ) -> RowTable:
         """One value for each row of `data`, which is NaN where a predictor is missing.
 
         Args:
@@ -382,7 +383,7 @@ class Fit:
         offset: object = None,
         exposure: object = None,
         unseen: str = "raise",
-    ) -> Any:
+    ) -> RowTable:
         """`predict`, with `std_error`, `conf_low` and `conf_high` for the mean.
 
         For several classes, each has those four columns, named as in `"low:estimate"`.
@@ -402,7 +403,7 @@ class Fit:
         offset: object,
         exposure: object,
         function: Callable[[Table], Named],
-    ) -> Any:
+    ) -> RowTable:
         given = {"offset": offset, "exposure": exposure}
         if data is None:
             if offset is not None or exposure is not None:
@@ -515,7 +516,7 @@ class Fit:
         """Each term's generalized variance inflation, and `se_inflation`, gvif^(1 / 2df)."""
         return variance_inflation(self._model)
 
-    def resid_quantile(self, seed: int = 0) -> Any:
+    def resid_quantile(self, seed: int = 0) -> RowTable:
         """Randomized quantile residuals, which are standard normal if the model is right."""
         training, estimate = self._needs_data("resid_quantile()")
         return training.per_row(quantile_residuals(self._model, estimate, seed))
@@ -638,7 +639,7 @@ class Fit:
     def _averaging(self) -> Predictor:
         return averaging_predictor(self._averaged)
 
-    def _wide(self, what: str, width: int, function: RowColumns) -> object:
+    def _wide(self, what: str, width: int, function: RowColumns) -> RowTable:
         training, _ = self._needs_data(what)
         check_table_size(training.source, width, what)
         return training.per_row(function)
@@ -656,7 +657,7 @@ class Fit:
     def _per_coefficient(self, values: Array) -> pd.Series[float]:
         return pd.Series(values[self._model.is_listed], self._model.listed.view(), copy=False)
 
-    def _per_row(self, name: str) -> Any:
+    def _per_row(self, name: str) -> RowTable:
         training, estimate = self._needs_data(name)
         return training.per_row(residuals.row_values(estimate, self._predictor, (name,)))
 

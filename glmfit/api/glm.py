@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TypedDict, Unpack
 
 from glmfit.api.call import caller_names, remembered
 from glmfit.api.fit import Fit
@@ -128,7 +128,28 @@ def glm(
     return Fit(model, Goodness(estimate), (training, estimate), estimate.method.validation)
 
 
-def logit(formula: str, data: object, **options: Any) -> Fit:
+class Options(TypedDict, total=False):
+    """The keywords of `glm`."""
+
+    link: str | Link | None
+    weights: object
+    freq_weights: object
+    offset: object
+    exposure: object
+    event: Label | None
+    subset: object
+    missing: str
+    solver: str | Solver
+    start: Start | None
+    penalty: PenaltyLike | None
+    cov_type: str | None
+    groups: object
+    survey: Survey | None
+    method: str | None
+    progress: bool | str
+
+
+def logit(formula: str, data: object, **options: Unpack[Options]) -> Fit:
     """Fit a logistic regression: `glm` with `family="binomial"`, and all its other options.
 
     >>> import glmfit

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from glmfit.chunks import Source
+from glmfit.data.results import RowTable
 from glmfit.design import Rows
 from glmfit.errors import DataError
 from glmfit.formula import Table
@@ -31,7 +32,7 @@ class Batches(ABC):
         """The sum of a function over the batches, in their order; None if there are none."""
 
     @abstractmethod
-    def map(self, columns: Sequence[str], function: Results) -> object:
+    def map(self, columns: Sequence[str], function: Results) -> RowTable:
         """A lazy table of the function's results, of the same library as the data."""
 
     @abstractmethod
@@ -59,7 +60,7 @@ class Pinned(ABC):
         """As for `Batches`."""
 
     @abstractmethod
-    def map(self, function: Results, with_data: bool = False) -> object:
+    def map(self, function: Results, with_data: bool = False) -> RowTable:
         """As for `Batches`. It is checked whenever it is computed."""
 
     @abstractmethod

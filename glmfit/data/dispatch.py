@@ -12,6 +12,7 @@ from typing import TypeVar
 from glmfit.chunks import Memory
 from glmfit.data.batches import Batches
 from glmfit.data.lazy import Lazy, require_names, total_in_batch
+from glmfit.data.results import RowTable
 from glmfit.data.training import InMemory, Request, Training, as_pandas, encode, with_tables
 from glmfit.design import Rows
 from glmfit.errors import DataError, ModelError, check_keywords, suggestion
@@ -52,7 +53,7 @@ def map_new(
     spec: Spec,
     given: dict[str, object],
     function: Callable[[Table], Mapping[Hashable, Array]],
-) -> object:
+) -> RowTable:
     """A function's columns for every row of new data."""
     batches = batches_of(data)
     if batches is None:

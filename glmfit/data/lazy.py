@@ -9,6 +9,7 @@ from typing import TypeVar, cast
 from glmfit.chunks import Memory
 from glmfit.data.batches import Batches, Encode, Pinned, Result
 from glmfit.data.learning import check_rowwise, learn
+from glmfit.data.results import RowTable
 from glmfit.data.training import Request, RowColumns, Training, encode, joined, with_tables
 from glmfit.design import Rows
 from glmfit.errors import DataError, ModelError
@@ -42,7 +43,7 @@ class Lazy(Training):
         self.encode: Encode = lambda table: encode(spec, Frame(spec.recipe, table), family)
         self.source, self.dropped = self.pinned.encoded(self.encode, survey.count), survey.dropped
 
-    def per_row(self, function: RowColumns, with_data: bool = False) -> object:
+    def per_row(self, function: RowColumns, with_data: bool = False) -> RowTable:
         encode = self.encode
 
         def results(table: Table) -> Result:
@@ -51,7 +52,7 @@ class Lazy(Training):
 
         return self.pinned.map(results, with_data)
 
-    def per_table(self, function: Callable[[Table], Mapping[Hashable, Array]]) -> object:
+    def per_table(self, function: Callable[[Table], Mapping[Hashable, Array]]) -> RowTable:
         recipe = self.spec.recipe
 
         def results(table: Table) -> Result:

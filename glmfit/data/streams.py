@@ -27,6 +27,7 @@ from glmfit.data.batches import (
     changed,
 )
 from glmfit.data.fingerprint import Fingerprint
+from glmfit.data.results import RowTable
 from glmfit.data.training import unclashed_names
 from glmfit.design import Extents, Rows
 from glmfit.design.rows import concatenate
@@ -64,13 +65,13 @@ class Streamed(Batches, Generic[Native]):
         """One frame of the first rows."""
 
     @abstractmethod
-    def lazy(self, like: Native, frames: Callable[[], Iterator[Native]]) -> object:
+    def lazy(self, like: Native, frames: Callable[[], Iterator[Native]]) -> RowTable:
         """A lazy table of some frames, with the types of the one given."""
 
     def total(self, columns: Sequence[str], function: Callable[[Table], T]) -> T | None:
         return _total(self.batches(columns, columns), function)
 
-    def map(self, columns: Sequence[str], function: Results) -> object:
+    def map(self, columns: Sequence[str], function: Results) -> RowTable:
         return self.results(columns, function, False, lambda read: self.batches(read, columns))
 
     def pinned(self, columns: Sequence[str]) -> Pinned:
@@ -96,7 +97,7 @@ class Streamed(Batches, Generic[Native]):
 
     def results(
         self, columns: Sequence[str], function: Results, with_data: bool, reader: Reader
-    ) -> object:
+    ) -> RowTable:
         """Results in no fixed order could be matched with no row, so they come with their rows."""
         read = columns if self.keeps_order else self.names
         with_data = with_data or not self.keeps_order
@@ -137,7 +138,7 @@ class PinnedStream(Pinned):
         with self.blaming_changes():
             return _total(self._checked(self.columns, in_order), function)
 
-    def map(self, function: Results, with_data: bool = False) -> object:
+    def map(self, function: Results, with_data: bool = False) -> RowTable:
         def blamed(table: Table) -> Result:
             with self.blaming_changes():
                 return function(table)

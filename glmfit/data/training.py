@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from glmfit.chunks import Memory, Source
 from glmfit.data.edits import Checksums
+from glmfit.data.results import RowTable
 from glmfit.design import Extents, Rows
 from glmfit.errors import DataError, listing
 from glmfit.formula import Frame, Recipe, Spec, Table
@@ -67,11 +68,11 @@ class Training(ABC):
     dropped: int
 
     @abstractmethod
-    def per_row(self, function: RowColumns, with_data: bool = False) -> object:
+    def per_row(self, function: RowColumns, with_data: bool = False) -> RowTable:
         """A table of the function's columns, in the data's own form, for the rows used."""
 
     @abstractmethod
-    def per_table(self, function: Callable[[Table], Named]) -> object:
+    def per_table(self, function: Callable[[Table], Named]) -> RowTable:
         """The same, for a function of the data's own columns."""
 
     @abstractmethod
@@ -108,13 +109,13 @@ class InMemory(Training):
                 extents.low[own], extents.high[own], extents.total[own], extents.count
             )
 
-    def per_row(self, function: RowColumns, with_data: bool = False) -> object:
+    def per_row(self, function: RowColumns, with_data: bool = False) -> RowTable:
         columns = joined(self.source, function)
         if with_data:
             columns = beside(self._used(), columns)
         return as_pandas(columns, self.table.labels(self.source.rows.position))
 
-    def per_table(self, function: Callable[[Table], Named]) -> object:
+    def per_table(self, function: Callable[[Table], Named]) -> RowTable:
         return as_pandas(function(self._used()), self.table.labels(self.source.rows.position))
 
     def _used(self) -> Table:

@@ -1,5 +1,7 @@
 """What users of R and statsmodels reach for. The constants are R 4.2's."""
 
+from typing import get_type_hints
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import glmfit
+from glmfit.api.glm import Options
 from glmfit.formula.parsing.terms import parse
 from glmfit.formula.parsing.update import updated
 
@@ -151,3 +154,10 @@ def test_unknown_names_are_still_pythons_errors():
     assert not hasattr(FIT, "coef")
     with pytest.raises(TypeError):
         fitted(maxiter=5)
+
+
+def test_logit_is_typed_with_every_keyword_of_glm():
+    keywords = get_type_hints(glmfit.glm)
+    for name in "formula", "data", "family", "return":
+        del keywords[name]
+    assert get_type_hints(Options) == keywords
