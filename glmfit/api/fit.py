@@ -362,17 +362,12 @@ class Fit:
         kinds = ("response", "link", "class", "terms", "probability", *self._model.response.links)
         check_choice("kind", kind, kinds)
         predictor, unseen = self._facing(unseen)
+        function = partial(predictor.predict, kind=kind)
         if kind == "probability" or count is not None:
-            function = partial(
-                predictor.probabilities, counts=counts_for(kind, count), unseen=unseen
-            )
-            return self._on_new(data, offset, exposure, function)
-        if kind == "terms":
-            function = partial(term_shares, self._averaged, predictor, unseen=unseen)
-            return self._on_new(data, offset, exposure, function)
-        return self._on_new(
-            data, offset, exposure, partial(predictor.predict, kind=kind, unseen=unseen)
-        )
+            function = partial(predictor.probabilities, counts=counts_for(kind, count))
+        elif kind == "terms":
+            function = partial(term_shares, self._averaged, predictor)
+        return self._on_new(data, offset, exposure, partial(function, unseen=unseen))
 
     def predictions(
         self,
@@ -398,11 +393,7 @@ class Fit:
         return (self._averaging, "raise") if unseen == "average" else (self._predictor, unseen)
 
     def _on_new(
-        self,
-        data: object,
-        offset: object,
-        exposure: object,
-        function: Callable[[Table], Named],
+        self, data: object, offset: object, exposure: object, function: Callable[[Table], Named]
     ) -> RowTable:
         given = {"offset": offset, "exposure": exposure}
         if data is None:

@@ -39,13 +39,8 @@ def caterpillar(
         (5.5, max(1.2 + 0.17 * count * is_named, 3.8)),
     )
     ax.hlines(ranks + 1, shown["conf_low"], shown["conf_high"], linewidth=1 if is_named else 0.3)
-    ax.plot(
-        shown["estimate"],
-        ranks + 1,
-        "o",
-        color="C0" if is_named else "k",
-        markersize=4 if is_named else 1,
-    )
+    colour, size = ("C0", 4) if is_named else ("k", 1)
+    ax.plot(shown["estimate"], ranks + 1, "o", color=colour, markersize=size)
     ax.axvline(0, **GUIDE)
     if is_named:
         ax.set_yticks(ranks + 1, list(map(plain, shown.index)))

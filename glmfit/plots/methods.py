@@ -17,7 +17,7 @@ from glmfit.inference.diagnostics import residuals
 from glmfit.inference.diagnostics.frequencies import frequencies
 from glmfit.inference.diagnostics.quantile import quantile_residuals
 from glmfit.inference.estimands.curves import effect_curves
-from glmfit.inference.terms.smooths import chosen, smooth_points, smooth_values
+from glmfit.inference.terms.smooths import smooth_points, smooth_values, smooths_named
 from glmfit.metrics import binned_means
 from glmfit.plots import drawing, smooths
 from glmfit.plots.caterpillar import caterpillar
@@ -113,7 +113,7 @@ class Plots:
         A rug, or circles on a surface, show where the rows lie, if the fit still has them.
         """
         model, points = self._fit._model, {}
-        copies = chosen(model, name)
+        copies = smooths_named(model, name)
         frames = {each.name: smooth_values(model, each, alpha) for each in copies}
         with suppress(ModelError, DataError):  # a loaded model, or rows that have changed
             training, _ = self._fit._needs_data("A rug")
@@ -133,11 +133,8 @@ class Plots:
     def roc(self, data: object = None, ax: Axes | None = None, label: str = "") -> Axes:
         """The ROC curve, on the rows of the fit or on new ones."""
         evaluation = self._fit.evaluate(data)
-        return drawing.roc(
-            ax,
-            evaluation.roc_curve(),
-            f"{label} (AUC {evaluation.auc:.3f})" if label else f"AUC {evaluation.auc:.3f}",
-        )
+        area = f"AUC {evaluation.auc:.3f}"
+        return drawing.roc(ax, evaluation.roc_curve(), f"{label} ({area})" if label else area)
 
     def calibration(
         self, data: object = None, ax: Axes | None = None, bins: int = 10, label: str = ""
@@ -193,9 +190,8 @@ class Plots:
             shown = _shown(abs(normal))
             return drawing.quantiles(ax, normal[shown], values[shown], label)
         (fitted,), shown = named("fitted"), _shown(abs(values))
-        trend = binned_means(
-            fitted, values, np.ones(len(values)), int(np.clip(len(values) // 20, 2, 20))
-        )
+        bins = int(np.clip(len(values) // 20, 2, 20))
+        trend = binned_means(fitted, values, np.ones(len(values)), bins)
         return drawing.residuals(ax, fitted[shown], values[shown], trend, label)
 
     def rootogram(self, ax: Axes | None = None, most: int | None = None) -> Axes:
@@ -211,9 +207,8 @@ class Plots:
     def convergence(self, ax: Axes | None = None) -> Axes:
         """How far the log-likelihood was from its last value at each iteration."""
         deviance = self._fit.history["deviance"]
-        return drawing.convergence(
-            ax, abs(deviance - deviance.iloc[-1]) / 2, self._fit._model.solver
-        )
+        gaps = abs(deviance - deviance.iloc[-1]) / 2
+        return drawing.convergence(ax, gaps, self._fit._model.solver)
 
 
 def _quantity(spec: Spec, is_rate: bool) -> str:

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import special
 
 from glmfit import metrics
-from glmfit.design import Rows
+from glmfit.design import PerRow, Rows
 from glmfit.errors import DataError, ModelError
 from glmfit.inference.model import Model
 from glmfit.inference.prediction.exposure import exposure_of
@@ -89,9 +89,7 @@ def with_rates(totals: pd.DataFrame) -> pd.DataFrame:
     return totals.astype({"count": int}).assign(**rates)
 
 
-def collector(
-    predictor: Predictor, eta: Callable[[Rows], Array] | None = None
-) -> Callable[[Rows], list[Scored]]:
+def collector(predictor: Predictor, eta: PerRow | None = None) -> Callable[[Rows], list[Scored]]:
     """What an evaluation needs of a chunk. `eta` is for the rows of the fit itself."""
     response, is_number = predictor.model.response, predictor.model.spec.response.kind == "number"
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from glmfit.design import Design, Rows
+from glmfit.design import Design, PerRow
 from glmfit.design.information import check_size
 from glmfit.fitting import Estimate
 from glmfit.support.arrays import Array, Matrix
@@ -65,7 +65,7 @@ class Covariance:
         product = (forms @ self.left) @ (forms @ self.right).T + (forms * self.diagonal) @ forms.T
         return (product + product.T) / 2
 
-    def of_rows(self, design: Design) -> Callable[[Rows], Array]:
+    def of_rows(self, design: Design) -> PerRow:
         """The variance of each row's linear predictor."""
         cells = self.mapped(design.on_cells)
         diagonal = design.coding**2 @ self.diagonal  # a cell may be a mixture of levels

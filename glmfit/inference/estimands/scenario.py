@@ -154,11 +154,8 @@ class Scenario:
     def _lone_coefficients(self, x: Input) -> Array | None:
         """Those of a variable that enters once and untransformed, so that dη/dx is constant."""
         model, v = self.predictor.model, x.variables[0]
-        if (
-            x.variables[1:]
-            or self.predictor.latent
-            or not model.spec.formula.variables[v].is_column
-        ):
+        is_column = model.spec.formula.variables[v].is_column
+        if x.variables[1:] or self.predictor.latent or not is_column:
             return None
         is_lone = [term for term in model.spec.columns.terms if v in term] == [(v,)]
         return np.flatnonzero(model.in_term((v,))) if is_lone else None

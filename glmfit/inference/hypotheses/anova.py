@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import pairwise
 
@@ -42,12 +42,9 @@ def by_term(
         return by_wald(model, dict(zip(terms, omitted, strict=True)))
 
     def columns(without: frozenset[Term]) -> Array:
-        layout = estimate.likelihood.design.layout
         # In order, a column stays aliased. Otherwise, what it depends on may be left out.
-        kept = layout.kept.copy() if kind == 1 else np.ones(layout.size, dtype=bool)
-        for term in without:
-            kept[model.spec.columns.terms[term]] = False
-        return kept
+        kept = _columns_without(model, without)
+        return kept & estimate.likelihood.design.layout.kept if kind == 1 else kept
 
     @cache
     def refit(without: frozenset[Term]) -> tuple[float, float]:
@@ -75,11 +72,7 @@ def drop_one(model: Model, estimate: Estimate, full_deviance: float) -> pd.DataF
     tested = [t for t in terms if t and not any(set(t) < other for other in interactions)]
     if not estimate.is_tested_by_deviance:
         return by_wald(model, dict.fromkeys(tested, frozenset()))
-    fits = []
-    for term in tested:
-        kept = np.ones(model.spec.layout.size, dtype=bool)
-        kept[terms[term]] = False
-        fits.append(_refit(model, estimate, kept))
+    fits = [_refit(model, estimate, _columns_without(model, [term])) for term in tested]
     deviances, ranks = np.array(fits).reshape(-1, 2).T
     # R's drop1 estimates the dispersion from the deviance, and its anova from Pearson's statistic.
     estimated = model.response.estimates_dispersion
@@ -91,6 +84,13 @@ def drop_one(model: Model, estimate: Estimate, full_deviance: float) -> pd.DataF
     for k, term in enumerate(tested if model.has_robust_errors else ()):
         _test_robustly(results, k, model, term)
     return results
+
+
+def _columns_without(model: Model, terms: Iterable[Term]) -> Array:
+    kept = np.ones(model.spec.layout.size, dtype=bool)
+    for term in terms:
+        kept[model.spec.columns.terms[term]] = False
+    return kept
 
 
 def _test_robustly(results: pd.DataFrame, row: int, model: Model, term: Term) -> None:

@@ -36,11 +36,7 @@ def joint_test(model: Model, hypotheses: Hypotheses) -> pd.DataFrame:
             "few clusters to test them. Leave some out."
         )
     row = {"statistic": statistic, "df": len(names), "p_value": p_value}
-    is_term = (
-        isinstance(hypotheses, str)
-        and hypotheses not in model.names
-        and hypotheses in _terms(model)
-    )
+    is_term = isinstance(hypotheses, str) and hypotheses in _terms(model).keys() - set(model.names)
     name = hypotheses if is_term else ", ".join(names)
     return pd.DataFrame([row], pd.Index([name], name="hypothesis"))
 

@@ -24,7 +24,7 @@ from glmfit.response_models import ResponseModel
 from glmfit.support.arrays import Array, Label, Matrix, to_dense
 from glmfit.support.caching import cached_property
 
-INTERVAL = ("estimate", "std_error", "conf_low", "conf_high")
+PREDICTED = ("estimate", "std_error", "conf_low", "conf_high")
 GRADIENT_NUMBERS = 1_000_000  # held at a time
 
 
@@ -81,11 +81,11 @@ class Predictor:
         self.model.require_uncertainty("predictions()")
         if kind in response.links:
             found, link = self.predictions(table, "link", alpha, unseen), response.links[kind]
-            prefix = f"{kind}:" if f"{kind}:{INTERVAL[0]}" in found else ""
-            eta, error, *ends = (found[prefix + name] for name in INTERVAL)
+            prefix = f"{kind}:" if f"{kind}:{PREDICTED[0]}" in found else ""
+            eta, error, *ends = (found[prefix + name] for name in PREDICTED)
             error = error * abs(link.inverse_slope(eta))
             values = link.inverse(eta), error, *np.sort(link.inverse(ends), axis=0)
-            return dict(zip(INTERVAL, values, strict=True))
+            return dict(zip(PREDICTED, values, strict=True))
         predictors = list(response.link_scale(response.zero_eta(1)))
         labels = response.outcomes if kind == "response" else predictors
 
@@ -102,9 +102,9 @@ class Predictor:
                     found += [value, error, *mean_range(response, linear, margin)]
             return np.array(found)
 
-        names = [f"{label}:{name}" for label in labels for name in INTERVAL]
+        names = [f"{label}:{name}" for label in labels for name in PREDICTED]
         stacked = self.apply(table, unseen, columns)
-        return dict(zip(names if labels[1:] else INTERVAL, stacked, strict=True))
+        return dict(zip(names if labels[1:] else PREDICTED, stacked, strict=True))
 
     def _estimates(
         self, rows: Rows, eta: Array, kind: str

@@ -24,7 +24,7 @@ def smooth_table(model: Model) -> pd.DataFrame:
     return pd.DataFrame(model.smooths, names, SmoothTest._fields)
 
 
-def chosen(model: Model, name: str | None) -> list[SmoothTerm]:
+def smooths_named(model: Model, name: str | None) -> list[SmoothTerm]:
     """One smooth, or all the copies of one with `by`, by its name or as it was typed."""
     smooths, variables = _required(model), model.spec.formula.variables
     found = [
