@@ -175,15 +175,11 @@ class Plots:
             shown = _shown(np.nan_to_num(cooks))
             return drawing.leverage(ax, hat[shown], pearson[shown], cooks[shown])
         try:
-            label, (values,) = (
-                "Quantile residual",
-                collect(quantile_residuals(fit._model, estimate, 0)),
-            )
+            (values,) = collect(quantile_residuals(fit._model, estimate, 0))
+            label = "Quantile residual"
         except ModelError:
-            label, values = (
-                "Scaled deviance residual",
-                named("resid_deviance")[0] / np.sqrt(fit._model.scale),
-            )
+            values = named("resid_deviance")[0] / np.sqrt(fit._model.scale)
+            label = "Scaled deviance residual"
         if kind == "qq":
             values = np.sort(values)
             normal = special.ndtri((np.arange(len(values)) + 0.5) / len(values))

@@ -75,4 +75,4 @@ def _added_root(
     # A smoother curve would vary less, but no interval is made narrower for that.
     spread = np.diag(np.sqrt(scale * np.maximum(chances @ regained, 0)))
     moves = np.sqrt(chances)[:, None] * regained * z
-    return np.asarray(directions @ np.linalg.qr(np.vstack([spread, moves]), mode="r").T)
+    return directions @ np.asarray(np.linalg.qr(np.vstack([spread, moves]), mode="r")).T
