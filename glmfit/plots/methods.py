@@ -133,8 +133,9 @@ class Plots:
     def roc(self, data: object = None, ax: Axes | None = None, label: str = "") -> Axes:
         """The ROC curve, on the rows of the fit or on new ones."""
         evaluation = self._fit.evaluate(data)
+        curve = evaluation.roc_curve()  # first, since it refuses a response that has no AUC
         area = f"AUC {evaluation.auc:.3f}"
-        return drawing.roc(ax, evaluation.roc_curve(), f"{label} ({area})" if label else area)
+        return drawing.roc(ax, curve, f"{label} ({area})" if label else area)
 
     def calibration(
         self, data: object = None, ax: Axes | None = None, bins: int = 10, label: str = ""
