@@ -12,7 +12,7 @@ def _from_version_1(model: Plain) -> Plain:
     """Its operators had Python's precedence, and it kept the faces of a recession cone."""
     for variable in (model["response"], *model["variables"], *model["offsets"]):
         if not variable["is_column"]:
-            variable["source"] = respell(variable["text"])
+            variable |= {"source": respell(variable["text"]), "is_legacy": True}
     if model["separation"]:
         model["separation"]["signs"] = None
     family, statistics = model["family"], model["statistics"]

@@ -164,7 +164,7 @@ def _variable(saved: schema.Variable, own: Own) -> Variable:
     for name, _ in free_names(expression.tree):
         if name not in borrowed and (name in saved.handed or name not in KNOWN):
             borrowed[name] = _handed(name, f"its formula uses {name}", own)
-    return Variable(expression, borrowed, saved.learned)
+    return Variable(expression, borrowed, saved.learned, is_legacy=saved.is_legacy)
 
 
 def _encoding(saved: schema.EncodedVariable) -> Encoding:

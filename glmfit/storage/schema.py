@@ -74,6 +74,7 @@ class Variable(Record):
     is_column: bool
     source: str | None = None  # what is parsed, where that is not the text
     is_rowwise: bool = True
+    is_legacy: bool = False
     learned: list[Plain] = []
     constants: dict[str, Borrowed] = {}
     handed: list[str] = []

@@ -140,7 +140,8 @@ def _variable(variable: Variable, most: int) -> dict[str, schema.Plain]:
         if (_size([*value.items()]) / 2 if isinstance(value, dict) else _size(value)) <= most
     }
     handed = [name for name in variable.borrowed if name not in constants]
-    return fields | {"learned": variable.learned, "constants": constants, "handed": handed}
+    fields |= {"learned": variable.learned, "constants": constants, "handed": handed}
+    return fields | {"is_legacy": variable.is_legacy}
 
 
 def _size(value: object) -> float:

@@ -14,6 +14,8 @@ from glmfit.tables.values import Column, Factor, Origin
 if TYPE_CHECKING:
     import polars as pl
 
+STORED_IN_UTC = "stored in UTC"  # a key of `attrs`: models from version 1 files read such times so
+
 
 def from_narwhals(series: nw.Series[IntoSeries], declared: bool = False) -> Column:
     """`declared` says that a dictionary's entries are in an order that their owner chose."""
@@ -28,11 +30,13 @@ def from_narwhals(series: nw.Series[IntoSeries], declared: bool = False) -> Colu
         if series.implementation.is_polars():
             return _polars_factor(series, origin)
         return values.from_dictionary(series.to_native(), origin)
-    if series.implementation.is_pyarrow():
+    if series.implementation.is_pyarrow() and dtype not in (nw.Date, nw.Datetime):
         return values.from_pandas(pd.Series(pd.arrays.ArrowExtensionArray(series.to_native())))
     cells = pd.Series(series.to_list() if dtype.is_nested() else series.to_numpy())
     if isinstance(dtype, nw.Datetime) and dtype.time_zone:
-        return cells.dt.tz_localize("UTC").dt.tz_convert(dtype.time_zone)
+        cells = cells.dt.tz_localize("UTC").dt.tz_convert(dtype.time_zone)
+        cells.attrs[STORED_IN_UTC] = True
+        return cells
     return values.from_pandas(cells)
 
 

@@ -360,7 +360,9 @@ def _dense(design: Design, rows: Rows) -> Array:
 
 def _check_has_level(table: Table, variable: Variable, value: Column) -> None:
     """A new value beyond the breaks of cut() is as unknown to the fit as a new label is."""
-    if variable.expression.is_column or not (isinstance(value, Factor) or variable.has_steps):
+    if variable.expression.is_column or variable.is_legacy:  # which has always predicted NaN there
+        return
+    if not (isinstance(value, Factor) or variable.has_steps):
         return
     absent, unlabelled = variable.gaps(table, value)
     if unlabelled.any():

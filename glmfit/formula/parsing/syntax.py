@@ -192,6 +192,8 @@ class _Translator:
         if text[0].isdigit():
             with suppress(ValueError):  # R's 10L, and Python's 1_000
                 return ast.Constant(int(text.removesuffix("L"), 0))
+            with suppress(ValueError):  # 1e3L, and 1_000.5
+                return ast.Constant(float(text.removesuffix("L")))
         if text.startswith(COLUMN) or not all(parts):
             return self._column(text)
         return self._attributes(ast.Name(parts[0]), parts[1:], node)

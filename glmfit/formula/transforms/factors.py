@@ -16,7 +16,16 @@ from glmfit.errors import listing
 from glmfit.formula.transforms.arguments import as_count, as_vector
 from glmfit.formula.transforms.state import TransformState
 from glmfit.support.arrays import Array, Label
-from glmfit.tables.values import Basis, Column, Factor, code_type, factorize, label, sort_key
+from glmfit.tables.values import (
+    MIDNIGHT,
+    Basis,
+    Column,
+    Factor,
+    code_type,
+    factorize,
+    label,
+    sort_key,
+)
 
 MOST_BINS = 10_000
 Labels = Sequence[object]
@@ -34,7 +43,9 @@ def factor(
         made = replace(made, origin="sorted")
     if levels is not None:
         positions = {level: k for k, level in enumerate(_distinct(levels, "levels"))}
-        codes = made.lookup([positions.get(level, -2) for level in made.levels], -1)
+        # A date may be listed with its midnight.
+        places = [positions.get(x, positions.get(f"{x}{MIDNIGHT}", -2)) for x in made.levels]
+        codes = made.lookup(places, -1)
         if (codes == -2).any():
             strays = [made.levels[k] for k in np.unique(made.codes[codes == -2])]
             raise ValueError(f"levels= leaves out {listing(strays)}; add them, or drop their rows")
@@ -42,7 +53,7 @@ def factor(
     if labels is not None:
         if levels is None or len(labels) != len(made.levels):
             raise ValueError("labels= needs levels=, and a different label for each level")
-        made = replace(made, levels=_distinct(labels, "labels"))
+        made = replace(made, levels=_distinct([*labels], "labels"))
     return replace(made, contrast="poly") if ordered else made
 
 
@@ -160,11 +171,11 @@ def cut(
         codes[x == breaks[0 if right else -1]] = 0 if right else len(breaks) - 2
     if labels is False:
         return np.where(codes < 0, np.nan, codes + 1.0)
-    digits = as_count(dig_lab, "dig.lab", 22)
+    digits = as_count(dig_lab or 1, "dig.lab", 22)
     labels = _intervals(breaks, right, include_lowest, digits) if labels is None else labels
     if len(labels) != len(breaks) - 1:
         raise ValueError(f"it needs {len(breaks) - 1} different labels, one for each interval")
-    return Factor(codes.astype(code_type(len(labels))), _distinct(labels, "labels"), "declared")
+    return Factor(codes.astype(code_type(len(labels))), _distinct([*labels], "labels"), "declared")
 
 
 def qcut(

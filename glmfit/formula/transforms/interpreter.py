@@ -134,7 +134,7 @@ class Interpreter(ast.NodeVisitor):
             if not isinstance(left, COLUMN_TYPES):
                 return (left in members) == isinstance(op, ast.In)
             self._check_comparable(left, members[0])
-            return methods.is_in(left, members) == isinstance(op, ast.In)
+            return self._is_in(left, members) == isinstance(op, ast.In)
         apply, sides = self._operator(op), [left, right]
         if any(map(values.is_untyped, sides)):
             return np.zeros(self.count, bool)
@@ -148,6 +148,9 @@ class Interpreter(ast.NodeVisitor):
         if isinstance(op, ast.Eq | ast.NotEq):
             pair = [s.astype(object) if getattr(s, "dtype", 0) == "category" else s for s in pair]
         return pd.Series(apply(*pair)).to_numpy(bool)
+
+    def _is_in(self, column: Column, members: list[object]) -> Array:
+        return methods.is_in(column, members)
 
     @staticmethod
     def _check_comparable(column: object, other: object) -> None:

@@ -50,7 +50,7 @@ def call(owner: object, path: tuple[str, ...], arguments: Arguments, options: Op
         raise TypeError("shift takes one number of rows")
     if name in ARITHMETIC:
         owner, arguments = as_numbers(owner), list(map(as_numbers, arguments))
-    is_recoded = name in RECODERS and (_has_labels(owner) or values.is_long(owner))
+    is_recoded = name in RECODERS and (has_labels(owner) or values.is_long(owner))
     if path[0] == "str" or (is_recoded and not any(isinstance(x, COLUMN_TYPES) for x in given)):
         return _by_level(owner, path, arguments, options)
     options = {key: values.to_pandas(x) for key, x in options.items()}
@@ -68,7 +68,7 @@ def is_in(column: Column, members: Iterable[object]) -> Array:
     return series.isin(members).to_numpy()
 
 
-def _has_labels(column: object) -> bool:
+def has_labels(column: object) -> bool:
     return isinstance(column, Factor) and column.origin != "logical"
 
 
@@ -76,7 +76,8 @@ def _as_factor(column: Column) -> Factor:
     return column if isinstance(column, Factor) else values.factorize(column, "sorted")
 
 
-def _converted(owner: Column, dtype: object) -> Column:
+def _converted(owner: Column, dtype: object, copy: object = None, errors: object = None) -> Column:
+    """The last two are pandas' options. A value that cannot be converted is always an error."""
     target = pd.api.types.pandas_dtype(dtype) if isinstance(dtype, str | type) else None
     is_text = dtype in (str, "str", "string")
     if not is_text and getattr(target, "kind", "") not in tuple("biufmMO"):
@@ -109,7 +110,7 @@ def _by_level(
     result = values.from_pandas(reduce(getattr, path, cells)(*arguments, **options))
     if isinstance(result, Factor):
         _check_length(list(result.levels), max(map(len, map(str, factor.levels)), default=0))
-        if path[0] in RECODERS and factor.origin == "declared" and _has_labels(result):
+        if path[0] in RECODERS and factor.origin == "declared" and has_labels(result):
             result = replace(result, origin="declared", is_nominal=factor.is_nominal)
     if not len(result):
         return np.full(len(factor), np.nan)

@@ -20,6 +20,7 @@ from glmfit.formula.parsing.syntax import Expression, dotted_name
 from glmfit.formula.parsing.terms import unknown_column
 from glmfit.formula.transforms.arguments import NotNumericError
 from glmfit.formula.transforms.interpreter import GapFinder, Interpreter
+from glmfit.formula.transforms.legacy import LegacyGapFinder, LegacyInterpreter
 from glmfit.formula.transforms.library import CONSTANTS, CONTRASTS, KNOWN, LEARNING, SUMMARY_METHODS
 from glmfit.formula.transforms.state import TransformState, UnlearnedError
 from glmfit.support.arrays import Array, Label, even_sample
@@ -46,11 +47,10 @@ STEPS = "cut qcut floor ceiling ceil trunc round rint sign integer digitize".spl
 @dataclass(eq=False)
 class Variable:
     expression: Expression
-    borrowed: dict[str, object] = field(
-        default_factory=dict
-    )  # the caller's functions and constants
+    borrowed: dict[str, object] = field(default_factory=dict)  # from the caller's namespace
     learned: list[object] = field(default_factory=list)
     is_rowwise: bool = True  # false if a row's value depends on other rows, in a way not learned
+    is_legacy: bool = False  # whether it comes from a version 1 file
 
     @classmethod
     def bind(
@@ -107,9 +107,7 @@ class Variable:
                 "computed for new data. Compute it as a column first, or use scale(), center(), "
                 "mean() and the like, which remember the training data."
             )
-        state = TransformState(self.learned, is_whole, counts)
-        interpreter = Interpreter(self._inputs(table), self.borrowed, state)
-        value = self._run(interpreter, table)
+        value = self._computed(table, TransformState(self.learned, is_whole, counts))
         if is_whole and self.calls_unknown:
             self.is_rowwise = self.agrees_on_parts(table, value)
         return value
@@ -118,10 +116,8 @@ class Variable:
         """Whether a few rows by themselves get the values that they got among all."""
         several = even_sample(table.count, min(60, table.count - 1))[::-1]
         for rows in (several, *several[:: max(len(several) // 3, 1), None]):
-            part = table.select(rows)
             try:
-                state = TransformState(self.learned, False)
-                alone = self._run(Interpreter(self._inputs(part), self.borrowed, state), part)
+                alone = self._computed(table.select(rows), TransformState(self.learned, False))
             except GlmfitError:
                 return False
             if len(rows) and not _same(alone, select(value, rows)):
@@ -141,7 +137,8 @@ class Variable:
         rest = missing & ~absent
         if not rest.any():
             return absent, rest
-        finder = GapFinder(self._inputs(table), self.borrowed, TransformState(self.learned, False))
+        kind = LegacyGapFinder if self.is_legacy else GapFinder
+        finder = kind(self._inputs(table), self.borrowed, TransformState(self.learned, False))
         self._run(finder, table)
         return absent | (rest & finder.blanked), rest & finder.unlabelled & ~finder.blanked
 
@@ -158,9 +155,15 @@ class Variable:
 
     def _inputs(self, table: Table) -> list[Column]:
         columns = [table.columns[name] for name in self.expression.columns]
+        if self.is_legacy:
+            return columns
         return [
             as_written(x) if isinstance(x, np.ndarray) and self.has_steps else x for x in columns
         ]
+
+    def _computed(self, table: Table, state: TransformState) -> Column:
+        kind = LegacyInterpreter if self.is_legacy else Interpreter
+        return self._run(kind(self._inputs(table), self.borrowed, state), table)
 
     def _run(self, interpreter: Interpreter, table: Table) -> Column:
         try:
