@@ -1,6 +1,7 @@
 """A value keeps the meaning that its owner gave it."""
 
 import tracemalloc
+import warnings
 from datetime import date
 from functools import reduce
 from itertools import permutations
@@ -278,6 +279,44 @@ def test_no_method_allocates_without_bound(d, term):
         assert tracemalloc.get_traced_memory()[1] < 5_000_000
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "str.contains('^(a+)+$')",
+        "str.contains(pat='^(?:a|aa)*$')",
+        "str.contains('(?=(a*)*b)')",
+        "str.contains('(a+) +$', True, 64)",
+        f"str.contains('{'a*' * 12}b')",
+        f"str.contains('{'(a|aa)' * 30}b')",
+        "str.contains('((){60000}){60000}')",
+        "str.replace('(a+)+$', '', regex=True)",
+        "replace(['b', '(a+)+$'], '', regex=True)",
+        "replace(regex={'(a+)+$': ''})",
+    ],
+)
+def test_no_pattern_runs_without_bound(d, call):
+    with pytest.raises(FormulaError, match="too long to match"):
+        glmfit.glm(f"c ~ g.{call}", d.assign(g=["a" * 60 + "!", "b"] * 5))
+
+
+@pytest.mark.parametrize(
+    ("call", "label"),
+    [
+        ("str.contains('^a.*b.*c.*d')", "a b c d" + " " * 500),
+        ("str.contains('cat|dog|bird')", "dog" * 500),
+        (r"str.contains(r'(\d+)-(\d+)-(\d+)-(\d+)')", "1-22-333-4444"),
+        ("str.contains('(a+)+', regex=False)", "(a+)+" * 20),
+        ("str.replace('(a+)+', 'z')", "(a+)+" * 20),
+    ],
+    ids=range(5),
+)
+def test_ordinary_patterns_are_allowed(d, call, label):
+    d = d.assign(g=["b", label] * 5)
+    with warnings.catch_warnings(action="ignore"):  # pandas' advice on groups
+        fit = glmfit.glm(f"c ~ g.{call}", d)
+    assert_close(fit.fittedvalues, d.groupby("g").c.transform("mean"))
 
 
 @pytest.mark.parametrize("library", LIBRARIES)

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from glmfit.formula.transforms.arguments import NotNumericError, as_numbers
+from glmfit.formula.transforms.patterns import check_patterns
 from glmfit.support.arrays import Array
 from glmfit.tables import values
 from glmfit.tables.values import COLUMN_TYPES, Column, Factor, label
@@ -48,6 +49,7 @@ def call(owner: object, path: tuple[str, ...], arguments: Arguments, options: Op
         return is_in(owner, *cast(list[Iterable[object]], given))
     if name == "shift" and any(np.asarray(x).ndim for x in given):
         raise TypeError("shift takes one number of rows")
+    check_patterns(owner, path, arguments, options)
     if name in ARITHMETIC:
         owner, arguments = as_numbers(owner), list(map(as_numbers, arguments))
     is_recoded = name in RECODERS and (has_labels(owner) or values.is_long(owner))
