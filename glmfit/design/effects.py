@@ -16,7 +16,10 @@ PRIME = 2**31 - 1
 
 @dataclass(frozen=True, eq=False)
 class GroupEffects:
-    """A value for each level of a grouping; or a row of them, to multiply some varying columns."""
+    """A value for each level of a grouping; or a row of them, to multiply some varying columns.
+
+    A third axis is for a response that takes several effects of each column.
+    """
 
     grouping: int  # in `Rows.groupings`
     values: Array
@@ -31,7 +34,7 @@ class GroupEffects:
             found[codes == UNSEEN] = self.unseen
         if self.varying is None:
             return found
-        return np.einsum("ij,ij->i", found, rows.varying[self.varying])
+        return np.einsum("ij...,ij->...i", found, rows.varying[self.varying])
 
     def sums(self, rows: Rows, v: Array) -> Array:
         """Of v, within each level."""

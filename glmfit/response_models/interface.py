@@ -184,11 +184,21 @@ class ResponseModel(ABC):
         eta += offset
 
     @property
-    def offset_loadings(self) -> Array:
-        """How much of an offset, or of a random effect, each predictor gets."""
-        eta = self.zero_eta(1)
-        self.add_offset(eta, np.ones(1))
-        return eta.ravel()
+    def effect_shape(self) -> tuple[int, ...]:
+        """Of a group's random effect on one column. `add_offset` takes that shape by rows."""
+        return ()
+
+    def effect_names(self, columns: list[str]) -> list[str]:
+        """Of a random term's effects, with those of each column together."""
+        return columns
+
+    @property
+    def effect_loadings(self) -> Array:
+        """How much each predictor gets of each of a column's random effects."""
+        count = prod(self.effect_shape)
+        eta = self.zero_eta(count)
+        self.add_offset(eta, np.eye(count).reshape(*self.effect_shape, count))
+        return eta.reshape(-1, count)
 
     def weighted(self, rows: Rows, eta: Array) -> tuple[Array, Array | None]:
         """The η and the weights that `terms` takes for these rows."""

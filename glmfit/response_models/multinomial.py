@@ -42,7 +42,16 @@ class Multinomial(Classes):
         return [first] * (self.predictors > 1) + self.coefficients(layout)
 
     def add_offset(self, eta: Array, offset: Array) -> None:
-        raise ModelError("An offset has no meaning for a multinomial response. Remove it.")
+        if offset.ndim == 1:  # which would move every class alike
+            raise ModelError("An offset has no meaning for a multinomial response. Remove it.")
+        eta += offset
+
+    @property
+    def effect_shape(self) -> tuple[int, ...]:
+        return self.shape
+
+    def effect_names(self, columns: list[str]) -> list[str]:
+        return [f"{label}:{column}" for column in columns for label in self.outcomes[1:]]
 
     def link_of_shares(self, shares: Array) -> Array:
         return np.log(shares[1:] / shares[0])

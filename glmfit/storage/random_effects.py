@@ -33,7 +33,10 @@ def restored(saved: schema.RandomEffects, model: Model) -> Model:
     schema.require(0 < len(terms) == len(saved.components), "a random term is missing")
     places = [(own.grouping, own.varying) for own in model.effects]
     schema.require(places == [(t.grouping, k) for k, t in enumerate(terms)], "modes are missing")
-    widths, components = [len(columns.names) for columns in spec.varying], []
+    widths, components = (
+        [len(model.response.effect_names(columns.names)) for columns in spec.varying],
+        [],
+    )
     for term, width, own in zip(terms, widths, saved.components, strict=True):
         levels = len(spec.groups[term.grouping])
         shared = sum(w for t, w in zip(terms, widths, strict=True) if t.grouping == term.grouping)

@@ -64,7 +64,7 @@ def restored(saved: schema.SavedModel, own: Own) -> tuple[Model, Measures, pd.Da
         cone=_cone(saved.separation) if saved.separation else None,
         notes=saved.notes,
         smooths=tuple(map(SmoothTest._make, saved.smooths)),
-        effects=tuple(_effects(part, spec) for part in groups.effects),
+        effects=tuple(_effects(part, spec, response.effect_shape) for part in groups.effects),
         limits=tuple(
             Direction(
                 np.array(x.coefficients), tuple(_effects(y, spec) for y in x.effects), x.is_drift
@@ -139,8 +139,8 @@ def _smooth(saved: schema.Smooth) -> Smooth:
     return Smooth(saved.arguments, splines, saved.by, np.array(saved.centres))
 
 
-def _effects(saved: schema.GroupEffects, spec: Spec) -> GroupEffects:
-    width = () if saved.varying is None else (len(spec.varying[saved.varying].names),)
+def _effects(saved: schema.GroupEffects, spec: Spec, each: tuple[int, ...] = ()) -> GroupEffects:
+    width = () if saved.varying is None else (len(spec.varying[saved.varying].names), *each)
     shape = (len(spec.groups[saved.grouping]), *width)
     require(0 < len(saved.values) == prod(shape), "the effects do not match their groups")
     unseen = np.nan if saved.unseen is None else saved.unseen

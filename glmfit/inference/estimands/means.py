@@ -7,10 +7,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from glmfit.errors import ModelError
 from glmfit.response_models import ResponseModel
 from glmfit.support.arrays import Array
 
 STEP = 1e-5  # of central differences, relative to the size of the variable
+MOST_NODES = 100_000
 
 
 class Means:
@@ -41,7 +43,16 @@ class Means:
 
 
 class IntegratedMeans(Means):
-    """E μ(η + σZ) for a standard normal Z. The last row of the predictors is σ."""
+    """E μ(η + σZ) for a standard normal Z. The last row of the predictors is σ.
+
+    With several effects of a column, Z is a vector, and the last rows are σ's lower triangle.
+    """
+
+    def __init__(self, response: ResponseModel) -> None:
+        super().__init__(response)
+        loadings = response.effect_loadings
+        self.axes, effects = np.triu_indices(loadings.shape[1])  # of each of those rows
+        self.directions = loadings[:, effects]
 
     def at(self, eta: Array) -> Array:
         given = Means(self.response)
@@ -49,16 +60,37 @@ class IntegratedMeans(Means):
 
     def gradient(self, eta: Array, outcome: int) -> Array:
         given, by_eta, by_sd = Means(self.response), np.zeros(1), np.zeros(1)
-        for w, shift, moved in self._nodes(eta):
+        for w, shifts, moved in self._nodes(eta):
             gradient = w * given.gradient(moved, outcome)
-            by_eta, by_sd = by_eta + gradient, by_sd + (shift * gradient).sum(axis=0)
+            by_eta, by_sd = by_eta + gradient, by_sd + shifts.T.dot(gradient)
         return np.vstack([by_eta, by_sd])
 
     def _nodes(self, eta: Array) -> Iterator[tuple[float, Array, Array]]:
-        """The trapezoid rule, which unlike Gauss and Hermite's stays exact for a large σ."""
-        largest, loadings = abs(eta[-1]).max(), self.response.offset_loadings[:, None]
-        step = 0.6 / max(largest, 1)
-        count = int((7.5 + largest) / step)
-        for z in step * np.arange(-count, count + 1):
-            weight = step * np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
-            yield weight, z * loadings, eta[:-1] + z * loadings * eta[-1]
+        fixed, sd = np.split(eta, [-len(self.axes)])
+        largest = [abs(sd[self.axes == k]).sum(axis=0).max() for k in np.unique(self.axes)]
+        for weight, z in zip(*_trapezoid_rule(np.array(largest)), strict=True):
+            shifts, moved = self.directions * z[self.axes], fixed.copy()
+            moved[-len(shifts) :] += shifts.dot(sd)  # in a limit, a softmax has one more row
+            yield weight, shifts, moved
+
+
+def _trapezoid_rule(largest: Array) -> tuple[Array, Array]:
+    """Weights and points, given each axis's σ. Unlike Gauss and Hermite's, it holds for a large σ.
+
+    One axis is exact to rounding, even for exp(σZ). Several are to 1e-5, for a bounded mean.
+    """
+    if len(largest) == 1:
+        steps, radius = 0.6 / np.maximum(largest, 1), 7.5 + largest[0]
+    else:
+        steps, radius = 1.2 / np.maximum(largest, 1.2), 6.0
+    points = np.zeros((1, 0))
+    for step in steps:
+        line = step * np.arange(-int(radius / step), int(radius / step) + 1)
+        old, new = np.nonzero((points**2).sum(axis=1)[:, None] + line**2 <= radius**2)
+        if points.size and len(old) > MOST_NODES:
+            raise ModelError(
+                f"Averaging over the random effects of so many classes would take more than "
+                f"{MOST_NODES:,} nodes. Use predictions(), or merge some classes."
+            )
+        points = np.column_stack([points[old], line[new]])
+    return (steps * np.exp(-(points**2) / 2) / np.sqrt(2 * np.pi)).prod(axis=1), points

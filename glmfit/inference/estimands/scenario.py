@@ -120,14 +120,15 @@ class Scenario:
         return latent.sd(rows) if latent else None
 
     def _completed(self, fixed: Linear, sd: tuple[Array, Array] | None) -> Linear:
-        """With the random effects' σ as a last predictor, and averaged over any grid."""
+        """With the random effects' σ as last predictors, and averaged over any grid."""
         values, grid = np.atleast_2d(fixed.values), self.grid
 
         def gradient_of(v: Array) -> Array:
             v = v if grid is None else v * grid
             if sd is None:
                 return fixed.gradient_of(v)
-            return np.append(fixed.gradient_of(v[:-1]), sd[1] @ v[-1])
+            count = len(sd[0])
+            return np.append(fixed.gradient_of(v[:-count]), np.tensordot(sd[1], v[-count:]))
 
         values = np.vstack([values, sd[0]]) if sd else values
         return Linear(values if grid is None else values @ grid[:, None], gradient_of)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import combinations
+from math import prod
 
 import numpy as np
 import pandas as pd
@@ -28,6 +30,7 @@ SINGULAR = 1 - 1e-9
 def variance_components(model: Model, alpha: float) -> pd.DataFrame:
     check_alpha(alpha)
     rows, critical = [], wald.critical_value(alpha)
+    each = prod(model.response.effect_shape)
     terms = zip(
         _terms(model, "variance_components()"), model.spec.formula.grouped.random, strict=True
     )
@@ -37,7 +40,9 @@ def variance_components(model: Model, alpha: float) -> pd.DataFrame:
         ends = _variance_interval(variance, spread, component.resolution, levels, alpha)
         for name, values in zip(names, np.sqrt([variance, *ends]).T, strict=True):
             rows.append((group, f"sd({name})", *values))
-        for a, b in zip(*np.triu_indices(len(names) * term.is_correlated, 1), strict=True):
+        for a, b in combinations(range(len(names)), 2):
+            if a // each != b // each and not term.is_correlated:
+                continue
             with np.errstate(all="ignore"):
                 scale = np.sqrt(variance[a] * variance[b])
                 r = component.covariance[a, b] / scale
@@ -74,7 +79,7 @@ def random_effects(model: Model, alpha: float) -> pd.DataFrame:
         _terms(model, "random_effects()"), model.effects, strict=True
     ):
         labels = model.spec.groups[modes.grouping].names
-        estimate = modes.values.T.ravel()
+        estimate = modes.values.reshape(len(labels), -1).T.ravel()
         error = np.linalg.norm(component.conditional_roots, axis=2).T.ravel()
         parts.append(
             pd.DataFrame(
@@ -117,6 +122,11 @@ def intraclass_correlation(model: Model, mean_response: float, alpha: float) -> 
 def _residual_variance(model: Model, mean: float) -> float:
     response = model.response
     link = response.link.known_as or ""
+    if prod(response.effect_shape) > 1:
+        raise ModelError(
+            "The intraclass correlation needs one scale to share the variance on, and these "
+            "effects have one for each class. Use variance_components()."
+        )
     if response.kind != "number" and link in LATENT_VARIANCES:
         return LATENT_VARIANCES[link]
     glm = response.as_glm("The intraclass correlation")
@@ -133,9 +143,11 @@ def random_part(model: Model, rows: Rows, by_eta: Array) -> tuple[Array, Array]:
     """
     roots: dict[int, Array] = {}
     gradient = np.zeros((rows.count, len(model.coefficients)))
-    for component, modes, z in zip(
+    slopes = by_eta.T @ model.response.effect_loadings
+    for component, modes, columns in zip(
         _required(model, "").components, model.effects, rows.varying, strict=True
     ):
+        z = (columns[:, :, None] * slopes[:, None]).reshape(rows.count, len(component.root))
         codes = rows.groupings[modes.grouping]
         is_new, codes = (codes == UNSEEN)[:, None], codes.clip(0)
         seen = np.einsum("na,nab->nb", z, component.conditional_roots[codes])
@@ -143,9 +155,7 @@ def random_part(model: Model, rows: Rows, by_eta: Array) -> tuple[Array, Array]:
             is_new, z @ component.root, seen
         )
         gradient += np.einsum("na,nap->np", z * ~is_new, component.sensitivities[codes])
-    slope = model.response.offset_loadings @ by_eta
-    error = np.linalg.norm(np.hstack(list(roots.values())), axis=1)
-    return error * slope, gradient * slope[:, None]
+    return np.linalg.norm(np.hstack(list(roots.values())), axis=1), gradient
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,13 +182,33 @@ class EffectDistribution:
         return uncertainty_given(covariance, replace(self.random, covariance_errors=padded))
 
     def sd(self, rows: Rows) -> tuple[Array, Array]:
-        """Of each row's random part, and its gradient, with a row for each variance parameter."""
-        variance, slopes = np.zeros(rows.count), np.zeros((1, rows.count))
+        """Of each row's random part, and its gradient, with a row for each variance parameter.
+
+        With several effects of a column, it is the lower triangle of their Cholesky factor.
+        """
+        each = prod(self.model.response.effect_shape)
+        variance, slopes = np.zeros((each, each, rows.count)), np.zeros(1)
         for component, z in zip(self.random.components, rows.varying, strict=True):
-            variance += ((z @ component.root) ** 2).sum(axis=1)
-            slopes = slopes + (z @ component.errors * z).sum(axis=2)
-        sd = np.sqrt(variance)
-        return sd, slopes / np.where(sd > 0, 2 * sd, np.inf)
+            root = np.tensordot(component.root.reshape(z.shape[1], each, -1), z, (0, 1))
+            variance += np.einsum("acn,bcn->abn", root, root)
+            errors = component.errors.reshape(-1, z.shape[1], each, z.shape[1], each)
+            slopes = slopes + np.einsum("eiabn,ni->eabn", np.tensordot(errors, z, (3, 1)), z)
+        return _cholesky(variance, slopes)
+
+
+def _cholesky(matrix: Array, slopes: Array) -> tuple[Array, Array]:
+    """Each row's lower triangle, column by column, and its slopes."""
+    columns, changes, sizes = [], [], matrix.diagonal().T.copy()
+    for size in sizes:
+        pivot = np.sqrt(np.where(matrix[0, 0] > 1e-12 * size, matrix[0, 0], np.inf))
+        column = matrix[0] / pivot
+        change = (slopes[:, 0] - column * slopes[:, :1, 0] / (2 * pivot)) / pivot
+        columns.append(column)
+        changes.append(change)
+        half = change[:, 1:, None] * column[1:]
+        matrix = matrix[1:, 1:] - column[1:, None] * column[1:]
+        slopes = slopes[:, 1:, 1:] - half - half.swapaxes(1, 2)
+    return np.vstack(columns), np.concatenate(changes, axis=1)
 
 
 def _required(model: Model, purpose: str) -> RandomEffects:
@@ -192,4 +222,5 @@ def _terms(model: Model, purpose: str) -> Iterator[tuple[str, list[str], int, Va
     spec, grouped = model.spec, model.spec.formula.grouped
     components = _required(model, purpose).components
     for term, columns, component in zip(grouped.random, spec.varying, components, strict=True):
-        yield grouped.name(term.grouping), columns.names, len(spec.groups[term.grouping]), component
+        names = model.response.effect_names(columns.names)
+        yield grouped.name(term.grouping), names, len(spec.groups[term.grouping]), component

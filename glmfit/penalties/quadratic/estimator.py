@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from math import prod
 from typing import get_args
 
 import numpy as np
@@ -49,7 +50,8 @@ class MarginalLikelihood(Estimator):
                 f"The model has {likelihood.design.size:,} coefficients, and the limit with random "
                 f"or smooth terms is {MOST_COEFFICIENTS:,}. Make a large factor a random term."
             )
-        groupings, diagonals = groupings_of(spec, likelihood.data), penalty_diagonals(spec)
+        groupings = groupings_of(spec, likelihood.data, prod(likelihood.response.effect_shape))
+        diagonals = penalty_diagonals(spec)
         check_size(sum(g.levels * g.width for g in groupings), likelihood.design.size, "Z'WX")
         is_penalized = diagonals.sum(axis=0) > 0
         narrow = likelihood.keeping(~is_penalized) if is_penalized.any() else likelihood
@@ -100,11 +102,6 @@ def _check_response(likelihood: Likelihood) -> None:
         raise ModelError(
             f"Random effects need a likelihood, which the {response.name} family does not have. "
             "For extra variation, use 'negative_binomial' or add a random effect for each row."
-        )
-    if response.kind == "classes":
-        raise ModelError(
-            "A multinomial model would need a random effect for each class. Fit a binomial model "
-            "for each class against the first, or use cov_type='cluster'."
         )
     if reason := likelihood.doubt:
         raise DataError(

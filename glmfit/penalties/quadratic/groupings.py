@@ -28,6 +28,7 @@ class Grouping(NamedTuple):
     name: str
     levels: int
     terms: list[GroupedTerm]
+    each: int  # effects of a column, which lie together and are always correlated
 
     @property
     def width(self) -> int:
@@ -35,25 +36,27 @@ class Grouping(NamedTuple):
 
     def columns(self, rows: Rows) -> Array:
         """z, as columns by rows."""
-        return np.vstack([term.to_model.T @ rows.varying[term.varying].T for term in self.terms])
+        own = np.s_[:: self.each, :: self.each]
+        return np.vstack([t.to_model[own].T @ rows.varying[t.varying].T for t in self.terms])
 
     @property
     def entries(self) -> Array:
         """A mask of the entries of Λ that are parameters."""
-        mask = np.eye(self.width, dtype=bool)
+        column = np.arange(self.width) // self.each
+        mask = column[:, None] == column
         for term in self.terms:
             mask[term.columns, term.columns] |= term.is_correlated
         return np.tril(mask)
 
 
-def groupings_of(spec: Spec, data: Source) -> list[Grouping]:
-    """The largest comes first."""
+def groupings_of(spec: Spec, data: Source, each: int) -> list[Grouping]:
+    """The largest comes first. A group has `each` effects of every column."""
     grouped = spec.formula.grouped
     found: dict[int, Grouping] = {}
     roots = data.total(_roots) if grouped.random else ()
     for k, ((code, _, is_correlated), parts) in enumerate(zip(grouped.random, roots, strict=True)):
         name, names = grouped.name(code), spec.varying[k].names
-        grouping = found.setdefault(code, Grouping(code, name, len(spec.groups[code]), []))
+        grouping = found.setdefault(code, Grouping(code, name, len(spec.groups[code]), [], each))
         first = grouping.width if grouping.terms else 0
         root = _triangle(np.vstack([*parts, np.zeros((len(names),) * 2)]))
         norms = np.linalg.norm(root, axis=0)
@@ -64,8 +67,9 @@ def groupings_of(spec: Spec, data: Source) -> list[Grouping]:
             )
         root = root * np.sign(root.diagonal())[:, None] if is_correlated else np.diag(norms)
         to_model = np.linalg.inv(root) * np.sqrt(data.totals.observations)
+        to_model = np.kron(to_model, np.eye(each))
         grouping.terms.append(
-            GroupedTerm(k, slice(first, first + len(names)), to_model, is_correlated)
+            GroupedTerm(k, slice(first, first + len(to_model)), to_model, is_correlated)
         )
     groupings = sorted(found.values(), key=lambda each: -each.levels * each.width)
     _check_limits(groupings)

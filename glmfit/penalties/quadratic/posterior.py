@@ -40,11 +40,7 @@ class Posterior:
         likelihood = plain.likelihood.replace(response=self._sums.likelihood.response)
         b, history, (edf, edf1) = self._expansion.effects[-1][:, 0], plain.history, self._edf
         random = self._random_effects() if self._sums.groupings else None
-        effects = tuple(
-            GroupEffects(self._sums.groupings[j].code, (term.to_model @ own).T, term.varying, 0.0)
-            for j, term in self._terms
-            for own in [self._expansion.effects[j][term.columns]]
-        )
+        effects = tuple(self._modes(j, term) for j, term in self._terms)
         given = likelihood.replace(effects=effects)
         point = given(b)
         point.information, point.kind = self._information, "expected"
@@ -75,6 +71,11 @@ class Posterior:
             marginal=marginal,
             random=random,
         )
+
+    def _modes(self, j: int, term: GroupedTerm) -> GroupEffects:
+        modes = (term.to_model @ self._expansion.effects[j][term.columns]).T
+        modes = modes.reshape(len(modes), -1, *self._sums.likelihood.response.effect_shape)
+        return GroupEffects(self._sums.groupings[j].code, modes, term.varying, 0.0)
 
     def _variance(self, likelihood: Likelihood) -> Callable[[Rows], Array]:
         covariance = congruent(self._joint.inverse, transposed(self._joint.factors))

@@ -129,5 +129,5 @@ def _scores(
         score = likelihood.terms(rows, sums.shifted(rows, fixed, [node[None]]), None).score
         score = score * levels.take(share)
         mean += score
-        in_sd += (sums.along(score) * z) @ levels.take(spherical)
+        in_sd += (sums.along(score)[0] * z) @ levels.take(spherical)
     return likelihood.design.block(rows).transposed(mean), in_sd

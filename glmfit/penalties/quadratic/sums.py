@@ -73,6 +73,7 @@ class PreparedRows:
     """What is read of some rows on every pass."""
 
     def __init__(self, sums: Sums, rows: Rows) -> None:
+        self.each = sums.loadings.shape[1]  # effects of a column
         self.z = [grouping.columns(rows) for grouping in sums.groupings]
         self.levels = [Bins(rows.groupings[each.code], each.levels) for each in sums.groupings]
         self.cells = {(j, j): bins for j, bins in enumerate(self.levels)}
@@ -86,16 +87,31 @@ class PreparedRows:
             self.width = cells.layout.cells
 
     def times(self, effects: Vector) -> Iterator[Array]:
-        """Each grouping's part of Z b."""
+        """Each grouping's part of Z b, with a row for each of a column's effects."""
         for z, levels, b in zip(self.z, self.levels, effects, strict=False):
-            yield _summed(z, levels.take(b))
+            yield _summed(z[:, None], levels.take(b).reshape(len(z), self.each, -1))
 
     def transposed(self, v: Array) -> Windows:
-        return tuple(levels.sum(z * v) for z, levels in zip(self.z, self.levels, strict=True))
+        pairs = zip(self.z, self.levels, strict=True)
+        return tuple(levels.sum((z[:, None] * v).reshape(-1, z.shape[1])) for z, levels in pairs)
+
+    def squares(self, w: Array) -> Windows:
+        """Z'WZ for each pair of groupings, given each row's matrix over a column's effects."""
+        return tuple(
+            cells.sum((zz[:, None, :, None] * w[:, None]).reshape(len(zz) * len(w), -1, w.shape[2]))
+            for zz, cells in zip(self.products.values(), self.cells.values(), strict=True)
+        )
+
+    def spread(self, pair: Pair, block: Array) -> Array:
+        """Each row's z'Bz as a matrix over a column's effects, for a block of two groupings."""
+        zz, each = self.products[pair], self.each
+        by_column = block.reshape(len(zz), each, -1, each, block.shape[-1]).swapaxes(1, 2)
+        taken = self.cells[pair].take(by_column.reshape(-1, each, each, block.shape[-1]))
+        return _summed(zz.reshape(len(taken), 1, 1, -1), taken)
 
     def cross(self, j: int, w: Array) -> Window:
         """Z'WX for one grouping, as its columns by predictors by X's cells by levels."""
-        levels, weighted = self.levels[j], self.z[j][:, None] * w
+        levels, weighted = self.levels[j], (self.z[j][:, None, None] * w).reshape(-1, *w.shape[1:])
         sums = np.zeros((*weighted.shape[:2], self.width, levels.length))
         for cell, x in enumerate(self.x):
             sums[:, :, cell] = levels.sum(weighted * x).values
@@ -185,22 +201,22 @@ class Sums:
 
     @cached_property
     def loadings(self) -> Array:
+        """Predictors by a column's effects."""
         response = self.likelihood.response
-        own = response.offset_loadings if self.groupings else np.zeros(prod(response.shape))
-        return own[:, None]
+        return response.effect_loadings if self.groupings else np.zeros((prod(response.shape), 1))
 
     def eta(self, rows: Rows, effects: Vector) -> Array:
         return self.shifted(rows, self.likelihood.eta(rows, effects[-1][:, 0]), effects)
 
     def shifted(self, rows: Rows, fixed: Array, effects: Vector) -> Array:
-        eta = fixed.copy()
+        eta, response = fixed.copy(), self.likelihood.response
         for part in self.chunk(rows).times(effects):
-            self.likelihood.response.add_offset(eta, part)
+            response.add_offset(eta, part.reshape(*response.effect_shape, -1))
         return eta
 
     def along(self, values: Array) -> Array:
-        """A derivative in the predictors, as that in a random effect."""
-        return values.reshape(-1) if len(self.loadings) == 1 else self.loadings[:, 0] @ values
+        """A derivative in the predictors, as that in each of a column's effects."""
+        return np.atleast_2d(values) if len(self.loadings) == 1 else self.loadings.T @ values
 
     def values(self, rows: Rows, eta: Array, is_quick: bool = False) -> Array:
         """Each row's log-likelihood, less the saturated one unless it `is_quick`."""
@@ -237,12 +253,11 @@ class Sums:
             fixed = value, magnitude, block.transposed(score), design.gram(block, information)
             if not own:
                 return *fixed, (), (), ()
-            pulls = self._applied(information, self.loadings)
-            w = self.along(pulls)
+            pulls = np.array([self._applied(information, a[:, None]) for a in self.loadings.T])
             return (
                 *fixed,
                 chunk.transposed(self.along(score)),
-                tuple(cells.sum(chunk.products[pair] * w) for pair, cells in chunk.cells.items()),
+                chunk.squares(self.along(pulls)),
                 tuple(chunk.cross(j, pulls) for j in range(own)),
             )
 
@@ -260,14 +275,15 @@ class Sums:
         """Each row's covariance matrix of its predictors, given that of the effects."""
         design, own, a = self.likelihood.design.single, self.pattern.own, self.loadings
         chunk, found = self.chunk(rows), np.zeros((len(a), len(a), rows.count))
-        for (j, k), cells in chunk.cells.items():
-            found += (a * a.T)[..., None] * _summed(
-                chunk.products[j, k], cells.take(covariance[j, k] * (1 + (j != k)))
-            )
+        for j, k in chunk.cells:
+            part = chunk.spread((j, k), covariance[j, k])
+            part = part if j == k else part + part.swapaxes(0, 1)
+            found += part if len(a) == 1 else np.einsum("ka,lb,abn->kln", a, a, part, optimize=True)
         if not covariance[own, own].any():
             return found
-        for j in range(own):
-            half = a[:, None] * chunk.cross_times(j, self._coding, covariance[j, own])
+        for j, k in np.ndindex(own, chunk.each):
+            block = covariance[j, own][k :: chunk.each]
+            half = a[:, k, None, None] * chunk.cross_times(j, self._coding, block)
             found += half + half.swapaxes(0, 1)
         coding = self._coding.transpose(1, 2, 0)
         for j, k in np.ndindex(found.shape[:2]):
@@ -323,13 +339,9 @@ class Sums:
 
 
 def _summed(left: Array, right: Array) -> Array:
-    """Each row's sum of products. `right` is overwritten."""
+    """The sum of products along the first axis. `right` is overwritten."""
     right *= left
-    return (
-        right.ravel()
-        if right.size == right.shape[-1]
-        else right.reshape(-1, right.shape[-1]).sum(axis=0)
-    )
+    return right[0] if len(right) == 1 else right.sum(axis=0)
 
 
 def _keys(first: Grouping, second: Grouping, rows: Rows) -> Array:

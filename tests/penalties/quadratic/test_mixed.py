@@ -258,7 +258,6 @@ def test_the_caterpillar_has_the_modes_in_order(crossed):
         ("value ~ (factor(k) | g)", {}, "limit is 20"),
         ("cost ~ (1 | g)", {"family": "poisson"}, "not counts"),
         ("count ~ (1 | g)", {"family": "quasipoisson"}, "need a likelihood"),
-        ("grade ~ (1 | g)", {"family": "multinomial"}, "for each class"),
         ("value ~ (1 | g)", {"cov_type": "HC1"}, "only classical errors"),
         ("y ~ (1 | g)", {"family": "binomial", "penalty": "firth"}, "their own penalty"),
         ("value ~ (1 | g) | h", {}, "absorbed effects"),
