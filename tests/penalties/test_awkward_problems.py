@@ -146,6 +146,13 @@ def test_the_kkt_conditions_hold(seed):
     )
 
 
+@pytest.mark.filterwarnings("ignore::glmfit.BoundaryWarning")
+@pytest.mark.parametrize("seed", [2564, 7287, 7834])
+def test_no_barrier_biases_an_optimum_just_inside_the_edge(seed):
+    problem = awkward(seed)
+    assert kkt_violation(problem, fitted(problem).params.to_numpy()) < 1e-8
+
+
 @pytest.mark.parametrize("seed", seeds(4))
 def test_they_hold_all_along_a_path(seed):
     problem = awkward(10**6 + 5 * seed)

@@ -74,7 +74,7 @@ class WorkingSet:
         if not self._part.response.is_bounded:
             self._b = self._follow(iterates, history)
         elif not self._stays_inside(iterates, history):
-            barrier = self._follow_barriers(l1, l2, history)
+            barrier = self._follow_barriers(l1, l2, tolerance, history)
         self._held_by.append(barrier)
         b = np.zeros(len(self.members))
         b[self._at] = self._b
@@ -95,8 +95,10 @@ class WorkingSet:
                     return True
         return False
 
-    def _follow_barriers(self, l1: Array, l2: Array, history: History) -> Barrier:
-        """An interior-point method. Returns the last barrier, under which b is optimal."""
+    def _follow_barriers(
+        self, l1: Array, l2: Array, tolerance: float, history: History
+    ) -> Barrier | None:
+        """An interior-point method. Returns the barrier under which b is optimal, if any."""
         skipped = int(len(self._barriers) > 2)  # the strongest would undo a warm start
         b = self._b + (0.01 if skipped else 0.1) * (self._inside - self._b)
         # Any floor under the curvature would make the last stages converge only linearly.
@@ -104,7 +106,7 @@ class WorkingSet:
         self._barriers = self._barriers or barriers(self._part, self.proximal.point.unit)[:STAGES]
         information = NO_INFORMATION
         for stage, barrier in enumerate(self._barriers[skipped:], 1 + skipped):
-            held = self._part.replace(extra_terms=barrier)
+            held, before = self._part.replace(extra_terms=barrier), b
             start = held(b, None if information else kind)
             # With the stronger barrier's information, the first step lands near the new optimum.
             start.information = start.information or information
@@ -120,5 +122,12 @@ class WorkingSet:
                 # At a tiny alpha, rounding in this barrier's curvature can exceed the model's own.
                 self._barriers.pop()
             information = solver.guide
+        last: Barrier | None = self._barriers[-1]
+        # Rows that stayed put as the barrier weakened are not held by it, only nudged.
+        if clearance(self._part, b) > clearance(self._part, before) / 2:
+            solver = Proximal(self._part, self._part(b, kind), kind)
+            with suppress(NotConvergedError):
+                iterates = islice(solver.iterate(l1, l2, tolerance), BEFORE_BARRIER)
+                b, last = self._follow(iterates, history), None
         self._b, self.proximal = b, Proximal(self._part, self._part(b, "expected"))
-        return self._barriers[-1]
+        return last
