@@ -42,7 +42,8 @@ class Multinomial(Classes):
         return [first] * (self.predictors > 1) + self.coefficients(layout)
 
     def add_offset(self, eta: Array, offset: Array) -> None:
-        if offset.ndim == 1:  # which would move every class alike
+        # It would move every class alike. Zeros and NaN only mark the rows that have no level.
+        if offset.ndim == 1 and np.nan_to_num(offset).any():
             raise ModelError("An offset has no meaning for a multinomial response. Remove it.")
         eta += offset
 

@@ -130,3 +130,14 @@ def test_without_an_intercept_the_null_model_has_equal_classes(data):
     fit = glmfit.glm("grade ~ x - 1", data, "multinomial")
     assert fit.null_deviance == pytest.approx(2 * len(data) * np.log(data.grade.nunique()))
     assert "x" in fit.anova().index
+
+
+@pytest.mark.parametrize("family", ["multinomial", "ordinal"])
+@pytest.mark.parametrize("terms", ["x + h", "h + (1 | g)"])
+def test_a_row_with_no_level_is_predicted_nan(family, terms):
+    data = simulated(200)
+    fit = glmfit.glm(f"grade ~ {terms}", data, family)
+    new = data[:3].assign(h=[None, "new", data.h[2]])
+    got = fit.predict(new, unseen="nan")
+    assert got[:2].isna().all(axis=None)
+    assert_close(got[2:], fit.predict(data[2:3]))
