@@ -24,6 +24,7 @@ class Satterthwaite:
     own: Array  # N, as a stack that is `condensed`
     shared: Array  # M
     squared: Array  # M², whose products are the terms g = h that a sum over all pairs adds
+    unknowns: float = np.inf  # numbers in all the B, if a cluster is so small that B shows its rows
 
     def of(self, forms: Matrix | None) -> Array:
         """Of each form's t test, or with None, of each coefficient's."""
@@ -60,7 +61,7 @@ def _variance(stack: Array) -> float:
 def condensed(stacks: Array) -> Array:
     """Blends of each stack's symmetric matrices that have the same sums of products.
 
-    There are no more than a matrix has distinct entries, and none is a single cluster's.
+    There are no more than a matrix has distinct entries.
     """
     i, j = np.triu_indices(stacks.shape[-1])
     entries = np.asarray(np.linalg.qr(stacks[..., i, j], mode="r"))

@@ -22,6 +22,7 @@ from glmfit.support.arrays import Array, to_dense
 
 MOST_NUMBERS = 50_000_000  # in the matrices that the degrees of freedom keep
 NUMBERS_PER_PASS = 5_000_000
+FEW_ROWS = 3  # two can be solved for from their cross-products, and three nearly
 WHOLE = 1 - 1e-9  # a leverage that leaves no residual to correct
 
 
@@ -46,8 +47,10 @@ class CR2(CovarianceEstimator):
         plain = clusters.scores()
         scores = to_dense(plain @ root)
         mean, stacks = np.zeros((size, size)), np.zeros((3, 0, size, size))
+        ranks = np.zeros(count, int)
         for some, leverages in _leverages(estimate, clusters, root):
             values, vectors = np.linalg.eigh(leverages)
+            ranks[some] = (values > 1e-10 * values[:, -1:]).sum(axis=1)
             stretch = (values < WHOLE) / np.sqrt(1 - np.minimum(values, WHOLE))
             spectra = values * (values < WHOLE), values * stretch, (values * stretch) ** 2
             correction, *more = (vectors * s[:, None] @ vectors.mT for s in (stretch, *spectra))
@@ -56,14 +59,25 @@ class CR2(CovarianceEstimator):
             stacks = condensed(np.concatenate([stacks, more], axis=1))
         root = np.asarray(estimate.likelihood.design.to_model @ root)
         factor = root @ np.asarray(np.linalg.qr(scores, mode="r")).T
+        unknowns = _unknowns(estimate, clusters, ranks)
         return Uncertainty(
             Covariance(np.zeros(len(root)), factor, factor),
             count - 1,
             "CR2",
             f"robust to {count:,} clusters (CR2), with Satterthwaite's degrees of freedom",
             given.blind_spots(Scores(plain if given is clusters else given.scores()).smallest()),
-            Satterthwaite(root, mean, *stacks) if size else None,
+            Satterthwaite(root, mean, stacks[0], stacks[1], stacks[2], unknowns) if size else None,
         )
+
+
+def _unknowns(estimate: Estimate, clusters: Clusters, ranks: Array) -> float:
+    """A cluster's B can show its rows if they are few, or all alike."""
+    likelihood, size = estimate.likelihood, estimate.likelihood.design.size
+    rows = likelihood.data.total(
+        lambda rows: np.bincount(clusters.of(rows), likelihood.weights(rows) > 0, clusters.count)
+    )
+    is_exposed = rows.min() <= FEW_ROWS or ranks.min() < min(size, 2)
+    return float((ranks * size - ranks * (ranks - 1) // 2).sum()) if is_exposed else np.inf
 
 
 def _leverages(

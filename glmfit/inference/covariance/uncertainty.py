@@ -9,6 +9,7 @@ import numpy as np
 
 from glmfit.fitting import Estimate
 from glmfit.inference.covariance.matrix import Covariance
+from glmfit.inference.covariance.pooled import Pooled
 from glmfit.inference.covariance.satterthwaite import Satterthwaite
 from glmfit.support.arrays import Array, Matrix
 
@@ -26,7 +27,7 @@ class Uncertainty:
     cov_type: str = "classical"
     description: str = ""  # for the summary
     blind: Covariance | None = None  # the model's, along directions that no residual informs
-    satterthwaite: Satterthwaite | None = None  # which gives each test its own df instead
+    satterthwaite: Satterthwaite | Pooled | None = None  # gives each test its own df instead
 
     @property
     def trusts_likelihood(self) -> bool:
