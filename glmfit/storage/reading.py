@@ -2,7 +2,7 @@
 among the formula's built-in functions and what the caller hands over.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import prod
 from typing import Any
@@ -29,6 +29,7 @@ from glmfit.formula.parsing.terms import Formula, Submodel
 from glmfit.formula.transforms.library import KNOWN
 from glmfit.formula.transforms.variable import Variable, free_names
 from glmfit.inference.covariance import Covariance, Uncertainty
+from glmfit.inference.covariance.pooled import Pooled
 from glmfit.inference.covariance.satterthwaite import Satterthwaite
 from glmfit.inference.goodness import Measures
 from glmfit.inference.hypotheses.smooth_terms import SmoothTest
@@ -49,7 +50,8 @@ def restored(saved: schema.SavedModel, own: Own) -> tuple[Model, Measures, pd.Da
     require(response.further == tuple(s[0] for s in saved.submodels), "a formula is amiss")
     response = response if spec.formula.grouped.strata is None else Conditional(response)
     require(response.kind == spec.response.kind, "its family has another response")
-    require(response.coefficient_names(spec.names) == saved.names, "its formula gives other names")
+    names = response.coefficient_names(spec.names)
+    require(_bare(names) == _bare(saved.names), "its formula gives other names")
     require(len(saved.smooths) == len(spec.smooths), "its formula gives other smooths")
     if saved.dependencies:
         require(saved.dependencies.holds_directions(len(spec.names)), "a dependency is amiss")
@@ -81,6 +83,11 @@ def restored(saved: schema.SavedModel, own: Own) -> tuple[Model, Measures, pd.Da
         Measures(**asdict(saved.measures)),
         table and pd.DataFrame(asdict(table)).set_index("alpha"),
     )
+
+
+def _bare(names: Sequence[str]) -> list[str]:
+    """Version 1 did not put I() around a column that is named as another coefficient is."""
+    return [name.replace("I(", "").replace("`", "").rstrip(")") for name in names]
 
 
 def _averages(saved: schema.TrainingAverages, spec: Spec) -> TrainingAverages:
@@ -194,8 +201,9 @@ def _response_model(model: schema.SavedModel, own: Own) -> ResponseModel:
 def _uncertainty(saved: schema.Uncertainty) -> Uncertainty:
     blind = _covariance(saved.blind) if saved.blind else None
     covariance = _covariance(saved.covariance)
-    own = saved.satterthwaite
-    own_df = Satterthwaite(*map(np.array, astuple(own))) if own else None
+    own, kind = (saved.pooled, Pooled) if saved.pooled else (saved.satterthwaite, Satterthwaite)
+    arrays: list[Any] = list(map(np.array, astuple(own))) if own else []
+    own_df = kind(*arrays) if own else None
     return Uncertainty(covariance, saved.df, saved.cov_type, saved.description, blind, own_df)
 
 

@@ -4,7 +4,7 @@ A new kind of model adds a field with a default, so that files without it still 
 """
 
 import sys
-from math import prod
+from math import comb, prod
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
@@ -195,6 +195,21 @@ class Satterthwaite(Record):
         require(size and self.own and self.shared and self.squared, "a matrix is missing")
 
 
+class Pooled(Record):
+    """Each is the field of the `Pooled` in memory that has its name."""
+
+    coefficients: list[Annotated[float, Meta(ge=1)]]
+    root: list[list[Finite]]
+    mean: list[list[Finite]]
+    variance: list[Finite]
+
+    def __post_init__(self) -> None:
+        size = len(self.mean)
+        fits = _has_shape(self.root, len(self.coefficients) if size else 0, size)
+        require(fits and _has_shape(self.mean, size, size), "a matrix is misshapen")
+        require(len(self.variance) == comb(size + 3, 4), "a polynomial is incomplete")
+
+
 class Uncertainty(Record):
     covariance: Covariance
     df: Annotated[float, Meta(ge=0)]
@@ -202,11 +217,13 @@ class Uncertainty(Record):
     description: str = ""
     blind: Covariance | None = None
     satterthwaite: Satterthwaite | None = None
+    pooled: Pooled | None = None
 
     def __post_init__(self) -> None:
-        if self.satterthwaite:
-            fits = len(self.satterthwaite.root) == len(self.covariance.diagonal)
-            require(fits, "the degrees of freedom are for other coefficients")
+        sizes = [len(self.satterthwaite.root)] if self.satterthwaite else []
+        sizes += [len(self.pooled.coefficients)] if self.pooled else []
+        fits = sizes in ([], [len(self.covariance.diagonal)])
+        require(fits, "the degrees of freedom are for other coefficients")
 
 
 class Separation(Record):

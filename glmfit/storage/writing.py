@@ -13,6 +13,8 @@ from glmfit.formula.encoding.levels import Levels
 from glmfit.formula.encoding.smooths import Smooth
 from glmfit.formula.transforms.variable import Variable
 from glmfit.inference.covariance import Covariance, Uncertainty
+from glmfit.inference.covariance.pooled import Pooled
+from glmfit.inference.covariance.satterthwaite import Satterthwaite
 from glmfit.inference.goodness import Measures
 from glmfit.inference.model import Model, TrainingAverages
 from glmfit.response_models import ResponseModel
@@ -108,13 +110,17 @@ def _family(response: ResponseModel) -> schema.ProbedFamily:
 
 def _uncertainty(uncertainty: Uncertainty) -> schema.Uncertainty:
     own = uncertainty.satterthwaite
+    if isinstance(own, Satterthwaite) and np.isfinite(own.unknowns):
+        own = Pooled.of_clusters(own)
+    arrays = [x.tolist() for x in vars(own).values() if isinstance(x, np.ndarray)] if own else []
     return schema.Uncertainty(
         _covariance(uncertainty.covariance),
         float(uncertainty.df),
         uncertainty.cov_type,
         uncertainty.description,
         _covariance(uncertainty.blind) if uncertainty.blind else None,
-        schema.Satterthwaite(*(x.tolist() for x in vars(own).values())) if own else None,
+        schema.Satterthwaite(*arrays) if isinstance(own, Satterthwaite) else None,
+        schema.Pooled(*arrays) if isinstance(own, Pooled) else None,
     )
 
 

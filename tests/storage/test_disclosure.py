@@ -147,3 +147,44 @@ def test_what_is_as_long_as_the_data_is_not_saved(reloaded, tmp_path):
     loaded, saved = reloaded(fit, age=age)
     assert str(data.z[0]) not in str(saved)
     assert_close(loaded.predict(data), fit.fittedvalues)
+
+
+def with_a_small_cluster(clusters, rows):
+    data = simulated(400)
+    return data.assign(school=np.where(data.index < rows, -1, data.index % clusters))
+
+
+@pytest.mark.parametrize("rows", [1, 2])
+@pytest.mark.parametrize(("family", "response"), [("gaussian", "value"), ("poisson", "count")])
+def test_cr2_keeps_its_t_tests_but_no_matrix_of_a_small_cluster(reloaded, family, response, rows):
+    data = with_a_small_cluster(12, rows)
+    fit = glmfit.glm(f"{response} ~ x + z + h", data, family, cov_type="CR2", groups="school")
+    loaded, saved = reloaded(fit)
+    assert "satterthwaite" not in saved["uncertainty"]
+    assert len(saved["uncertainty"]["pooled"]["variance"]) == 70  # against 12 times 15 unknowns
+    assert str(loaded.summary()) == str(fit.summary())
+    assert loaded.tidy().equals(fit.tidy())
+    assert_close(loaded.predictions(data), fit.predictions(data), 1e-10)
+    assert_close(loaded.t_test("x = z"), fit.t_test("x = z"), 1e-10)
+    with pytest.raises(glmfit.ModelError, match=r"joint test.*small cluster"):
+        loaded.wald_test("h")
+    assert reloaded(loaded)[1] == saved
+
+
+@pytest.mark.parametrize("rows", [1, 30])
+def test_cr2_in_few_clusters_keeps_only_each_coefficients_freedom(reloaded, rows):
+    data = with_a_small_cluster(3, rows)
+    data.loc[: rows - 1, ["x", "z", "h"]] = data.loc[0, ["x", "z", "h"]].tolist()
+    fit = glmfit.glm("value ~ x + z + h", data, cov_type="CR2", groups="school")
+    loaded, saved = reloaded(fit)
+    assert [key for key, kept in saved["uncertainty"]["pooled"].items() if kept] == ["coefficients"]
+    assert loaded.tidy().equals(fit.tidy())
+    assert loaded.predict(data).equals(fit.predict(data))
+    assert_close(loaded.t_test("2 * x = 1"), fit.t_test("2 * x = 1"), 1e-10)
+    with pytest.raises(glmfit.ModelError, match="small cluster"):
+        loaded.predictions(data)
+
+
+def test_cr2_in_large_clusters_keeps_every_test(reloaded):
+    fit = glmfit.glm("value ~ x + h", with_a_small_cluster(6, 0), cov_type="CR2", groups="school")
+    assert str(reloaded(fit)[0].wald_test("h")) == str(fit.wald_test("h"))

@@ -282,3 +282,14 @@ def test_links_are_followed_and_kept(tmp_path):
     with pytest.raises(OSError, match="loop"):
         fit.save(loop)
     assert loop.is_symlink()
+
+
+def test_a_version_1_file_may_repeat_a_name(tmp_path):
+    document = json.loads((VERSION_1 / "theta.json").read_text())
+    model = document["model"]
+    model["variables"][0] |= {"text": "Intercept", "columns": ["Intercept"]}
+    model["names"][1] = "Intercept"
+    (tmp_path / "model.json").write_text(json.dumps({**document, "sha256": checksum(model)}))
+    loaded = glmfit.load(tmp_path / "model.json")
+    assert loaded.params.index.tolist() == ["Intercept", "I(Intercept)"]
+    assert_close(loaded.predict({"Intercept": [1]}, "link"), [sum(model["coefficients"])])
