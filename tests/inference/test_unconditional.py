@@ -1,4 +1,9 @@
-"""Errors that allow for the choice of smoothness. GLMFIT_SEEDS=0:400 narrows the margins."""
+"""Errors that allow for the choice of smoothness. GLMFIT_SEEDS=0:400 narrows the margins.
+
+Running this module prints the coverage and its Monte Carlo error.
+"""
+
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -33,16 +38,19 @@ def test_one_weight_adds_the_spread_of_the_refits(weight):
     assert_close(root @ root.T, want, 1e-4)
 
 
+def coverage(height, cov_type, seed):
+    """The share of the rows whose true logit is in its 95% interval."""
+    random = np.random.default_rng(seed)
+    d = pd.DataFrame({"x": random.random(200)})
+    eta = height * np.sin(6 * d.x)
+    d["y"] = random.binomial(1, special.expit(eta))
+    ends = glmfit.logit("y ~ s(x)", d, cov_type=cov_type).predictions(d, "link")
+    return eta.between(ends.conf_low, ends.conf_high).mean()
+
+
 def test_a_weak_curve_is_covered():
     """About half of these are taken for lines. Given the smoothness, 87% are covered."""
-    covered = []
-    for seed in seeds(60):
-        random = np.random.default_rng(seed)
-        d = pd.DataFrame({"x": random.random(200)})
-        eta = 0.5 * np.sin(6 * d.x)
-        d["y"] = random.binomial(1, special.expit(eta))
-        ends = glmfit.logit("y ~ s(x)", d, cov_type="unconditional").predictions(d, "link")
-        covered.append(eta.between(ends.conf_low, ends.conf_high).mean())
+    covered = [coverage(0.5, "unconditional", seed) for seed in seeds(60)]
     assert abs(np.mean(covered) - 0.95) < 3 * 0.1 / np.sqrt(len(covered))  # one fit's sd is 0.1
 
 
@@ -95,3 +103,9 @@ def test_separated_rows_are_left_out():
 def test_it_needs_a_smooth():
     with pytest.raises(glmfit.ModelError, match="has no smooth"):
         glmfit.logit("y ~ x", DATA, cov_type="unconditional")
+
+
+if __name__ == "__main__":
+    for height, cov_type in product((0, 0.5, 1.5), ("classical", "unconditional")):
+        found = pd.Series([100 * coverage(height, cov_type, seed) for seed in seeds(60)])
+        print(height, cov_type, f"{found.mean():.1f} ± {found.sem():.1f}")
