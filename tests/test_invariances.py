@@ -126,7 +126,7 @@ def results(problem, names=None):
         "evaluate": lambda: fit.evaluate().measures,
         "fittedvalues": lambda: fit.fittedvalues,
         "predictions": lambda: fit.predictions(data, unseen="nan"),
-        "augment": lambda: fit.augment().iloc[:, -8 if fit.alpha is None else -4 :],
+        "augment": lambda: fit.augment().filter(regex="fitted$|resid_|^hat$|^cooks_distance$"),
     }
     found = {}
     for name, ask in asked.items():
