@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar, cast
 
@@ -38,7 +38,7 @@ from glmfit.data.fingerprint import Fingerprint
 from glmfit.data.hive import key_type
 from glmfit.data.training import as_pandas, unclashed_names
 from glmfit.design import Extents, Rows
-from glmfit.errors import DataError
+from glmfit.errors import DataError, listing
 from glmfit.formula import Table
 from glmfit.formula.encoding.frame import MixedTypesError
 
@@ -106,15 +106,14 @@ class DaskBatches(Batches):
     @contextmanager
     def naming_files(self, columns: Sequence[str]) -> Iterator[None]:
         if not self._checked.issuperset(columns):
-            for dataset, read in _datasets(self.select(columns)):
-                # Dask gives a column that is empty in the first file its type from the others.
-                typed = [name for name in read if dataset.schema.field(name).type != pa.null()]
-                check_schemas(dataset, typed)
+            for dataset, read, _ in _datasets(self.select(columns)):
+                check_schemas(dataset, _typed(dataset, read))
             self._checked.update(columns)
         try:
             yield
         except (MixedTypesError, KeyError, *READ_ERRORS) as error:
-            for dataset, read in _datasets(self.select(columns)):
+            for dataset, read, absent in _datasets(self.select(columns)):
+                _require_none_lost([name for name in absent if repr(name) in str(error)])
                 check_schemas(dataset, read)
                 check_contents(dataset, read)
             raise error if isinstance(error, DataError) else unreadable(error) from None
@@ -156,7 +155,10 @@ class PinnedPartitions(Pinned):
             with self.data.naming_files(self.columns):
                 parts = tasks.each(Fingerprint.of, self.data.tables(self.columns))
             check = dask.delayed(partial(_require, self._expected), pure=False)(*parts)
-            return self.data.map(self.columns, function, with_data, check)
+            frame = self.data.select(self.columns)
+            keys = {name for _, _, absent in _datasets(frame) for name in absent}
+            guarded = tasks.Guarded(check, partial(_require_columns, frame, keys))
+            return self.data.map(self.columns, function, with_data, guarded)
 
     def verify(self) -> None:
         _require(self._expected, self.data.total(self.columns, Fingerprint.of) or Fingerprint())
@@ -220,6 +222,29 @@ def _require(expected: Fingerprint, *found: Fingerprint) -> None:
         raise changed()
 
 
+def _require_columns(frame: dd.DataFrame, keys: set[str]) -> None:
+    """Dask's reader would fail on its own terms. The `keys` of folders never were in a file."""
+    found = []
+    with suppress(DataError, OSError):  # a remote scheduler may not reach the files
+        found = [each for each in _datasets(frame) if each[0].files]
+    for dataset, read, absent in found:
+        _require_none_lost([name for name in absent if name not in keys])
+        try:
+            check_schemas(dataset, _typed(dataset, read))
+        except DataError as error:
+            raise changed(f" {error}") from None
+
+
+def _require_none_lost(columns: list[str]) -> None:
+    if columns:
+        raise changed(f" The files no longer hold {listing(columns)}.") from None
+
+
+def _typed(dataset: ds.Dataset, columns: list[str]) -> list[str]:
+    """Dask gives a column that is empty in the first file its type from the others."""
+    return [name for name in columns if dataset.schema.field(name).type != pa.null()]
+
+
 def _size(held: Table | Memory) -> int:
     """Dask would take them for tiny, and send them to whichever worker was idle."""
     if isinstance(held, Table):
@@ -234,8 +259,8 @@ def _parquet_readers(query: Expr) -> list[Expr]:
     return [step for step in query.walk() if type(step).__name__.startswith("ReadParquet")]
 
 
-def _datasets(frame: dd.DataFrame) -> Iterator[tuple[ds.Dataset, list[str]]]:
-    """The Parquet files behind a frame, and the columns that Dask will read from them."""
+def _datasets(frame: dd.DataFrame) -> Iterator[tuple[ds.Dataset, list[str], list[str]]]:
+    """The Parquet files behind a frame, and which of its columns they do and do not hold."""
     for reader in _parquet_readers(frame.expr.simplify()):
         system = reader.filesystem
         if isinstance(system, FileSystem):
@@ -250,7 +275,8 @@ def _datasets(frame: dd.DataFrame) -> Iterator[tuple[ds.Dataset, list[str]]]:
             dataset = ds.dataset([f for f in found if f.endswith(SUFFIXES)], filesystem=system)
         except READ_ERRORS as error:
             raise unreadable(error) from error
-        yield dataset, [name for name in reader.columns if name in dataset.schema.names]
+        held = [name for name in reader.columns if name in dataset.schema.names]
+        yield dataset, held, [name for name in reader.columns if name not in held]
 
 
 def _keys(frame: dd.DataFrame) -> dict[str, pa.DataType]:

@@ -45,6 +45,23 @@ class Kept:
         return mapped
 
 
+class Guarded(Delayed):  # type: ignore[misc]
+    """Calls `guard` each time that it is about to be computed, before any task has run."""
+
+    __slots__ = ("_guard",)
+
+    def __init__(self, value: Delayed, guard: Callable[[], None]) -> None:
+        super().__init__(value.key, value.dask)
+        object.__setattr__(self, "_guard", guard)
+
+    def __dask_optimize__(self, graph: object, keys: object, **options: object) -> object:
+        self._guard()
+        return Delayed.__dask_optimize__(graph, keys, **options)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Guarded, (Delayed(self.key, self.dask), self._guard)
+
+
 def require_alive(frame: dd.DataFrame) -> None:
     if not _are_alive(futures_of(frame)):
         raise ChangedError(

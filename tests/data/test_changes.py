@@ -1,5 +1,7 @@
 """A result is that of the data that were fitted, or says that they changed."""
 
+from contextlib import nullcontext
+
 import dask.dataframe as dd
 import pandas as pd
 import polars as pl
@@ -54,11 +56,7 @@ def test_every_later_pass_is_right_or_says_so(tmp_path, opener, edit):
     held, earlier = glmfit.logit("y ~ x + z + h", DATA), fit.fittedvalues
     write(EDITS[edit](DATA), tmp_path)
     is_dask = isinstance(earlier, dd.Series)
-    if is_dask and edit == "column gone":  # Dask's own reader fails first
-        with pytest.raises(KeyError):
-            collect(earlier)
-        earlier = None
-    for later in lambda: fit.resid_pearson if earlier is None else earlier, fit.predict:
+    for later in lambda: earlier, lambda: fit.resid_pearson, fit.predict:
         with pytest.raises(DataError, match="data changed"):
             collect(later())
     for measure in lambda f: f.deviance, lambda f: f.marginal_effects():
@@ -67,6 +65,23 @@ def test_every_later_pass_is_right_or_says_so(tmp_path, opener, edit):
         else:
             with pytest.raises(DataError, match="data changed"):
                 measure(fit)
+
+
+@pytest.mark.parametrize("client", [nullcontext, in_process])
+@pytest.mark.parametrize("files", [slice(None), slice(-1, None)], ids=["all", "last"])
+def test_a_column_that_leaves_the_files_of_a_dask_frame(tmp_path, client, files):
+    with client():
+        frame = dd.read_parquet(write(DATA, tmp_path))
+        fit = glmfit.logit("y ~ x + z", frame)
+        earlier = fit.fittedvalues
+        assert len(earlier.compute()) == len(DATA)
+        for file in sorted(tmp_path.rglob("*.parquet"))[files]:
+            pd.read_parquet(file).drop(columns="x").to_parquet(file)
+        for later in earlier.compute, earlier.mean().compute:
+            with pytest.raises(DataError, match=r"data changed.*'x'"):
+                later()
+        with pytest.raises(DataError, match=r"(no column|no longer hold) 'x'"):
+            fit.predict(frame)
 
 
 def test_an_interval_does_not_take_a_change_for_the_edge_of_its_range(tmp_path):
