@@ -10,6 +10,7 @@ import pytest
 from scipy.special import expit, gammaln, ndtr, ndtri
 
 import glmfit
+from glmfit.inference.diagnostics.residuals import available
 from tests.support import seeds
 
 ODD_NAMES = [
@@ -114,6 +115,7 @@ def results(problem, names=None):
         for expected in (glmfit.SeparationWarning, glmfit.AliasingWarning, glmfit.BoundaryWarning):
             warnings.simplefilter("ignore", expected)
         fit, data = problem.fit(names)
+    added = len(available(fit._model)) * len(fit._model.response.outcomes)  # to the data's columns
     asked = {
         "tidy": fit.tidy,
         "profile": lambda: fit.tidy(method="profile" if fit.nobs < 140 else "wald"),
@@ -126,7 +128,7 @@ def results(problem, names=None):
         "evaluate": lambda: fit.evaluate().measures,
         "fittedvalues": lambda: fit.fittedvalues,
         "predictions": lambda: fit.predictions(data, unseen="nan"),
-        "augment": lambda: fit.augment().filter(regex="fitted$|resid_|^hat$|^cooks_distance$"),
+        "augment": lambda: fit.augment().iloc[:, -added:],
     }
     found = {}
     for name, ask in asked.items():
