@@ -169,9 +169,6 @@ class Table:
         columns = {name: values.select(column, rows) for name, column in self.columns.items()}
         return Table(columns, len(range(self.count)[rows] if isinstance(rows, slice) else rows))
 
-    def replacing(self, name: str, column: Column) -> Table:
-        return Table({**self.columns, name: column}, self.count)
-
     def row_name(self, position: int | np.integer) -> str:
         name = self.first_row + position if self.index is None else self.index[position]
         return f"row {values.label(name)!r}"

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
 from itertools import compress
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -160,6 +160,27 @@ def factorize(values: Array | pd.Series, origin: Origin) -> Factor:
     return Factor(codes.astype(code_type(len(levels))), labels_of(levels), origin)
 
 
+def as_factor(column: Column) -> Factor:
+    return column if isinstance(column, Factor) else factorize(column, "sorted")
+
+
+def has_labels(column: object) -> TypeGuard[Factor]:
+    return isinstance(column, Factor) and column.origin != "logical"
+
+
+def combinations(codes: Sequence[Array], sizes: Sequence[int]) -> tuple[Array, Array]:
+    """A code for each combination that occurs, or -1 if a part is missing; and a row of each."""
+    is_known = np.logical_and.reduce([own >= 0 for own in codes])
+    cells = np.zeros(np.count_nonzero(is_known), np.int64)
+    for own, size in zip(codes, sizes, strict=True):  # renumbered each time, so as not to overflow
+        cells = pd.factorize(cells * size + own[is_known])[0]
+    examples = np.zeros(cells.max(initial=-1) + 1, np.intp)
+    examples[cells] = np.flatnonzero(is_known)
+    crossed = np.full(len(is_known), -1, np.int32)
+    crossed[is_known] = cells
+    return crossed, examples
+
+
 def labels_of(levels: Array | pd.Index) -> list[Label]:
     listed = (as_written(np.asarray(levels)) if levels.dtype.kind == "f" else levels).tolist()
     return listed if set(map(type, listed)) <= {str, int} else list(map(label, listed))
@@ -260,8 +281,12 @@ def is_missing(column: Column) -> Array:
     if isinstance(column, Factor):
         return column.codes < 0
     if isinstance(column, Basis):
-        return np.logical_or.reduce([np.isnan(values) for values in column.columns])
+        return any_missing(column.columns)
     return np.isnan(column) if isinstance(column, np.ndarray) else column.isna().to_numpy()
+
+
+def any_missing(columns: Iterable[Column]) -> Array:
+    return np.logical_or.reduce(list(map(is_missing, columns)))
 
 
 def is_untyped(column: object) -> bool:

@@ -30,8 +30,8 @@ from glmfit.tables.values import (
     Basis,
     Column,
     Factor,
+    as_factor,
     as_floats,
-    factorize,
     has_long,
     holds_integers,
     is_missing,
@@ -329,7 +329,7 @@ def _group_keys(column: Column) -> Array:
     if isinstance(column, np.ndarray) and column.dtype != np.float32 and not has_long(column):
         return column.astype(float)
     assert not isinstance(column, Basis)
-    factor = column if isinstance(column, Factor) else factorize(column, "sorted")
+    factor = as_factor(column)
     hashes = pd.util.hash_array(np.array(list(map(str, factor.levels)), object), categorize=False)
     keys = (hashes >> 2).view(float)
     short = [k for k, x in enumerate(factor.levels) if not isinstance(x, str) and abs(x) < LONG]

@@ -11,7 +11,15 @@ import pandas as pd
 from glmfit.design import UNSEEN
 from glmfit.errors import DataError
 from glmfit.support.arrays import Array, Label
-from glmfit.tables.values import Basis, Column, Factor, as_written, has_long, labels_of
+from glmfit.tables.values import (
+    Basis,
+    Column,
+    Factor,
+    as_written,
+    combinations,
+    has_long,
+    labels_of,
+)
 
 MOST_GROUPS = 10_000_000
 
@@ -48,15 +56,7 @@ class Labelled:
         """Only the combinations that occur."""
         if len(parts) == 1:
             return parts[0]
-        complete = np.logical_and.reduce([part.codes >= 0 for part in parts])
-        codes, count = np.zeros(complete.sum(), np.int64), 0
-        for part in parts:
-            codes, found = pd.factorize(codes * len(part.labels) + part.codes[complete])
-            count = len(found)
-        example = np.zeros(count, np.intp)
-        example[codes] = np.flatnonzero(complete)
-        crossed = np.full(len(complete), -1, np.int32)
-        crossed[complete] = codes
+        crossed, example = combinations([x.codes for x in parts], [len(x.labels) for x in parts])
         levels, places = [part.labels for part in parts], [part.codes[example] for part in parts]
         return cls(crossed, pd.MultiIndex(levels, places, verify_integrity=False))
 

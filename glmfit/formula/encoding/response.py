@@ -12,7 +12,7 @@ import numpy as np
 from glmfit.errors import DataError, ModelError, listing, suggestion
 from glmfit.formula.encoding.levels import Levels, Seen
 from glmfit.support.arrays import Array, Label
-from glmfit.tables.values import Basis, Column, Factor, as_written, factorize, label
+from glmfit.tables.values import Basis, Column, Factor, as_factor, as_written, factorize, label
 
 Kind = Literal["number", "binary", "classes", "ordered"]
 MOST_CLASSES = 100
@@ -112,7 +112,7 @@ class Response:
                         f"{listing(column.levels)}. Convert it."
                     ) from None
             return np.ascontiguousarray(column, float), None
-        factor = column if isinstance(column, Factor) else factorize(column, "sorted")
+        factor = as_factor(column)
         codes = Levels(self.labels).match(factor)
         return np.where(codes < 0, np.nan, codes), None
 

@@ -39,7 +39,7 @@ from glmfit.formula.transforms.variable import Variable, check_column, first_cel
 from glmfit.support.arrays import Array, to_dense
 from glmfit.tables.table import Table
 from glmfit.tables.text import check_text
-from glmfit.tables.values import Basis, Column, Factor, code_type, factorize
+from glmfit.tables.values import Basis, Column, Factor, as_factor, code_type
 
 # When rows are dropped, up to this many numbers are copied; more are picked anew on each pass.
 MOST_COPIED = 4_000_000
@@ -171,11 +171,8 @@ class Spec:
         for role in given.keys() - roles.keys():
             raise DataError(f"The model was fitted without {role}=, so leave it out here too.")
         kept = {role: name for role, name in roles.items() if role not in given}
-        needed = (
-            replace(self.recipe, roles=kept).columns(not with_response)
-            if given
-            else self.recipe.columns(not with_response)
-        )
+        recipe = replace(self.recipe, roles=kept) if given else self.recipe
+        needed = recipe.columns(not with_response)
         needed += [values for values in given.values() if isinstance(values, str)]
         for name in sorted(set(needed).difference(names)):
             for role in (role for role in roles if name == loose_name(role)):
@@ -259,7 +256,7 @@ class Spec:
             elif not isinstance(encoding, Levels):
                 numbers += self._numbers(v, value, table)
             else:
-                factor = value if isinstance(value, Factor) else factorize(value, "sorted")
+                factor = as_factor(value)
                 codes[v] = encoding.match(factor)
                 if codes[v].min(initial=0) < 0:
                     used = slice(None) if kept is None else kept

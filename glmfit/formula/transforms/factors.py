@@ -22,6 +22,7 @@ from glmfit.tables.values import (
     Column,
     Factor,
     code_type,
+    combinations,
     factorize,
     label,
     sort_key,
@@ -123,13 +124,7 @@ def interaction(
 ) -> Factor:
     """One level for each combination that occurs. The first factor varies fastest, as in R."""
     parts = [factor(part) for part in (x, *others)]
-    is_known = np.logical_and.reduce([part.codes >= 0 for part in parts])
-    cells = np.zeros(np.count_nonzero(is_known), np.int64)
-    for part in parts:  # renumbered each time, so that the product never overflows
-        cells = pd.factorize(cells * len(part.levels) + part.codes[is_known])[0]
-    rows = np.zeros(cells.max(initial=-1) + 1, np.intp)  # one from each cell
-    rows[cells] = np.flatnonzero(is_known)
-
+    codes, rows = combinations([x.codes for x in parts], [len(x.levels) for x in parts])
     levels = []
     for cell in zip(*(part.codes[rows].tolist() for part in parts), strict=True):
         text = sep.join(str(part.levels[code]) for part, code in zip(parts, cell, strict=True))
@@ -137,9 +132,7 @@ def interaction(
         levels.append(_Ranked.of(text, (0, ranks if lex_order else ranks[::-1])))
     if len(set(levels)) < len(levels):
         raise ValueError("two combinations are spelled alike; choose another sep=")
-    codes: Array = np.full(len(is_known), -1, code_type(len(levels)))
-    codes[is_known] = cells
-    return Factor(codes, levels, "sorted")
+    return Factor(codes.astype(code_type(len(levels))), levels, "sorted")
 
 
 def _rank(part: Factor, code: int) -> tuple[bool, object]:

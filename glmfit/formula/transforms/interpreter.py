@@ -18,7 +18,15 @@ from glmfit.formula.transforms.methods import Arguments, Options
 from glmfit.formula.transforms.state import TransformState, UnlearnedError
 from glmfit.support.arrays import Array
 from glmfit.tables import values
-from glmfit.tables.values import COLUMN_TYPES, Basis, Column, Factor, is_missing, logical
+from glmfit.tables.values import (
+    COLUMN_TYPES,
+    Basis,
+    Column,
+    Factor,
+    any_missing,
+    is_missing,
+    logical,
+)
 
 Operator = Callable[..., Array]
 OPERATORS: dict[type, Operator] = {
@@ -258,7 +266,7 @@ class Interpreter(ast.NodeVisitor):
             column = values.from_pandas(pd.Series(result))
         # NaN > 2 is False in NumPy, and a function of it would pass for a known value.
         if inputs and (always_mask or isinstance(column, Factor)):
-            return values.masked(column, reduce(operator.or_, map(is_missing, inputs)))
+            return values.masked(column, any_missing(inputs))
         return column
 
     def _summary(self, result: object) -> object:
@@ -307,7 +315,7 @@ class GapFinder(Interpreter):
 
 
 def _new_gaps(result: Column, inputs: list[Column]) -> Array:
-    return is_missing(result) & ~np.logical_or.reduce([is_missing(x) for x in inputs])
+    return is_missing(result) & ~any_missing(inputs)
 
 
 def _is_na(value: object) -> bool:
@@ -328,7 +336,7 @@ def _is_temporal(operand: object) -> bool:
 def _may_join_dates(operand: object) -> bool:
     if isinstance(operand, pd.Series):
         return operand.dtype != object or values.holds_integers(operand)
-    return not isinstance(operand, Factor) or operand.origin == "logical"
+    return not values.has_labels(operand)
 
 
 def _need_exactness(operands: list[object]) -> bool:

@@ -45,7 +45,7 @@ class LegacyInterpreter(Interpreter):
     def _method(self, path: tuple[str, ...], arguments: Arguments, options: Options) -> object:
         owner, *rest = arguments
         is_plain = isinstance(owner, COLUMN_TYPES) and not values.is_untyped(owner)
-        if path[0] in UNCHANGED or methods.has_labels(owner) or not is_plain:
+        if path[0] in UNCHANGED or values.has_labels(owner) or not is_plain:
             return super()._method(path, arguments, options)
         series = values.to_pandas(owner)
         if path == ("astype",):

@@ -21,6 +21,7 @@ from glmfit.tables.values import (
     Column,
     Factor,
     from_pandas,
+    has_labels,
     is_long,
     is_missing,
     logical,
@@ -106,7 +107,7 @@ def _branch(value: object) -> Array:
 
 
 def _as_numeric(x: Column) -> Array:
-    if isinstance(x, Factor) and x.origin != "logical":
+    if has_labels(x):
         texts = (str(level).strip() for level in x.levels)
         if x.origin != "text" or not all(map(PLAIN_NUMBER.fullmatch, texts)):
             raise TypeError(

@@ -15,7 +15,7 @@ from glmfit.formula.transforms.arguments import NotNumericError, as_numbers
 from glmfit.formula.transforms.patterns import check_patterns
 from glmfit.support.arrays import Array
 from glmfit.tables import values
-from glmfit.tables.values import COLUMN_TYPES, Column, Factor, label
+from glmfit.tables.values import COLUMN_TYPES, Column, Factor, as_factor, has_labels, label
 
 RECODERS = ("map", "replace", "fillna")
 ARITHMETIC = ("cumsum", "pow")  # which on text or Python's integers could grow without end
@@ -61,21 +61,13 @@ def call(owner: object, path: tuple[str, ...], arguments: Arguments, options: Op
 
 def is_in(column: Column, members: Iterable[object]) -> Array:
     if isinstance(column, Factor) or values.is_long(column):
-        factor, wanted = _as_factor(column), set(map(label, members))
+        factor, wanted = as_factor(column), set(map(label, members))
         has_na = any(map(pd.isna, members))
         return factor.lookup(np.array([x in wanted for x in factor.levels], bool), has_na)
     series = values.to_pandas(column)
     if series.dtype.kind in "mM":  # which may be given as text
         return np.logical_or.reduce([(series == member).to_numpy() for member in members])
     return series.isin(members).to_numpy()
-
-
-def has_labels(column: object) -> bool:
-    return isinstance(column, Factor) and column.origin != "logical"
-
-
-def _as_factor(column: Column) -> Factor:
-    return column if isinstance(column, Factor) else values.factorize(column, "sorted")
 
 
 def _converted(owner: Column, dtype: object, copy: object = None, errors: object = None) -> Column:
@@ -104,7 +96,7 @@ def _by_level(
     owner: Column, path: tuple[str, ...], arguments: Arguments, options: Options
 ) -> Column:
     """A method of each distinct value. Recoding keeps a declared order."""
-    factor = _as_factor(owner)
+    factor = as_factor(owner)
     fills = path == ("fillna",)
     cells = pd.Series([*factor.levels, *[None] * fills], dtype=object)
     if path[-1] == "replace":

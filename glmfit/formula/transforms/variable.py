@@ -32,6 +32,7 @@ from glmfit.tables.values import (
     Basis,
     Column,
     Factor,
+    any_missing,
     as_written,
     is_missing,
     select,
@@ -132,8 +133,7 @@ class Variable:
         missing = is_missing(value)
         if self.expression.is_column or not self.is_rowwise:
             return missing, np.zeros_like(missing)
-        inputs = [is_missing(table.columns[name]) for name in self.expression.columns]
-        absent = missing & np.logical_or.reduce(inputs)
+        absent = missing & any_missing(table.columns[name] for name in self.expression.columns)
         rest = missing & ~absent
         if not rest.any():
             return absent, rest
