@@ -13,7 +13,7 @@ import pytest
 
 import glmfit
 from glmfit.storage.file import checksum
-from tests.storage.test_storage import OWN, VERSION_1, rows
+from tests.storage.test_storage import OWN, SINCE_VERSION_2, VERSION_1, VERSION_2, rows
 from tests.support import seeds
 
 MOST_BYTES, MOST_SECONDS = 200e6, 10
@@ -32,13 +32,14 @@ ODD = [
 
 @cache
 def originals(folder):
-    """Each file of version 1, and the same model in today's version."""
+    """Each file of version 1, the same model in today's version, and each later kind of model."""
     documents = []
     for path in sorted(VERSION_1.iterdir()):
         if path.stem != "levels":  # its edits would nearly all be of one covariance
             glmfit.load(path, OWN).save(folder / "today.json")
             documents += [json.loads(file.read_text()) for file in (path, folder / "today.json")]
-    return documents
+    later = (VERSION_2 / f"{name}.json" for name in SINCE_VERSION_2)
+    return documents + [json.loads(path.read_text()) for path in later]
 
 
 def places(node):

@@ -73,6 +73,7 @@ SINCE_VERSION_2 = {
     "absorbed": ("count ~ x + z | g + h", {"family": "poisson"}),
     "survey": ("y ~ x", {"family": "binomial", "survey": glmfit.Survey("z", "h", "k")}),
     "small-sample": ("value ~ x + h", {"cov_type": "CR2", "groups": "k"}),
+    "small-cluster": ("value ~ x + h", {"cov_type": "CR2", "groups": "count"}),
     "strata": ("y ~ x + strata(k)", {"family": "binomial"}),
     "inflated": ("over ~ x + h; zero ~ x", {"family": glmfit.ZeroInflated("poisson")}),
     "hurdle": ("over ~ x; zero ~ z", {"family": glmfit.Hurdle("negative_binomial")}),
@@ -171,6 +172,16 @@ def test_version_1_texts_keep_their_meaning_when_saved_again(tmp_path):
         assert_close(loaded.predict({"k": [1]}, "link"), [sum(model["coefficients"])])
         assert loaded.params.index[1] == text
         loaded.save(tmp_path / "model.json")
+
+
+def test_a_pattern_from_a_file_is_bounded_too(tmp_path):
+    document = json.loads((VERSION_1 / "theta.json").read_text())
+    model, text = document["model"], "I(1 * h.str.contains('^(a+)+$'))"
+    model["variables"][0] |= {"text": text, "columns": ["h"], "is_column": False}
+    model["names"][1] = text
+    (tmp_path / "model.json").write_text(json.dumps({**document, "sha256": checksum(model)}))
+    with pytest.raises(glmfit.FormulaError, match="too long to match"):
+        glmfit.load(tmp_path / "model.json").predict({"h": ["a" * 60 + "!"]})
 
 
 def test_a_quoted_column_keeps_its_name(tmp_path):
