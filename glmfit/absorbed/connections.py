@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from glmfit.absorbed import loops
 from glmfit.absorbed.information import FOR_RANK, JointInformation, Links
@@ -18,7 +17,7 @@ from glmfit.design.effects import PRIME
 from glmfit.errors import DataError
 from glmfit.fitting.rank import RowWeights
 from glmfit.support.arrays import Array
-from glmfit.support.compiling import compiled
+from glmfit.support.compiling import F, compiled
 
 AT_ONCE, MOST_TRIALS, MOST_PROBES = 4, 64, 1024
 COMPILED_FROM = 5000  # rows
@@ -69,26 +68,21 @@ def span_of(levels: AbsorbedLevels, data: Source, weights: RowWeights) -> Span:
     if len(levels.parts) == 1:
         is_used = data.total(lambda rows: LevelSums(levels, rows, weights(rows))).table[:, 0] > 0
         return Span(int(is_used.sum()), 1 * ~is_used)
-    links = np.column_stack(codes_of(levels, data, weights))
-    links += np.array([part.start for part in levels.parts], np.int32)
-    if len(levels.parts) > 2:
+    codes = codes_of(levels, data, weights)
+    if len(codes) > 2:
+        links = np.column_stack(codes)
+        del codes
+        links += np.array([part.start for part in levels.parts], np.int32)
         return _by_peeling(links, levels.size) or _by_probing(links, levels, random)
-    count, component = _components(links, levels.size)
-    null = random.integers(PRIME, size=count)[component]
+    root = np.arange(levels.size, dtype=np.uint32)
+    _fast(loops.connect, len(codes[0]))(root, codes[0], codes[1], levels.parts[1].start)
+    null = random.integers(PRIME, size=levels.size)[root]
     null[levels.parts[1]] *= -1
-    return Span(levels.size - count, null)
+    return Span(int(np.count_nonzero(root != np.arange(levels.size))), null)
 
 
-def _components(edges: Array, count: int) -> tuple[int, Array]:
-    """Of a graph. A sample of its edges joins most vertices, and leaves few edges that matter."""
-    component = np.arange(count, dtype=np.int32)
-    while len(edges):
-        sample = edges[:: -(-len(edges) // (2 * count + 1000))]
-        graph = sparse.coo_array((np.ones(len(sample)), tuple(sample.T)), (count, count))
-        count, merged = connected_components(graph, directed=False)
-        component, ends = merged[component], map(merged.take, _in_pieces(edges))
-        edges = np.concatenate([some[some[:, 0] != some[:, 1]] for some in ends])
-    return count, component
+def _fast(loop: F, rows: int) -> F:
+    return compiled(loop) if rows >= COMPILED_FROM else loop
 
 
 def _in_pieces(links: Array) -> list[Array]:
@@ -102,8 +96,7 @@ def _peeled(links: Array, size: int) -> tuple[Array, Array]:
     d = sparse.csr_array((np.ones(links.size, bool), links.ravel(), starts), (count, size)).tocsc()
     unknown, ready = np.full(count, width, np.int16), np.empty((2, count), np.int32)
     order, by = np.zeros((2, size), np.intp)
-    peel = compiled(loops.peel) if count >= COMPILED_FROM else loops.peel
-    peel(links, d.indptr, d.indices, unknown, ready, order, by)
+    _fast(loops.peel, count)(links, d.indptr, d.indices, unknown, ready, order, by)
     return order, by
 
 
@@ -115,8 +108,7 @@ def _by_peeling(links: Array, size: int) -> Span | None:
     those constraints is that of their residuals under enough random values. Arithmetic modulo a
     prime is exact, however long the chains of substitution. None if the constraints are many.
     """
-    (order, by), is_large = _peeled(links, size), len(links) >= COMPILED_FROM
-    substitute = compiled(loops.substitute) if is_large else loops.substitute
+    (order, by), substitute = _peeled(links, size), _fast(loops.substitute, len(links))
 
     def solutions(seed: int) -> Array:
         values = np.random.default_rng(seed).integers(PRIME, size=(size, AT_ONCE))

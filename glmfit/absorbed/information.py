@@ -124,8 +124,8 @@ class JointInformation(Information, Factorization):
     def _to_first(self, values: ByFactor) -> Array:
         return _carried(self.links, values, len(self._inverse), lambda out: {0: out})
 
-    def _to_others(self, values: ByFactor) -> Array:
-        return _carried(self.links, values, len(self._other_totals), self._split)
+    def _to_others(self, values: ByFactor, squared: bool = False) -> Array:
+        return _carried(self.links, values, len(self._other_totals), self._split, squared)
 
     @cached_property
     def _precondition(self) -> Callable[[Array], Array]:
@@ -133,10 +133,7 @@ class JointInformation(Information, Factorization):
         p, cross = len(self.square), self._first_cross
         within = self.square - cross.T @ (cross * self._inverse[:, None]) + np.diag(self._ridge[:p])
         slopes = DenseInformation.of_square(within).factorization
-        explained = np.zeros(len(self._other_totals))
-        for links in self.links:
-            squares = links._replace(weights=links.weights**2)
-            squares.carry(self._split(explained), {0: self._inverse})
+        explained = self._to_others({0: self._inverse}, squared=True)
         diagonal = abs(self._other_totals - explained) + self._ridge[p:]
         return lambda r: np.append(slopes.solve(r[:p]), r[p:] / diagonal)
 
@@ -160,14 +157,19 @@ class JointInformation(Information, Factorization):
 
 
 def _carried(
-    links: list[Links], values: ByFactor, size: int, split: Callable[[Array], ByFactor]
+    links: list[Links],
+    values: ByFactor,
+    size: int,
+    split: Callable[[Array], ByFactor],
+    squared: bool = False,
 ) -> Array:
     """Threads share the rows if there are enough of them to outweigh a copy of the sums each."""
 
     def sums(some: list[Links]) -> Array:
         out = np.zeros(size)
+        outs = split(out)
         for each in some:
-            each.carry(split(out), values)
+            (each._replace(weights=each.weights**2) if squared else each).carry(outs, values)
         return out
 
     rows = sum(len(each.weights) for each in links)

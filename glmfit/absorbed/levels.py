@@ -79,14 +79,15 @@ class LevelSums:
             return np.add(table, self._table, out=table)
         (levels, rows, w, columns), first = self._pending, 0
         w = np.require(w, float, ["C", "W"])
+        starts, codes = tuple(part.start for part in levels.parts), tuple(levels.codes(rows))
         for some in columns():
             x = tuple(np.require(column, float, ["C", "W"]) for column in some)
-            for part, codes in zip(levels.parts, levels.codes(rows), strict=True):
-                out = table[part, first : first + len(x)]
-                if rows.is_large:
-                    compiled(loops.scatter)(out, codes, w, x)
-                else:
-                    np.add.at(out, codes, (w * np.array(x)).T)
+            out = table[:, first : first + len(x)]
+            if rows.is_large:
+                compiled(loops.scatter)(out, starts, codes, w, x)
+            else:
+                for start, own in zip(starts, codes, strict=True):
+                    np.add.at(out, start + own, (w * np.array(x)).T)
             first += len(x)
         return table
 

@@ -15,12 +15,16 @@ def gather(eta: Array, values: tuple[Array, ...], codes: tuple[Array, ...]) -> N
         eta[i] = total
 
 
-def scatter(out: Array, codes: Array, w: Array, x: tuple[Array, ...]) -> None:
-    """Adds w times each column of x to the row of `out` for each row's level."""
+def scatter(
+    out: Array, starts: tuple[int, ...], codes: tuple[Array, ...], w: Array, x: tuple[Array, ...]
+) -> None:
+    """Adds w times each column of x to the rows of `out` for each row's levels."""
     for i in range(len(w)):
-        level, weight = np.uint32(codes[i]), w[i]
-        for j in range(len(x)):
-            out[level, j] += weight * x[j][i]
+        weight = w[i]
+        for k in range(len(codes)):
+            level = np.uint32(starts[k] + codes[k][i])
+            for j in range(len(x)):
+                out[level, j] += weight * x[j][i]
 
 
 def carry(
@@ -38,6 +42,23 @@ def carry(
         total *= w[i]
         for k in range(len(to)):
             outs[k][np.uint32(to[k][i])] += total
+
+
+def connect(root: Array, first: Array, second: Array, shift: int) -> None:
+    """Points each level at the least one that rows connect it to, by union-find with path halving.
+
+    The second factor's levels come `shift` after the first's.
+    """
+    for i in range(len(first)):
+        a, b = root[first[i]], root[second[i] + shift]
+        while a != b:
+            a, b = max(a, b), min(a, b)
+            above = root[a]
+            root[a] = b if above == a else root[above]
+            a = root[a]
+        root[first[i]] = root[second[i] + shift] = a
+    for level in range(len(root)):
+        root[level] = root[root[level]]
 
 
 def peel(

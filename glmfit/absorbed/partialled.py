@@ -27,6 +27,7 @@ from glmfit.fitting.rank import (
     orthogonalize,
 )
 from glmfit.support.arrays import Array, Matrix, to_dense
+from glmfit.support.caching import cached_property
 
 ABSORBED = np.sqrt(RIDGE)  # with less of its spread left than this, a column has none
 
@@ -39,12 +40,27 @@ class CombinedCells(Cells):
     combinations: Array  # one to a row, as coefficients of the joint cells
 
     def of(self, rows: Rows) -> Block:
-        return MatrixBlock(self, self.dense_part(rows))
+        return CombinedBlock(self, rows)
 
     def dense_part(self, rows: Rows, height: int = 0) -> Array:
         x = np.ones((1 + len(self.combinations), rows.count))
         x[1:] = self.joint.block(rows).times(self.combinations)
         return x
+
+
+class CombinedBlock(MatrixBlock):
+    """X z is itself one combination, so the columns are computed only for the other products."""
+
+    def __init__(self, cells: CombinedCells, rows: Rows) -> None:
+        self.cells, self.rows, self.square = cells, rows, cells.layout.square_cells
+
+    @cached_property
+    def x(self) -> Array:  # type: ignore[override]
+        return self.cells.dense_part(self.rows)
+
+    def times(self, z: Array) -> Array:
+        combination = z[..., 1:] @ self.cells.combinations
+        return self.cells.joint.block(self.rows).times(combination) + z[..., :1]
 
 
 class PartialledDesign(Design):

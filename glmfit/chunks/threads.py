@@ -9,6 +9,8 @@ from contextvars import ContextVar, copy_context
 from functools import cache, partial
 from typing import TypeVar
 
+import numpy as np
+
 from glmfit.chunks.blas import keep_thread_serial
 from glmfit.errors import ModelError
 
@@ -39,6 +41,8 @@ def thread_count() -> int:
 
 @cache
 def _pool(threads: int) -> ThreadPoolExecutor:
+    # Until glibc has seen a block this large freed, it unmaps every chunk's temporary arrays.
+    np.empty(16 << 20, np.uint8)
     return ThreadPoolExecutor(threads, "glmfit", keep_thread_serial)
 
 

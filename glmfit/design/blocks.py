@@ -110,8 +110,10 @@ class Cells:
         summing = sparse.csc_array((v, group, np.arange(rows.count + 1)), (groups, rows.count))
         if rows.sparse is not None:
             return np.zeros((groups, 0)), summing @ self.sparse(rows)
-        slots = self._sparse(self.slot_entries(rows), rows.count)
-        return summing @ self.dense_part(rows).T, sparse.csr_array(summing) @ slots
+        dense = np.transpose([summing @ x for x in self.dense_part(rows)])
+        if not self.layout.slots:
+            return dense, sparse.csr_array((groups, self.layout.cells))
+        return dense, sparse.csr_array(summing) @ self._sparse(self.slot_entries(rows), rows.count)
 
     @cached_property
     def _place(self) -> str:
