@@ -92,6 +92,8 @@ branch = Function("branch", _branch)  # the second argument where the first is >
 absolute = Function("absolute", np.absolute)
 maximum = Function("maximum", np.maximum)
 minimum = Function("minimum", np.minimum)
+ceiling = Function("ceiling", np.ceil)
+reciprocal = Function("reciprocal", np.reciprocal)  # which others multiply by, and do not divide
 infinity = Function("infinity", _infinity)  # with the sign of u
 log_normal_tail = Function("log_normal_tail", _log_tail)  # of a u that is not positive
 
@@ -190,17 +192,21 @@ def _normal_tail(u: Expr) -> Expr:
     return exp(_log_normal_tail(u))
 
 
-def _by_sign(u: Expr, greater: Expr, lesser: Expr) -> Expr:
-    """A branch between values whose order is known, with no jump for the processor to guess."""
-    return minimum(greater, maximum(lesser, infinity(u)))
+def _greater_share(u: Expr) -> Expr:
+    return reciprocal(1 + _decay(u))
+
+
+def _by_sign(switch: Expr, greater: Expr, lesser: Expr) -> Expr:
+    """A branch with no jump for the processor to guess. `switch` lies above both, or below."""
+    return minimum(greater, maximum(lesser, switch))
 
 
 # How to compute a function from NumPy's SIMD routines, sharing work with its relatives.
 EXPANSIONS: dict[Function, Callable[..., Expr]] = {
     log_wright: _from_wright_table,
-    softplus: lambda u: maximum(u, 0) + log1p(_decay(u)),
-    sigmoid: lambda u: exp(minimum(u, 0)) / (1 + _decay(u)),
-    logistic_density: lambda u: _decay(u) / (1 + _decay(u)) ** 2,
-    normal_cdf: lambda u: _by_sign(u, 1 - _normal_tail(u), _normal_tail(u)),
-    log_normal_cdf: lambda u: _by_sign(u, log1p(-_normal_tail(u)), _log_normal_tail(u)),
+    softplus: lambda u: maximum(u + log1p(_decay(u)), log1p(_decay(u))),
+    sigmoid: lambda u: _by_sign(ceiling(u), _greater_share(u), _decay(u) * _greater_share(u)),
+    logistic_density: lambda u: _decay(u) * _greater_share(u) ** 2,
+    normal_cdf: lambda u: _by_sign(ceiling(u), 1 - _normal_tail(u), _normal_tail(u)),
+    log_normal_cdf: lambda u: _by_sign(infinity(u), log1p(-_normal_tail(u)), _log_normal_tail(u)),
 }
