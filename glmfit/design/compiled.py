@@ -73,6 +73,13 @@ class CompiledBlock:
             kernels.slots_product(*self._staging(), out[k], each[k], True)
         return out if v.ndim > 1 else out[0]
 
+    def by_run(self, lengths: Array, v: Array) -> Array:
+        """X'v in each run of rows, for the constant and the numbers. There must be a number."""
+        out, v = np.empty((1 + len(self.fours), len(lengths))), self._vectors(v, self.count)[0]
+        kernels.dense_by_run(self.fours, self.cells.padded[1], lengths.cumsum(), v, out)
+        out[1 : 1 + self.width] *= self.cells.scale[: self.width, None]
+        return out[: 1 + self.width]
+
     def squares(self, w: Array) -> Array:
         w, cells = self._vectors(w, self.count)[0], self.cells
         out = np.zeros(cells.layout.cells)

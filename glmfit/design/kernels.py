@@ -126,6 +126,22 @@ def dense_transposed(numbers: Array, shift: Array, v: Array, out: Array) -> None
 
 
 @kernel
+def dense_by_run(numbers: Array, shift: Array, ends: Array, v: Array, out: Array) -> None:
+    """out = the sum of v, and then of each (x - shift) * v, in each run of rows."""
+    for j in range(0, len(numbers), 4):
+        (x0, x1, x2, x3), (c0, c1, c2, c3) = _four(numbers, shift, j)
+        i = np.uint64(0)
+        for run in range(len(ends)):
+            total = s0 = s1 = s2 = s3 = 0.0
+            while i < np.uint64(ends[run]):
+                w = v[i]
+                total, s0, s1 = total + w, s0 + (x0[i] - c0) * w, s1 + (x1[i] - c1) * w
+                s2, s3, i = s2 + (x2[i] - c2) * w, s3 + (x3[i] - c3) * w, i + np.uint64(1)
+            out[0, run], out[j + 1, run], out[j + 2, run] = total, s0, s1
+            out[j + 3, run], out[j + 4, run] = s2, s3
+
+
+@kernel
 def dense_squares(numbers: Array, shift: Array, scale: Array, w: Array, out: Array) -> None:
     for j in range(len(numbers)):
         x, c, s, total = floats_at(numbers[j]), shift[j], scale[j], 0.0

@@ -81,7 +81,7 @@ class LinkedFamily(ResponseModel):
         """The observed information's slope is w' + μ'θ'' - (T(y) - μ) θ'''."""
         mean, bend = self.link.mean_expr, derivative(derivative(self.natural_expr))
         if self.is_canonical:
-            return Program(derivative(self.weight_expr), Constant(0.0), Constant(0.0))
+            return Program(derivative(self.weight_expr))
         return Program(
             derivative(self.weight_expr) + derivative(mean) * bend, mean, derivative(bend)
         )
@@ -97,9 +97,10 @@ class LinkedFamily(ResponseModel):
     def information_slopes(
         self, t: Array, eta: Array, weight: Array | None, escaped: Array | None = None
     ) -> Iterator[Array]:
-        slope, mean, third = self._third_order.run(eta)
-        slope = slope - (t - mean) * third
-        slope[~np.isfinite(slope) if escaped is None else escaped | ~np.isfinite(slope)] = 0
+        slope, *others = self._third_order.run(eta)
+        slope = slope - (t - others[0]) * others[1] if others else np.broadcast_to(slope, t.shape)
+        if escaped is not None or not np.isfinite(slope.sum()):
+            slope = np.where(np.isfinite(slope) & (escaped is None or ~escaped), slope, 0)
         yield slope if weight is None else slope * weight
 
     def __reduce__(self) -> tuple[object, ...]:

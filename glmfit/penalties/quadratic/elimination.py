@@ -14,10 +14,11 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
+from glmfit.penalties.quadratic.kernels import sampled_product, subtract_product
 from glmfit.penalties.quadratic.pattern import Blocks, Pattern, Vector, congruent
 from glmfit.support.arrays import Array, Matrix
 from glmfit.support.caching import cached_property
-from glmfit.support.forks import no_fork
+from glmfit.support.compiling import compiled
 
 DENSE_PRODUCTS = 10_000_000  # in B'R, up to which skipping zeros is not worth loading numba
 DENSE_SHARE = 0.3
@@ -63,19 +64,15 @@ class Placement:
         if self.is_dense:
             square -= left.T @ right
             return
-        with no_fork:
-            from glmfit.penalties.quadratic.kernels import subtract_product
-        subtract_product(*self.csr, np.asarray(left.data), np.asarray(right.data), square)
+        compiled(subtract_product)(*self.csr, np.asarray(left.data), np.asarray(right.data), square)
 
     def sampled_product(self, left: Matrix, upper: Array) -> Blocks:
         """With a symmetric matrix, in the pattern of B."""
         if self.is_dense:
             values = (left @ (upper + np.triu(upper, 1).T)).take(self.flat)
         else:
-            with no_fork:
-                from glmfit.penalties.quadratic.kernels import sampled_product
             found, values = np.zeros((2, len(self.flat)))
-            sampled_product(*self.csr, np.asarray(left.data), upper, found)
+            compiled(sampled_product)(*self.csr, np.asarray(left.data), upper, found)
             values[self.order] = found
         ends = np.cumsum([np.prod(shape) for shape in self.cross.values()], dtype=int)
         parts = zip(self.cross.items(), np.split(values, ends), strict=False)

@@ -1,10 +1,8 @@
 """The two products of eliminating a sparse block, whose rows are given in CSR form."""
 
 from glmfit.support.arrays import Array
-from glmfit.support.jit import kernel
 
 
-@kernel
 def subtract_product(starts: Array, columns: Array, left: Array, right: Array, out: Array) -> None:
     """The upper triangle of out -= left'right."""
     for row in range(len(starts) - 1):
@@ -16,7 +14,6 @@ def subtract_product(starts: Array, columns: Array, left: Array, right: Array, o
                 target[others[j]] -= value * values[j]
 
 
-@kernel
 def sampled_product(starts: Array, columns: Array, left: Array, upper: Array, out: Array) -> None:
     """out += left S, only where left has entries. S is symmetric, with this upper triangle."""
     for row in range(len(starts) - 1):

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import combinations, product
 from math import prod
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,10 @@ from glmfit.response_models import ResponseModel
 from glmfit.response_models.interface import Curvature
 from glmfit.support.arrays import Array, to_dense
 from glmfit.support.caching import cached_property
+from glmfit.support.forks import no_fork
+
+if TYPE_CHECKING:
+    from glmfit.design.compiled import CompiledBlock
 
 T = TypeVar("T")
 LARGE = 1e3  # the terms of a row's log-likelihood, as for counts in the hundreds
@@ -74,17 +78,22 @@ class PreparedRows:
 
     def __init__(self, sums: Sums, rows: Rows) -> None:
         self.each = sums.loadings.shape[1]  # effects of a column
-        self.z = [grouping.columns(rows) for grouping in sums.groupings]
+        self.z = [_compact(grouping.columns(rows)) for grouping in sums.groupings]
         self.levels = [Bins(rows.groupings[each.code], each.levels) for each in sums.groupings]
         self.cells = {(j, j): bins for j, bins in enumerate(self.levels)}
         for (j, k), keys in sums.pattern.keys.items():
             found = keys.searchsorted(_keys(sums.groupings[j], sums.groupings[k], rows))
             self.cells[j, k] = Bins(found, len(keys))
-        self.products = {(j, k): self.z[j][:, None] * self.z[k] for j, k in self.cells}
+        self.products = {(j, k): _compact(self.z[j][:, None] * self.z[k]) for j, k in self.cells}
         if self.z:
-            cells = sums.likelihood.design.single.cells
-            self.x, self.slots = cells.dense_part(rows), cells.slot_entries(rows)
-            self.width = cells.layout.cells
+            self.columns = columns = sums.likelihood.design.single.cells
+            self.slots, self.width = columns.slot_entries(rows), columns.layout.cells
+            # These live in the rows' scratch, and so must not refer back to them.
+            self.rows = Rows(rows.count, rows.numbers, rows.codes, is_large=rows.is_large)
+
+    @cached_property
+    def x(self) -> Array:
+        return self.columns.dense_part(self.rows)
 
     def times(self, effects: Vector) -> Iterator[Array]:
         """Each grouping's part of Z b, with a row for each of a column's effects."""
@@ -113,12 +122,23 @@ class PreparedRows:
         """Z'WX for one grouping, as its columns by predictors by X's cells by levels."""
         levels, weighted = self.levels[j], (self.z[j][:, None, None] * w).reshape(-1, *w.shape[1:])
         sums = np.zeros((*weighted.shape[:2], self.width, levels.length))
-        for cell, x in enumerate(self.x):
-            sums[:, :, cell] = levels.sum(weighted * x).values
+        dense = sums[:, :, : self.columns.layout.slot_starts[0]]
+        if self.rows.is_large and levels.starts is not None and dense.shape[2] > 1:
+            for a, k in product(*map(range, weighted.shape[:2])):
+                dense[a, k] = self._compiled.by_run(levels.runs, weighted[a, k])
+        else:
+            for cell, x in enumerate(self.x):
+                dense[:, :, cell] = levels.sum(weighted * x).values
         for cells, x in self.slots:
             index = cells * levels.length + levels.local
             sums += binned(index, weighted * x, self.width * levels.length).reshape(sums.shape)
         return Window(levels.first, sums, levels.count)
+
+    @cached_property
+    def _compiled(self) -> CompiledBlock:
+        with no_fork:
+            from glmfit.design.compiled import CompiledBlock
+        return CompiledBlock(self.columns, self.rows)
 
     def cross_times(self, j: int, coding: Array, block: Array) -> Array:
         """Each row's z'Bx for each predictor, where B is one grouping's block against X."""
@@ -336,6 +356,12 @@ class Sums:
         design = self.likelihood.design
         parts = map(to_dense, design.by_predictor(np.eye(design.size)))
         return np.array([design.single.on_cells(part) for part in parts]).transpose(2, 0, 1)
+
+
+def _compact(columns: Array) -> Array:
+    """An intercept's, which are constant, then take no room in the cache."""
+    first = columns[..., :1].copy()
+    return np.broadcast_to(first, columns.shape) if (columns == first).all() else columns
 
 
 def _summed(left: Array, right: Array) -> Array:
