@@ -81,7 +81,7 @@ class JointInformation(Information, Factorization):
     def diag(self) -> Array:
         """With a harmless entry for a level or a column that has no weight."""
         diag = np.concatenate([self.square.diagonal(), self.totals])
-        return np.where(diag > 0, diag, diag.max())
+        return np.where(diag > 0, diag, diag.max() or 1.0)
 
     def __matmul__(self, x: Array) -> Array:
         b, effects = np.split(x, [len(self.square)])

@@ -175,7 +175,8 @@ def _blind_message(model: Model) -> list[str]:
     cause = (
         "clustering in several ways left no positive variance. Cluster in fewer ways."
         if REPAIRED in model.uncertainty.description
-        else "each rests on a single row or cluster, whose residuals cannot show how it varies."
+        else "each rests on a single row or cluster, or on rows that all agree, so the residuals "
+        "cannot show how it varies."
     )
     return [f"No robust error for {_listed(model, unknown)}: {cause}"]
 

@@ -64,7 +64,7 @@ def problem(seed):
         ]
 
 
-@pytest.mark.parametrize("seed", seeds(14))
+@pytest.mark.parametrize("seed", [*seeds(14), 2747])  # in which every row is separated
 def test_the_fit_is_that_of_ordinary_factors(seed):
     data, (fit, ordinary) = problem(seed)
     tidy = ordinary.tidy().loc[fit.params.index]

@@ -1,5 +1,7 @@
 """Likelihoods with several peaks, or with none."""
 
+import warnings
+
 import numpy as np
 import pytest
 from scipy import optimize, special, stats
@@ -16,8 +18,7 @@ def test_theta_is_at_the_highest_peak(seed):
     y, means = np.concatenate(groups), np.repeat([g.mean() for g in groups], [14, 3])
     theta = np.geomspace(0.01, 1e6, 500)[:, None]
     highest = stats.nbinom.logpmf(y, theta, theta / (theta + means)).sum(axis=1).max()
-    with np.testing.suppress_warnings() as ignored:
-        ignored.filter(glmfit.BoundaryWarning)
+    with warnings.catch_warnings(action="ignore", category=glmfit.BoundaryWarning):
         fit = glmfit.glm("y ~ g", {"y": y, "g": ["a"] * 14 + ["b"] * 3}, "negative_binomial")
     assert fit.llf > highest - 1e-6
     assert_close(fit.history["llf"].iloc[-1], fit.llf)

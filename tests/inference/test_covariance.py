@@ -1,6 +1,7 @@
 """Which errors are the default, their degrees of freedom, and those that cannot be estimated."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -82,3 +83,13 @@ def test_what_would_mislead_is_refused(data):
         glmfit.logit("y ~ h", data, weights="k").overdispersion_test()
     with pytest.raises(ModelError, match="cov_type='classical'"):
         glmfit.logit("y ~ x", data, weights="z").conf_int(method="profile")
+
+
+@pytest.mark.parametrize("options", [{"cov_type": "HC0"}, {"cov_type": "cluster", "groups": "k"}])
+@pytest.mark.parametrize("alike", "ab")
+def test_responses_that_happen_to_agree_give_no_error_of_zero(alike, options):
+    data = pd.DataFrame({"g": [*"abc"] * 4, "k": np.arange(12) // 3, "y": np.arange(12) ** 2 % 7})
+    data.loc[data.g == alike, "y"] = 3
+    fit = glmfit.glm("y ~ g", data, "poisson", **options)
+    assert fit.predictions(data).std_error.isna().tolist() == (data.g == alike).tolist()
+    assert fit.bse.isna().tolist() == [alike == "a", False, False]

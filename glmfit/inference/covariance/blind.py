@@ -17,7 +17,7 @@ from glmfit.inference.covariance.sandwich import Meat
 from glmfit.support.arrays import Array
 
 Draw = Callable[[Rows], tuple[Array, Array]]  # the mean of u over a row's repeats, and of u²
-NOISE = 1e-9
+NOISE, FAINT = 1e-9, 1e-12
 
 
 def blind_spots(estimate: Estimate, meat: Meat, draw: Draw) -> Covariance | None:
@@ -67,12 +67,15 @@ def _among_columns(estimate: Estimate, meat: Meat, draw: Draw) -> Covariance | N
         weight = information.diag()[free].sum() / plain.diag()[free].sum()
         outside += basis.T @ (meat @ basis) / (scale * weight)
     found = basis @ linalg.eigh(outside, metric, subset_by_value=(-np.inf, NOISE))[1]
+    # Residuals may also vanish by chance, as in a level whose rows agree. That is no error of 0.
+    faint = Covariance.inverse_information(estimate, FAINT * scale)
     if not found.size and not alone.any():
-        return None
+        return faint.in_model(estimate)
     scale = max(scale, estimate.point.unit)  # where most is blind, the meat is no measure
     root = linalg.cholesky(found.T @ (information @ found), lower=True)
     root = np.sqrt(scale) * linalg.solve_triangular(root, found.T, lower=True).T
-    return Covariance(scale * alone / information.diag(), root, root).in_model(estimate)
+    own = Covariance(scale * alone / information.diag(), root, root)
+    return Covariance.sum([own, faint]).in_model(estimate)
 
 
 def draw_by_row(rows: Rows) -> tuple[Array, Array]:

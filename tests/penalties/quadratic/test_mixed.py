@@ -175,6 +175,15 @@ def test_the_paths_for_large_data_agree(crossed, monkeypatch):
     assert_same_fit(glmfit.glm(CROSSED, DATA, "poisson"), crossed, 2e-4)
 
 
+@pytest.mark.parametrize("terms", ["1", "x", "poly(x, 5) + factor(k)"])
+def test_compiled_sums_by_group_are_the_plain_ones(terms, monkeypatch):
+    formula = f"value ~ {terms} + (x | g)"
+    plain = glmfit.glm(formula, DATA)
+    for module in (blocks, spec):
+        monkeypatch.setattr(module, "SMALL_CELLS", 0)
+    assert_same_fit(glmfit.glm(formula, DATA), plain)
+
+
 def test_lazy_data_agree(tmp_path):
     formula = "value ~ x + (x | g) + (1 | k)"
     DATA.to_parquet(tmp_path / "rows.parquet", row_group_size=100)
