@@ -93,9 +93,10 @@ class CompiledBlock:
         w, layout, size = self._vectors(w, self.count)[0], self.cells.layout, 1 + self.width
         dense = self.numbers, self.cells.shift, self.cells.scale, w
         tile = TILE if len(self.slots) and size <= 128 else SHORT_TILE
-        x = _aligned(rounded_up(size, 4), tile)
+        x = _aligned(1 + len(self.fours), tile)
         x[0] = 1
         corner = np.zeros((len(x), len(x)))
+        corner[0, 0] = w.sum()
         kernels.dense_gram(*dense, x, _aligned(4, tile), corner)
         if not len(self.slots):
             return corner[:size, :size]

@@ -165,19 +165,23 @@ def stage_dense(
 def dense_gram(
     numbers: Array, shift: Array, scale: Array, w: Array, x: Array, wx: Array, out: Array
 ) -> None:
-    """out += X'WX, on and below the diagonal, four by four. `x` and `wx` are workspace.
+    """out += X'WX, on and below the diagonal, four by four, but for the constant's own square.
 
+    `x` and `wx` are workspace.
     For these long, thin products this is up to four times as fast as BLAS, and w may be negative.
     """
     for first in range(0, len(w), x.shape[1]):
         count = len(w) - first if len(w) - first < x.shape[1] else x.shape[1]
         stage_dense(numbers, shift, scale, first, count, x)
         weights = floats_at(w.ctypes.data + np.uint64(8 * first))
-        for j in range(0, len(x), 4):
+        for j in range(1, len(x), 4):
             for k in range(4):
+                total = 0.0
                 for i in range(count):
-                    wx[k, i] = weights[i] * x[j + k, i]
-            for k in range(0, j + 1, 4):
+                    wx[k, i] = product = weights[i] * x[j + k, i]
+                    total += product
+                out[j + k, 0] += total
+            for k in range(1, j + 1, 4):
                 four = x[k], x[k + 1], x[k + 2], x[k + 3]
                 sums = _four_by_four(wx, 0, four, (0.0, 0.0, 0.0, 0.0), count)
                 for at in range(16):
