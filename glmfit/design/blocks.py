@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 from scipy import sparse
@@ -84,10 +85,11 @@ class Cells:
             x = sparse.hstack([ones, x], format="csc")
             x.data *= np.append(1, self.scale).repeat(np.diff(x.indptr))
             return x
-        entries = [*enumerate(self.dense_part(rows)), *self.slot_entries(rows)]
-        return self._sparse(entries, rows.count)
+        return self._sparse(
+            [*enumerate(self.dense_part(rows)), *self.slot_entries(rows)], rows.count
+        )
 
-    def _sparse(self, entries: list[Any], count: int) -> Matrix:
+    def _sparse(self, entries: Sequence[tuple[Array | int, Array | float]], count: int) -> Matrix:
         cells = np.empty((count, len(entries)), np.intp)
         values = np.empty(cells.shape)
         for j, (cell, value) in enumerate(entries):

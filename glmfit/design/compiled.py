@@ -29,7 +29,7 @@ class CompiledBlock:
         self.fours = self.numbers[cells.padded[0]]
         self.standard = np.array([cells.shift[width:], cells.scale[width:]])
         self.slots = np.zeros((len(layout.slots), 5), np.intp)
-        self.rows = Rows(rows.count, rows.numbers, rows.codes)  # keeps the addresses valid
+        self.rows = rows.bare()  # keeps the addresses valid
         for s, slot in enumerate(layout.slots):
             codes = rows.codes[slot.code]
             if codes.itemsize > 4 or codes.base is None or not codes.flags.c_contiguous:

@@ -6,8 +6,6 @@ nearly dependent, replaced by their residuals on the others. `to_model` gives th
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 
@@ -53,7 +51,9 @@ class Design:
         mean, low, high = self.extents.mean, self.extents.low, self.extents.high
         mean = mean * (abs(mean) > 1e-13 * high - 1e-13 * low)  # else it is the rounding of a 0
 
-        def standardize(at: Any, number: Any, columns: Array, is_centred: Any) -> None:
+        def standardize(
+            at: slice | int, number: Array | int, columns: Array, is_centred: Array | bool
+        ) -> None:
             centre = mean[number] * is_centred
             size = np.maximum(high[number] - centre, centre - low[number])
             factor = 1 / np.where(size > 1e-300, size, np.maximum(abs(centre), 1))
@@ -76,7 +76,7 @@ class Design:
             if slot.number is not None:
                 kept = layout.kept[slot.columns]
                 base = slot.base[kept] if slot.base is not None and self.centres_slopes else None
-                is_centred = base is not None and layout.kept[base].all()
+                is_centred = base is not None and bool(layout.kept[base].all())
                 standardize(at, slot.number, slot.columns, is_centred)
                 if base is not None and is_centred:
                     self._centred.append((base, slot.columns[kept]))

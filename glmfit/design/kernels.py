@@ -65,7 +65,7 @@ def extents(
 
 
 @inlined
-def _four(numbers: Array, shift: Array, j: int) -> tuple[Any, Any]:
+def _four(numbers: Array, shift: Array, j: int) -> tuple[tuple[Array, ...], tuple[float, ...]]:
     """The columns from the jth on, and their shifts."""
     x0, x1 = floats_at(numbers[j]), floats_at(numbers[j + 1])
     x2, x3 = floats_at(numbers[j + 2]), floats_at(numbers[j + 3])
@@ -73,7 +73,9 @@ def _four(numbers: Array, shift: Array, j: int) -> tuple[Any, Any]:
 
 
 @inlined
-def _four_by_four(left: Array, j: int, right: Any, shift: Any, count: int) -> tuple[float, ...]:
+def _four_by_four(
+    left: Array, j: int, right: tuple[Array, ...], shift: tuple[float, ...], count: int
+) -> tuple[float, ...]:
     """The products of four rows of `left`, from the jth on, with four columns less their shifts."""
     (x0, x1, x2, x3), (c0, c1, c2, c3) = right, shift
     s00 = s01 = s02 = s03 = s10 = s11 = s12 = s13 = 0.0

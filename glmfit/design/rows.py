@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from glmfit.support.arrays import Array, Sparse
 
+Mapper = Callable[[Callable[[int], Array], range], Iterable[Array]]
 FLOAT = np.dtype(float)
 UNSEEN = -2  # the code of a level that the fit never saw; that of a missing one is -1
 SEVERAL_PER_ROW = ("groupings", "varying")
@@ -53,7 +54,7 @@ class Columns:
             )
         return Columns(self.arrays, first + rows, self._addresses)
 
-    def compacted(self, mapper: Callable[..., Any] = map) -> Columns:
+    def compacted(self, mapper: Mapper = map) -> Columns:
         """These rows only, copied if they were picked out."""
         count = self.rows.stop - self.rows.start if isinstance(self.rows, slice) else len(self.rows)
         return Columns(list(mapper(self.__getitem__, range(len(self)))), slice(0, count))
@@ -87,7 +88,7 @@ class Columns:
         addresses[unusable] = [copy.ctypes.data for copy in copies]
         return addresses, copies
 
-    def __reduce__(self) -> tuple[Any, ...]:  # addresses mean nothing in another process
+    def __reduce__(self) -> tuple[object, ...]:  # addresses mean nothing in another process
         return Columns, (self.arrays, self.rows)
 
 
@@ -101,8 +102,8 @@ class Rows:
     count: int
     numbers: Columns
     codes: Columns
-    y: Any = None
-    t: Any = None  # T(y)
+    y: Array = None  # type: ignore[assignment]  # only rows to predict have no response
+    t: Array = None  # type: ignore[assignment]  # T(y)
     weight: Array | None = None  # prior weight x frequency x trials
     offset: Array | None = None
     exposure: Array | None = None  # its logarithm is already in the offset
@@ -115,7 +116,7 @@ class Rows:
     varying: tuple[Array, ...] = ()  # for each random term, a matrix of the columns that it has
     sparse: Sparse = None  # a CSR matrix that stands in for `numbers`
     is_large: bool = False  # or part of data that is, and so worth the compiled kernels
-    scratch: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+    scratch: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     def select(self, rows: slice | Array) -> Rows:
         """The rows at these positions, or in a slice with both ends given."""
@@ -133,7 +134,11 @@ class Rows:
                 setattr(selected, name, tuple(values[rows] for values in arrays))
         return selected
 
-    def compact(self, mapper: Callable[..., Any] = map) -> None:
+    def bare(self) -> Rows:
+        """Only their columns, for what is kept in `scratch` and so must not refer back to it."""
+        return Rows(self.count, self.numbers, self.codes, is_large=self.is_large)
+
+    def compact(self, mapper: Mapper = map) -> None:
         """Hold a copy of just these rows, which is quicker to read again."""
         self.numbers, self.codes = self.numbers.compacted(mapper), self.codes.compacted()
 
@@ -164,7 +169,7 @@ class Rows:
         counted = (self.weights > 0).astype(float)
         return counted if self.frequency is None else counted * self.frequency
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "scratch": {}}
 
 

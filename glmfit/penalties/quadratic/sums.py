@@ -88,8 +88,7 @@ class PreparedRows:
         if self.z:
             self.columns = columns = sums.likelihood.design.single.cells
             self.slots, self.width = columns.slot_entries(rows), columns.layout.cells
-            # These live in the rows' scratch, and so must not refer back to them.
-            self.rows = Rows(rows.count, rows.numbers, rows.codes, is_large=rows.is_large)
+            self.rows = rows.bare()
 
     @cached_property
     def x(self) -> Array:
