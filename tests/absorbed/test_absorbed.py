@@ -250,3 +250,10 @@ def test_the_history_of_an_estimated_theta_ends_at_the_fit():
     last = glmfit.glm("count ~ x | a", data, "negative_binomial").history.iloc[-1]
     dummies = glmfit.glm("count ~ x + factor(a)", data, "negative_binomial")
     assert_allclose([last.llf, last.deviance], [dummies.llf, dummies.deviance], 1e-6)
+
+
+@pytest.mark.parametrize("cov_type", ["classical", "HC1"])
+def test_no_rows_have_no_predictions(cov_type):
+    data = panel()
+    found = glmfit.glm("y ~ x | a", data, cov_type=cov_type).predictions(data[:0])
+    assert found.shape == (0, 4)

@@ -93,6 +93,8 @@ class AbsorbedPredictor(Predictor):
                 "The errors of absorbed effects need the training rows in memory, which a saved "
                 "model or lazy data do not give. Use predict(), or fit to a table in memory."
             )
+        if not rows.count:
+            return np.zeros(0), own.df
         if own.trusts_likelihood:
             return np.sqrt(estimate.scale * self._eta_variance(rows)), own.df
         if rows.count > MOST_ROBUST_ROWS:
