@@ -179,6 +179,8 @@ class Plots:
             (values,) = collect(quantile_residuals(fit._model, estimate, 0))
             label = "Quantile residual"
         except ModelError:
+            if "resid_deviance" not in residuals.available(fit._model):
+                raise
             values = named("resid_deviance")[0] / np.sqrt(fit._model.scale)
             label = "Scaled deviance residual"
         if kind == "qq":

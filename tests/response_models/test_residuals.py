@@ -67,3 +67,5 @@ def test_ordinal_quantile_residuals_are_normal():
     assert_close(drawn[:, 1].max(), fit.resid_quantile().max())
     with pytest.raises(glmfit.ModelError, match="an order among the classes"):
         fit.update(family="multinomial").resid_quantile()
+    with pytest.raises(glmfit.ModelError, match="an order among the classes"):
+        fit.update(family="multinomial").plot.residuals("qq", Figure().add_subplot())
