@@ -170,7 +170,7 @@ def _recedes(model: Model, indicator: Array) -> bool:
 
 def _blind_message(model: Model) -> list[str]:
     unknown = model.is_finite & np.isnan(model.std_errors)
-    if not (model.uncertainty and model.uncertainty.blind and unknown.any()):
+    if not (model.uncertainty and unknown.any() and model.uncertainty.blind.least()):
         return []
     cause = (
         "clustering in several ways left no positive variance. Cluster in fewer ways."

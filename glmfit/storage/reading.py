@@ -31,6 +31,7 @@ from glmfit.formula.transforms.variable import Variable, free_names
 from glmfit.inference.covariance import Covariance, Uncertainty
 from glmfit.inference.covariance.pooled import Pooled
 from glmfit.inference.covariance.satterthwaite import Satterthwaite
+from glmfit.inference.covariance.uncertainty import Blind
 from glmfit.inference.goodness import Measures
 from glmfit.inference.hypotheses.smooth_terms import SmoothTest
 from glmfit.inference.model import Model, TrainingAverages
@@ -199,7 +200,7 @@ def _response_model(model: schema.SavedModel, own: Own) -> ResponseModel:
 
 
 def _uncertainty(saved: schema.Uncertainty) -> Uncertainty:
-    blind = _covariance(saved.blind) if saved.blind else None
+    blind = Blind(*(_covariance(part) if part else None for part in (saved.blind, saved.floor)))
     covariance = _covariance(saved.covariance)
     own, kind = (saved.pooled, Pooled) if saved.pooled else (saved.satterthwaite, Satterthwaite)
     arrays: list[Any] = list(map(np.array, astuple(own))) if own else []

@@ -216,6 +216,7 @@ class Uncertainty(Record):
     cov_type: str
     description: str = ""
     blind: Covariance | None = None
+    floor: Covariance | None = None
     satterthwaite: Satterthwaite | None = None
     pooled: Pooled | None = None
 
@@ -395,9 +396,8 @@ class SavedModel(Record):
         most = size + sum(len(part.values) for part in groups.effects)
         require(self.statistics.rank <= most, "the rank exceeds the number of coefficients")
         require({role.partition("[")[0] for role in self.roles} <= ROLES, "a role is unknown")
-        for part in (
-            (self.uncertainty.covariance, self.uncertainty.blind) if self.uncertainty else ()
-        ):
+        own = self.uncertainty
+        for part in (own.covariance, own.blind, own.floor) if own else ():
             require(not part or len(part.diagonal) == size, "the covariance has the wrong size")
         if self.separation:
             require(self.separation.basis.holds_directions(size), "the cone has the wrong size")

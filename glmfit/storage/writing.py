@@ -109,7 +109,7 @@ def _family(response: ResponseModel) -> schema.ProbedFamily:
 
 
 def _uncertainty(uncertainty: Uncertainty) -> schema.Uncertainty:
-    own = uncertainty.satterthwaite
+    own, blind = uncertainty.satterthwaite, uncertainty.blind
     if isinstance(own, Satterthwaite) and np.isfinite(own.unknowns):
         own = Pooled.of_clusters(own)
     arrays = [x.tolist() for x in vars(own).values() if isinstance(x, np.ndarray)] if own else []
@@ -118,7 +118,8 @@ def _uncertainty(uncertainty: Uncertainty) -> schema.Uncertainty:
         float(uncertainty.df),
         uncertainty.cov_type,
         uncertainty.description,
-        _covariance(uncertainty.blind) if uncertainty.blind else None,
+        _covariance(blind.directions) if blind.directions else None,
+        _covariance(blind.floor) if blind.floor else None,
         schema.Satterthwaite(*arrays) if isinstance(own, Satterthwaite) else None,
         schema.Pooled(*arrays) if isinstance(own, Pooled) else None,
     )

@@ -87,9 +87,22 @@ def test_what_would_mislead_is_refused(data):
 
 @pytest.mark.parametrize("options", [{"cov_type": "HC0"}, {"cov_type": "cluster", "groups": "k"}])
 @pytest.mark.parametrize("alike", "ab")
-def test_responses_that_happen_to_agree_give_no_error_of_zero(alike, options):
+def test_responses_that_happen_to_agree_give_no_error_of_zero(alike, options, tmp_path):
     data = pd.DataFrame({"g": [*"abc"] * 4, "k": np.arange(12) // 3, "y": np.arange(12) ** 2 % 7})
     data.loc[data.g == alike, "y"] = 3
     fit = glmfit.glm("y ~ g", data, "poisson", **options)
-    assert fit.predictions(data).std_error.isna().tolist() == (data.g == alike).tolist()
-    assert fit.bse.isna().tolist() == [alike == "a", False, False]
+    fit.save(tmp_path / "fit.json")
+    for each in (fit, glmfit.load(tmp_path / "fit.json")):
+        assert each.predictions(data).std_error.isna().tolist() == (data.g == alike).tolist()
+        assert each.bse.isna().tolist() == [alike == "a", False, False]
+
+
+@pytest.mark.parametrize("options", [{"cov_type": "HC0"}, {"cov_type": "cluster", "groups": "k"}])
+def test_a_level_with_little_spread_keeps_its_error(options, tmp_path):
+    data = pd.DataFrame({"g": [*"abc"] * 20, "k": np.arange(60) // 20})
+    data["y"] = np.random.default_rng(0).normal(0, np.where(data.g == "a", 2e-4, 1))
+    fit = glmfit.glm("y ~ g", data, **options)
+    alone = glmfit.glm("y ~ 1", data[data.g == "a"], **options)
+    fit.save(tmp_path / "fit.json")
+    for each in (fit, glmfit.load(tmp_path / "fit.json")):
+        assert_close(each.bse["Intercept"], alone.bse["Intercept"])

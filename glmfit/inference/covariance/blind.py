@@ -14,20 +14,20 @@ from glmfit.design import Rows
 from glmfit.fitting import Estimate
 from glmfit.inference.covariance.matrix import Covariance
 from glmfit.inference.covariance.sandwich import Meat
+from glmfit.inference.covariance.uncertainty import Blind
 from glmfit.support.arrays import Array
 
 Draw = Callable[[Rows], tuple[Array, Array]]  # the mean of u over a row's repeats, and of u²
-NOISE, FAINT = 1e-9, 1e-12
+NOISE, FAINT = 1e-9, 4e-12
 
 
-def blind_spots(estimate: Estimate, meat: Meat, draw: Draw) -> Covariance | None:
-    """The model's own covariance along those directions, if there are any."""
+def blind_spots(estimate: Estimate, meat: Meat, draw: Draw) -> Blind:
     found = _among_columns(estimate, meat, draw)
     root = estimate.unseen_by(lambda rows: draw(rows)[0])
     if not root.size:
         return found
     root = root * np.sqrt(max(estimate.scale, _dispersion(estimate, meat)))
-    return Covariance.sum([Covariance(np.zeros(len(root)), root, root), *filter(None, [found])])
+    return Blind.sum([Blind(Covariance(np.zeros(len(root)), root, root)), found])
 
 
 def _dispersion(estimate: Estimate, meat: Meat) -> float:
@@ -37,15 +37,15 @@ def _dispersion(estimate: Estimate, meat: Meat) -> float:
     return float(np.median(seen)) if seen.size else 0.0
 
 
-def _among_columns(estimate: Estimate, meat: Meat, draw: Draw) -> Covariance | None:
+def _among_columns(estimate: Estimate, meat: Meat, draw: Draw) -> Blind:
     likelihood, information = estimate.likelihood, estimate.point.information
     design, free = likelihood.design, estimate.is_free
     if not free.any():
-        return None
+        return Blind()
     ratios = meat.diag()[free] / information.diag()[free]
     scale = max(_dispersion(estimate, meat), 1e-3 * estimate.point.unit, 1e-300)
     if meat.has_full_rank(free) and ratios.min() > NOISE * scale and estimate.df_resid:
-        return None
+        return Blind()
 
     def sums(rows: Rows) -> tuple[Array, ...]:
         counted = 1.0 * (likelihood.weights(rows) > 0)
@@ -68,14 +68,14 @@ def _among_columns(estimate: Estimate, meat: Meat, draw: Draw) -> Covariance | N
         outside += basis.T @ (meat @ basis) / (scale * weight)
     found = basis @ linalg.eigh(outside, metric, subset_by_value=(-np.inf, NOISE))[1]
     # Residuals may also vanish by chance, as in a level whose rows agree. That is no error of 0.
-    faint = Covariance.inverse_information(estimate, FAINT * scale)
+    floor = Covariance.inverse_information(estimate, FAINT * scale).in_model(estimate)
     if not found.size and not alone.any():
-        return faint.in_model(estimate)
+        return Blind(floor=floor)
     scale = max(scale, estimate.point.unit)  # where most is blind, the meat is no measure
     root = linalg.cholesky(found.T @ (information @ found), lower=True)
     root = np.sqrt(scale) * linalg.solve_triangular(root, found.T, lower=True).T
     own = Covariance(scale * alone / information.diag(), root, root)
-    return Covariance.sum([own, faint]).in_model(estimate)
+    return Blind(own.in_model(estimate), floor)
 
 
 def draw_by_row(rows: Rows) -> tuple[Array, Array]:

@@ -14,7 +14,7 @@ from glmfit.fitting import Estimate
 from glmfit.inference.covariance.clusters import Clusters, crossing, ways_of
 from glmfit.inference.covariance.matrix import Covariance
 from glmfit.inference.covariance.sandwich import Scores, sandwich
-from glmfit.inference.covariance.uncertainty import CovarianceEstimator, Uncertainty
+from glmfit.inference.covariance.uncertainty import Blind, CovarianceEstimator, Uncertainty
 
 FEW_CLUSTERS = 50
 MOST_WAYS = 6  # each doubles the work
@@ -31,7 +31,7 @@ class Clustered(CovarianceEstimator):
         if len(ways) > MOST_WAYS:
             raise ModelError(f"groups= takes at most {MOST_WAYS} columns. Leave some out.")
         counts, parts = [], []
-        blind: list[Covariance] = []
+        blind: list[Blind] = []
         for crossed in (chosen for k in ways for chosen in combinations(ways, k + 1)):
             clusters = Clusters(estimate, partial(crossing, crossed))
             count = clusters.require_several()
@@ -40,22 +40,21 @@ class Clustered(CovarianceEstimator):
             parts.append(part if len(crossed) % 2 else part.scaled(-1))
             if len(crossed) == 1:
                 counts.append(count)
-                blind += filter(None, [clusters.blind_spots(meat)])
+                blind.append(clusters.blind_spots(meat))
         covariance = Covariance.sum(parts).in_model(estimate)
         description = f"robust to {' by '.join(f'{count:,}' for count in counts)} clusters"
         if len(ways) > 1:
             if repair := _negative_part(covariance):
                 covariance = Covariance.sum([covariance, repair])
                 description += REPAIRED
-                blind.append(repair.scaled(1e-10))  # a variance that is repaired to 0 is unknown
+                blind.append(Blind(repair.scaled(1e-10)))  # a variance repaired to 0 is unknown
             matrix = covariance.to_dense()  # whose factors would show each way's scores apart
             covariance = Covariance(0 * covariance.diagonal, matrix, np.eye(len(matrix)))
         elif counts[0] < FEW_CLUSTERS:
             with suppress(ModelError):
                 estimate.likelihood.response.as_glm("CR2")
                 description += "; with so few, cov_type='CR2' is safer"
-        unknown = Covariance.sum(blind) if blind else None
-        return Uncertainty(covariance, min(counts) - 1, "cluster", description, unknown)
+        return Uncertainty(covariance, min(counts) - 1, "cluster", description, Blind.sum(blind))
 
 
 def _negative_part(covariance: Covariance) -> Covariance | None:

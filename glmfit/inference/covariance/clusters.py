@@ -11,8 +11,8 @@ from glmfit.design.information import check_size
 from glmfit.errors import DataError
 from glmfit.fitting import Estimate
 from glmfit.inference.covariance.blind import blind_spots
-from glmfit.inference.covariance.matrix import Covariance
 from glmfit.inference.covariance.sandwich import Meat
+from glmfit.inference.covariance.uncertainty import Blind
 from glmfit.support.arrays import Array, Matrix, Sparse, to_dense
 
 
@@ -52,7 +52,7 @@ class Clusters:
             raise DataError("groups has only one value, and clustered errors need many. Check it.")
         return self.count
 
-    def blind_spots(self, meat: Meat) -> Covariance | None:
+    def blind_spots(self, meat: Meat) -> Blind:
         u = np.random.default_rng(0).permutation(np.linspace(-1, 1, self.count))
         return blind_spots(self._estimate, meat, lambda rows: (own := u[self.of(rows)], own**2))
 

@@ -22,7 +22,7 @@ from glmfit.formula.encoding.frame import role_values
 from glmfit.inference.covariance.blind import blind_spots, draw_by_row
 from glmfit.inference.covariance.clusters import Clusters, crossing
 from glmfit.inference.covariance.sandwich import OuterProducts, sandwich
-from glmfit.inference.covariance.uncertainty import CovarianceEstimator, Uncertainty
+from glmfit.inference.covariance.uncertainty import Blind, CovarianceEstimator, Uncertainty
 from glmfit.support.arrays import Array, to_dense
 from glmfit.tables.values import label, to_pandas
 
@@ -124,7 +124,7 @@ class Linearized(CovarianceEstimator):
             df,
             "survey",
             f"from a survey of {sample}; {tests}",
-            blind if factor.any() else None,  # a census has no error to miss
+            blind if factor.any() else Blind(),  # a census has no error to miss
         )
 
     def scale(self, estimate: Estimate) -> float:

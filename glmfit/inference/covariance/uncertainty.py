@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +20,30 @@ BLIND_COEFFICIENT, BLIND_MEAN = 1e-6, 0.25
 
 
 @dataclass(frozen=True, eq=False)
+class Blind:
+    """What a robust covariance cannot see, in the model's coordinates."""
+
+    directions: Covariance | None = None  # the model's, along those that no residual informs
+    floor: Covariance | None = None  # what rounding leaves of a variance that is 0
+
+    @classmethod
+    def sum(cls, parts: Sequence[Blind]) -> Blind:
+        return cls(_total(p.directions for p in parts), _total(p.floor for p in parts))
+
+    def least(self, most_blind: float = BLIND_MEAN) -> Covariance | None:
+        """A variance below this is unknown."""
+        return _total([self.directions and self.directions.scaled(1 / most_blind), self.floor])
+
+
+NONE_BLIND = Blind()
+
+
+def _total(parts: Iterable[Covariance | None]) -> Covariance | None:
+    present = [part for part in parts if part]
+    return Covariance.sum(present) if present else None
+
+
+@dataclass(frozen=True, eq=False)
 class Uncertainty:
     """In the model's coordinates."""
 
@@ -26,7 +51,7 @@ class Uncertainty:
     df: float = np.inf  # of the t distribution behind tests and intervals
     cov_type: str = "classical"
     description: str = ""  # for the summary
-    blind: Covariance | None = None  # the model's, along directions that no residual informs
+    blind: Blind = NONE_BLIND
     satterthwaite: Satterthwaite | Pooled | None = None  # gives each test its own df instead
 
     @property
@@ -42,13 +67,13 @@ class Uncertainty:
         return self.cov_type in ("cluster", "CR2", "survey")
 
     def std_errors(self) -> Array:
-        blind = self.blind.variances() if self.blind else 0.0
-        return known_root(self.covariance.variances(), blind, BLIND_COEFFICIENT)
+        least = self.blind.least(BLIND_COEFFICIENT)
+        return known_root(self.covariance.variances(), least.variances() if least else 0.0)
 
     def std_errors_of(self, forms: Matrix, most_blind: float = BLIND_MEAN) -> Array:
         """The delta method: of the functions that have these gradients, one to a row."""
-        blind = self.blind.variances_of(forms) if self.blind else 0.0
-        return known_root(self.covariance.variances_of(forms), blind, most_blind)
+        variances, least = self.covariance.variances_of(forms), self.blind.least(most_blind)
+        return known_root(variances, least.variances_of(forms) if least else 0.0)
 
     def df_of(self, forms: Matrix | None) -> Array | float:
         """Of the t test of each form, or with None, of each coefficient."""
@@ -63,8 +88,8 @@ class Uncertainty:
         return df / (df + count - 1) if self.satterthwaite else 1.0
 
 
-def known_root(variance: Array, blind: Array | float, most: float = BLIND_MEAN) -> Array:
-    return np.where(blind > most * variance, np.nan, np.sqrt(variance))
+def known_root(variance: Array, least: Array | float) -> Array:
+    return np.where(variance < least, np.nan, np.sqrt(variance))
 
 
 class CovarianceEstimator(ABC):

@@ -164,9 +164,9 @@ class Predictor:
         def of_rows(part: Covariance) -> PerRow:
             return part.mapped(lambda b: b[self.design.columns]).of_rows(self.design)
 
-        variance = of_rows(uncertainty.covariance)
-        blind = of_rows(uncertainty.blind) if uncertainty.blind else lambda rows: np.zeros(1)
-        return lambda rows: known_root(variance(rows), blind(rows))
+        variance, blind = of_rows(uncertainty.covariance), uncertainty.blind.least()
+        least = of_rows(blind) if blind else lambda rows: np.zeros(1)
+        return lambda rows: known_root(variance(rows), least(rows))
 
     def apply(self, table: Table, unseen: str, function: Callable[[Rows, Array], Array]) -> Array:
         check_choice("unseen", unseen, ("raise", "nan"))
