@@ -193,3 +193,16 @@ def test_sampling_weights_are_not_taken_for_counts():
     with pytest.raises(glmfit.DataError, match="Use a quasi family"):
         glmfit.glm("y ~ s(x)", data, "binomial", weights="drawn")
     assert glmfit.glm("y ~ s(x)", data, "quasibinomial", weights="drawn").smooths().edf.item() < 4
+
+
+@pytest.mark.parametrize("term", ["s(z, by=x)", "s(x, by=x)", "te(z, k, k=3, by=exp(x))"])
+def test_the_number_that_a_smooth_multiplies_has_a_slope(term):
+    fit = glmfit.glm(f"count ~ {term}", DATA, "poisson")
+    above, below = (fit.predict(DATA.assign(x=DATA.x + h)).mean() for h in (1e-5, -1e-5))
+    assert_close(fit.marginal_effects().estimate["x"], (above - below) / 2e-5)
+
+
+def test_a_condition_that_a_smooth_is_split_by_has_a_difference():
+    fit = glmfit.glm("value ~ I(x > 0) + s(z, by=I(x > 0))", DATA)
+    above, below = (fit.predict(DATA.assign(x=x)).mean() for x in (1, -1))
+    assert_close(fit.marginal_effects().estimate.drop("z"), [above - below])

@@ -77,7 +77,7 @@ class Smooth:
 
     @classmethod
     def freeze(cls, expression: Expression, seen: Distinct) -> Smooth:
-        names, _ = arguments(expression)
+        names = [argument.text for argument in arguments(expression)[0]]
         splines = tuple(
             Spline.at(_knots(x, margin, f"{name} in {expression.text}"), margin.is_cyclic)
             for name, x, margin in zip(names, seen.values, seen.margins, strict=True)

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from glmfit.formula.parsing.terms import Formula
 
 
-def arguments(smooth: Expression) -> tuple[list[str], Expression | None]:
-    """The text of what is smoothed, and the `by`."""
+def arguments(smooth: Expression) -> tuple[list[Expression], Expression | None]:
+    """What is smoothed, and the `by`."""
     source, names = smooth.source, smooth.columns
     call = Parser(source, tokenize(source), names, in_expression=True).tree()
     while call.kind == "group":
@@ -24,9 +24,9 @@ def arguments(smooth: Expression) -> tuple[list[str], Expression | None]:
     smoothed, by = [], None
     for node in call.parts[1:]:
         if node.operators != ("=",):
-            smoothed.append(Expression.of(node, source, names).text)
+            smoothed.append(Expression.of(node, source, names))
         elif node.parts[0].text.lower() == "x":
-            smoothed.append(Expression.of(node.parts[1], source, names).text)
+            smoothed.append(Expression.of(node.parts[1], source, names))
         elif node.parts[0].text.lower() == "by":
             by = Expression.of(node.parts[1], source, names)
     return smoothed, by

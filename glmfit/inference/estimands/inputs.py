@@ -13,6 +13,7 @@ from glmfit.errors import ModelError, suggestion
 from glmfit.formula import Spec, Table
 from glmfit.formula.encoding.frame import loose_name
 from glmfit.formula.encoding.levels import Levels
+from glmfit.formula.parsing.smooths import arguments
 from glmfit.support.arrays import Label
 from glmfit.tables.values import Column, Factor, from_pandas, label, select
 
@@ -71,7 +72,9 @@ def inputs(spec: Spec) -> Iterator[Input]:
 def _users(spec: Spec) -> dict[str, list[int]]:
     users: dict[str, list[int]] = {}
     for v, variable in enumerate(spec.recipe.variables):
-        for column in variable.expression.columns:
+        # A smooth's `by` is a variable of its own.
+        parts = arguments(variable.expression)[0] if v in spec.bases else [variable.expression]
+        for column in dict.fromkeys(column for part in parts for column in part.columns):
             users.setdefault(column, []).append(v)
     return users
 
