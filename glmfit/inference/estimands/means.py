@@ -77,12 +77,14 @@ class IntegratedMeans(Means):
 def _trapezoid_rule(largest: Array) -> tuple[Array, Array]:
     """Weights and points, given each axis's σ. Unlike Gauss and Hermite's, it holds for a large σ.
 
-    One axis is exact to rounding, even for exp(σZ). Several are to 1e-5, for a bounded mean.
+    One axis is exact to rounding, even for exp(σZ). For a bounded mean, two are to 1e-7, and
+    more to 1e-5.
     """
     if len(largest) == 1:
         steps, radius = 0.6 / np.maximum(largest, 1), 7.5 + largest[0]
     else:
-        steps, radius = 1.2 / np.maximum(largest, 1.2), 6.0
+        widest = 0.9 if len(largest) == 2 else 1.2  # more axes cannot afford as many nodes each
+        steps, radius = widest / np.maximum(largest, 1.2), 6.0
     points = np.zeros((1, 0))
     for step in steps:
         line = step * np.arange(-int(radius / step), int(radius / step) + 1)
