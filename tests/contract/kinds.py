@@ -48,6 +48,8 @@ def simulate(rows, seed):
     columns["sparse"] = columns["over"] * (columns["w"] > 0.95)
     columns["share"] = columns["cost"] / (1 + columns["cost"])
     columns["wavy"] = columns["value"] + np.sin(3 * time)
+    liking = [0 * x, eta + 1.5 * np.cos(columns["site"]), 1.5 * np.sin(columns["site"])]
+    columns["choice"] = np.array(CLASSES)[(liking + random.gumbel(size=(3, rows))).argmax(axis=0)]
     return pd.DataFrame(columns).assign(sited=lambda d: d["value"] + np.cos(d["site"]))
 
 
@@ -165,9 +167,9 @@ def binary(inverse_link=expit, **more):
     return one("y", BINOMIAL, inverse_link, is_binary=True, **more)
 
 
-def grades(model, **more):
+def grades(model, response="grade", **more):
     return partial(
-        model, observed=lambda d: d["grade"][:, None] == CLASSES, classes=CLASSES, **more
+        model, observed=lambda d: d[response][:, None] == CLASSES, classes=CLASSES, **more
     )
 
 
@@ -318,6 +320,12 @@ KINDS = {
         ("poisson", "log"), one("over", POISSON, np.exp, mixed.Mixed), AMOUNTS | ROBUST,
         mixed.expectations(arrays(NEW)),
     ),
+    "multinomial_mixed": Kind(
+        f"choice ~ {TERMS} + (1 | site)", {"family": "multinomial"}, ("multinomial", "logit"),
+        grades(mixed.MixedClasses, "choice"),
+        SEVERAL | ROBUST | {"resid_quantile", "intraclass_correlation"},
+        mixed.expectations(arrays(NEW)),
+    ),
     "additive": Kind(
         f"wavy ~ {TERMS} + s(time, k=5)", {}, ("gaussian", "identity"),
         one("wavy", GAUSSIAN, np.positive, smooths.Smooth), AMOUNTS | ROBUST | {"rate_ratios"},
@@ -326,6 +334,11 @@ KINDS = {
     "poisson_additive": Kind(
         f"count ~ {TERMS} + s(time, k=5)", {"family": "poisson"}, ("poisson", "log"),
         one("count", POISSON, np.exp, smooths.Smooth), NUMBERS | ROBUST, smooths.EXPECTATIONS,
+    ),
+    "unconditional": Kind(
+        f"count ~ {TERMS} + s(time, k=5)", {"family": "poisson", "cov_type": "unconditional"},
+        ("poisson", "log"), one("count", POISSON, np.exp, smooths.Unconditional), NUMBERS | ROBUST,
+        smooths.EXPECTATIONS,
     ),
     "absorbed": Kind(
         f"count ~ {ABSORBING}", {"family": "poisson"}, ("poisson", "log"),

@@ -1,13 +1,14 @@
-"""The oracle for a random intercept by site under a canonical link, and the cells it changes."""
+"""Oracles for a random intercept by site under a canonical link, and the cells they change."""
 
 from copy import copy
+from dataclasses import fields
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from tests.contract.oracle import OnePredictor, hessian, jacobian, maximize, slope
+from tests.contract.oracle import Multinomial, OnePredictor, hessian, jacobian, maximize, slope
 
 ALPHA, SITES = 0.1, np.arange(12)
 
@@ -172,6 +173,108 @@ class Mixed(OnePredictor):
         return {"estimate": 1 / (1 + residual / np.exp(self.v[:1]))}
 
 
+class MixedClasses(Multinomial):
+    """Of three classes, by Laplace's formula. `v` is the Cholesky factor of a site's effects."""
+
+    b = cached_property(lambda self: self.best[:12])
+    v = cached_property(lambda self: self.best[12:])
+    parameters = property(lambda self: self.rank + 3)
+    covariance = cached_property(lambda self: self.whole_covariance[:12, :12])
+    z = cached_property(lambda self: 1.0 * (self.data["site"] == SITES[:, None]))
+    x = cached_property(lambda self: self.matrix(self.data))
+    y = cached_property(lambda self: self.observed(self.data))
+    null = cached_property(lambda self: Multinomial.refit(self.plain, self.terms == "")[0])
+    plain = property(lambda self: Multinomial(**{f.name: vars(self)[f.name] for f in fields(self)}))
+    test_of = Mixed.test_of
+    joint = Mixed.joint
+
+    @staticmethod
+    def root(v):
+        return np.array([[0, 0], [v[0], 0], v[1:]])
+
+    def modes(self, b, v):
+        """Each row's η, and each site's spherical modes and their precision."""
+        u, root = np.zeros((12, 2)), self.root(v)
+        fixed = self.x @ np.append(np.zeros(6), b).reshape(3, 6).T
+        for _ in range(30):
+            eta = fixed + self.z.T @ u @ root.T
+            p = np.exp(eta) / np.exp(eta).sum(axis=1, keepdims=True)
+            spread = (self.z @ p)[:, None] * np.eye(3) - self.z[:, None] * p.T @ p
+            precision = np.eye(2) + root.T @ spread @ root
+            step = np.linalg.solve(precision, (self.z @ (self.y - p) @ root - u)[..., None])[..., 0]
+            if abs(step).max() < 1e-13:
+                break
+            u = u + step / max(abs(step).max(), 1)
+        return eta, u, precision
+
+    def height(self, x):
+        eta, u, precision = self.modes(x[:12], x[12:])
+        rows = eta[self.y].sum() - np.log(np.exp(eta).sum(axis=1)).sum()
+        return rows - ((u**2).sum() + np.linalg.slogdet(precision)[1].sum()) / 2
+
+    @cached_property
+    def best(self):
+        return maximize(self.height, np.append(self.start, [1, 0, 1]), np.ones(15, bool))
+
+    @cached_property
+    def whole_covariance(self):
+        return np.linalg.inv(-hessian(self.height, self.best, 5e-4))
+
+    def link(self, b, d):
+        """The modes follow the coefficients. The null model has none."""
+        effects = 0 if b is self.null else self.modes(b, self.v)[1][d["site"]] @ self.root(self.v).T
+        return super().link(b, d) + effects
+
+    def independent(self, kept):
+        return np.array(kept)
+
+    def llf(self, b):
+        return self.llf_at(b) if b is self.null else self.height(self.best)
+
+    @cached_property
+    def given(self):
+        """The covariance of each site's effects on the three classes, given the coefficients."""
+        root = self.root(self.v)
+        return root @ np.linalg.solve(self.modes(self.b, self.v)[2], root.T)
+
+    @cached_property
+    def population(self):
+        """The same model, with v among its coefficients and means that are averaged over sites."""
+        nodes, weights = np.polynomial.hermite_e.hermegauss(24)
+        grid = np.stack(np.meshgrid(nodes, nodes)).reshape(2, -1)
+        weights = np.outer(weights, weights).ravel() / weights.sum() ** 2
+
+        def mean(x, d):
+            odds = np.exp(Multinomial.link(self, x[:12], d))
+            by_node = np.exp(self.root(x[12:]) @ grid)
+            return odds * (weights / (odds @ by_node) @ by_node.T)
+
+        whole = copy(self)
+        whole.b, whole.covariance, whole.mean = self.best, self.whole_covariance, mean
+        return whole
+
+    def predictions(self, d, index):
+        p, parts = self.mean(self.b, d), []
+        for k, label in enumerate(self.classes):
+            table = self.delta(lambda b, k=k: self.mean(b, d)[:, k], index, ALPHA)
+            slopes = p[:, [k]] * (np.eye(3)[k] - p)
+            own = np.einsum("na,nab,nb->n", slopes, self.given[d["site"]], slopes)
+            table = table[["estimate"]].assign(std_error=np.sqrt(table.std_error**2 + own))
+            parts.append(table.add_prefix(f"{label}:"))
+        return pd.concat(parts, axis=1)
+
+    @property
+    def variance_components(self):
+        first, second = abs(self.v[0]), np.hypot(*self.v[1:])
+        return {"estimate": [first, second, self.v[0] * self.v[1] / first / second]}
+
+    @property
+    def random_effects(self):
+        effects = self.root(self.v) @ self.modes(self.b, self.v)[1].T
+        variances = self.given.diagonal(axis1=1, axis2=2).T
+        return {"estimate": effects[1:].ravel(), "std_error": variances[1:].ravel() ** 0.5}
+
+
 def tests(omitted):
     return lambda o: pd.DataFrame([o.test_of(*pair) for pair in omitted.items()], list(omitted))
 
@@ -185,9 +288,13 @@ TERM_TESTS = {
 
 def expectations(new):
     """Where a mixed model's answer is not the one that the usual cell works out."""
-    of_g = np.eye(6)[3:5]
+
+    def wald_test(o):
+        of_g = np.eye(len(o.b))[o.terms == "g"][-2:]
+        return pd.DataFrame([o.joint(of_g, of_g @ o.b - [0, 1])]).to_dict("list")
+
     return {
         "predictions": lambda o: o.predictions(new, range(len(new["x"]))),
         **TERM_TESTS,
-        "wald_test": lambda o: pd.DataFrame([o.joint(of_g, of_g @ o.b - [0, 1])]).to_dict("list"),
+        "wald_test": wald_test,
     }

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy import optimize, stats
+from scipy import linalg, optimize, special, stats
 from scipy.interpolate import CubicSpline
 
 from tests.contract.mixed import TERM_TESTS
@@ -78,13 +78,39 @@ class Smooth(OnePredictor):
 
     def test_of(self, term, omitted):
         """Wald's, of the term's estimates in the model that lacks others."""
-        kept, precision = ~self.terms.isin(omitted), self.best[1] / self.scale
+        kept, precision = ~self.terms.isin(omitted), np.linalg.inv(self.covariance)
         forms = np.linalg.solve(precision[np.ix_(kept, kept)], precision[kept])
         forms = forms[self.terms[kept] == term]
         gap, count = forms @ self.b, len(forms)
         chi_square = gap @ np.linalg.solve(forms @ self.covariance @ forms.T, gap)
         law = stats.f(count, self.df, scale=count) if self.has_dispersion else stats.chi2(count)
         return {"df": count, "p_value": law.sf(chi_square)}
+
+
+class Unconditional(Smooth):
+    """Adds the mean squared error over refits of the last working model, at every weight λ."""
+
+    @property
+    def unit(self):
+        """The λ that half shrinks the first wiggle, among the knots' values, at a straight line."""
+        less_first = np.eye(KNOTS)[1:] - np.eye(KNOTS)[0]
+        values, vectors = np.linalg.eigh(less_first.T @ self.roughness[6:, 6:] @ less_first)
+        wiggles = self.basis(self.data) @ less_first @ vectors[:, 2:]
+        return max(self.working_weights(self.penalized(20)[0]) @ wiggles**2 / values[2:])
+
+    @cached_property
+    def covariance(self):
+        information, given = self.information(self.b), np.linalg.inv(self.best[1])
+        pull = self.best[1] @ self.b
+        t = np.linspace(0, 12, 601)[1::2]  # in which the prior is flat
+        weights = self.unit / np.sinh(t) ** 2
+        inverses = np.linalg.inv(information + weights[:, None, None] * self.roughness)
+        heights = (KNOTS - 2) * np.log(weights) + np.linalg.slogdet(inverses)[1]
+        chances = special.softmax((heights + inverses @ pull @ pull / self.scale) / 2)
+        moves = inverses @ pull - self.b
+        gains, axes = linalg.eigh(np.tensordot(chances, inverses, 1) - given, given)
+        gained = given @ axes * gains.clip(0) @ (given @ axes).T  # no interval is made narrower
+        return self.scale * (given + gained) + moves.T * chances @ moves
 
 
 def vif(o):
