@@ -140,6 +140,7 @@ def frame_estimates(frame: pd.DataFrame, labels: Renames) -> Estimates:
         )
     holds = str(frame.attrs.get("holds") or frame.columns.name or "Estimate")
     captioned, pairs = frame.attrs.get("captions", {}), frame.attrs.get("pairs", {})
+    frame = frame.loc[:, ~frame.columns.duplicated()]
     alpha = frame.attrs.get("alpha") or alpha_of(frame)  # pd.concat drops attrs that differ
     if holds == "Marginal mean":  # whose test is only against 0
         frame = frame.drop(columns="p_value", errors="ignore")

@@ -159,3 +159,9 @@ def test_only_measures_that_can_be_compared_share_a_row(births):
     assert rows["AIC (REML)"] == ["", f"{mixed.aic:,.1f}"]
     assert "Deviance" in rows
     assert "Deviance" not in cells(glmfit.table([plain, plain.update(family="gamma")]))
+
+
+def test_a_frame_may_repeat_the_name_of_a_column_that_is_not_shown(births):
+    tidy = glmfit.logit("low ~ lwt", births).tidy()
+    notes = pd.DataFrame("a", tidy.index, ["note", "note"])
+    assert heading(pd.concat([tidy, notes], axis=1)) == "Estimate (95% CI)"
