@@ -33,10 +33,8 @@ def restored(saved: schema.RandomEffects, model: Model) -> Model:
     schema.require(0 < len(terms) == len(saved.components), "a random term is missing")
     places = [(own.grouping, own.varying) for own in model.effects]
     schema.require(places == [(t.grouping, k) for k, t in enumerate(terms)], "modes are missing")
-    widths, components = (
-        [len(model.response.effect_names(columns.names)) for columns in spec.varying],
-        [],
-    )
+    widths = [len(model.response.effect_names(columns.names)) for columns in spec.varying]
+    components = []
     for term, width, own in zip(terms, widths, saved.components, strict=True):
         levels = len(spec.groups[term.grouping])
         shared = sum(w for t, w in zip(terms, widths, strict=True) if t.grouping == term.grouping)
