@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from statistics import mode
 
 from glmfit.errors import DataError, listing
 from glmfit.support.arrays import Label
@@ -16,9 +17,11 @@ PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 MEASUREMENT = re.compile(r"\s*([<>]=?|[A-Z]{3} )?\s*-?[\d.,]+\s*[^\d\s]{0,6}\s*")
 DATE = re.compile(r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[A-Za-z]{3})[-/. ]\d{2,4})\b.*")
 MISSING_WORDS = re.compile(r"\s*(|n/?a|nan|null|none|missing|[-.?–—]+|#.*[!?A])\s*", re.IGNORECASE)
-# Terminal colours, HTML tags, spaces, invisible characters, a closing stop, and wrapping marks.
-STRAY = re.compile(r"\x1b\[[\d;]*m|</?[a-z]+ ?/?>|[\s\x00-\x1f\u00ad\u200b\ufeff]|[.,;]\s*$")
-WRAPPED = re.compile(r"""([*_`"']+)(.+)\1""")
+END = "\x7f"  # around each label, when all are cleaned as one text
+# A closing stop, terminal colours, HTML tags, and spaces or invisible characters.
+STRAY = (rf"[.,;]\s*(?={END})", r"\x1b\[[\d;]*m", r"</?[a-z]+ ?/?>", r"[\s\0-\x1f\xad\u200b\ufeff]")
+WRAPPED = re.compile(rf"""{END}([*_`"']+)([^{END}]+)\1(?={END})""")
+KEY = re.compile(r"\S*[a-z]\S*[A-Z]\S*")
 BAND = re.compile(r"[<>≤≥]=? ?\d+|\d+ ?(\+|[-–] ?\d+|or \w+)")
 CODE = re.compile(r"[a-z]{1,2}|(([a-z])/?\2)+", re.IGNORECASE)
 MANY_LEVELS = 20
@@ -59,30 +62,70 @@ def check_text(
             f"Column {name!r} holds numbers as text: see {locate({*(odd or texts)})}. "
             + (f"{way_out} If not, {convert}" if are_bands else f"To use them, {convert} {way_out}")
         )
-    if blank := {text for text in labels if not str(text).strip()}:
+    _check_slips(name, texts, locate, way_out, keeps_case=False)
+
+
+def check_identifiers(
+    name: str, texts: Sequence[str], locate: Callable[[set[Label]], str], way_out: str
+) -> None:
+    """As `check_text`, but labels of groups may be numbers, dates, or keys whose case counts."""
+    _check_slips(name, texts, locate, way_out, are_keys(texts))
+
+
+def _check_slips(
+    name: str,
+    texts: Sequence[str],
+    locate: Callable[[set[Label]], str],
+    way_out: str,
+    keeps_case: bool,
+) -> None:
+    if not all(map(str.strip, texts)):
+        blank: set[Label] = {text for text in texts if not text.strip()}
         raise DataError(
             f"Column {name!r} has blank labels: see {locate(blank)}. Make them missing values, or "
             f"give them a name. {way_out}"
         )
+    cleaned = essences(texts, keeps_case)
+    if cleaned is texts or len(set(cleaned)) == len(texts):
+        return
     spellings: dict[str, list[str]] = {}
-    for text in texts:
-        spellings.setdefault(_essence(text), []).append(text)
-    if len(spellings) < len(texts):
-        clashes = [text for same in spellings.values() if len(same) > 1 for text in same]
-        unify = "unify them, as with .str.strip().str.lower()."
-        # In short codes, such as the genotypes AA, Aa and aa, case often has a meaning.
-        are_codes = len(texts) <= MANY_LEVELS and all(map(CODE.fullmatch, clashes))
-        raise DataError(
-            f"Column {name!r} has labels that differ only in case, spaces or stray marks: "
-            f"{listing(clashes)}. "
-            + (
-                f"{way_out} If not, {unify}"
-                if are_codes
-                else f"If they are slips, {unify} {way_out}"
-            )
-        )
+    for text, essence in zip(texts, cleaned, strict=True):
+        spellings.setdefault(essence, []).append(text)
+    clashes = [text for same in spellings.values() if len(same) > 1 for text in same]
+    unify = f"unify them, as with .str.strip(){'' if keeps_case else '.str.lower()'}."
+    # In short codes, such as the genotypes AA, Aa and aa, case often has a meaning.
+    are_codes = len(texts) <= MANY_LEVELS and all(map(CODE.fullmatch, clashes))
+    raise DataError(
+        f"Column {name!r} has labels that differ only in case, spaces or stray marks: "
+        f"{listing(clashes)}. "
+        + (f"{way_out} If not, {unify}" if are_codes else f"If they are slips, {unify} {way_out}")
+    )
 
 
-def _essence(text: str) -> str:
-    text = STRAY.sub("", unicodedata.normalize("NFKC", text).casefold())
-    return wrapped[2] if (wrapped := WRAPPED.fullmatch(text)) else text
+def essences(texts: Sequence[str], keeps_case: bool) -> Sequence[str]:
+    """What is left of each label without slips; or the same object, if that changes none."""
+    given = whole = END.join(["", *texts, ""])
+    if whole.count(END) != len(texts) + 1:
+        whole = END.join(["", *(text.replace(END, "") for text in texts), ""])
+    whole = unicodedata.normalize("NFKC", whole)
+    whole = whole if keeps_case else whole.casefold()
+    for stray in STRAY:
+        whole = re.sub(stray, "", whole)
+    whole = WRAPPED.sub(END + r"\2", whole)
+    return texts if whole == given else whole.split(END)[1:-1]
+
+
+def are_keys(texts: Sequence[str]) -> bool:
+    """Whether case is plainly part of the labels, as in base 62.
+
+    Such keys are mostly of one length, and past the first letter are as often in either case.
+    """
+    sample = texts[:: len(texts) // EXAMINED + 1]
+    length = mode([*map(len, sample)] or [0])
+    alike = [text for text in sample if len(text) == length]
+    if 2 * len(alike) <= len(sample) or 10 * sum(map(bool, map(KEY.fullmatch, alike))) < len(alike):
+        return False
+    return any(
+        min(sum(map(str.isupper, letters)), sum(map(str.islower, letters))) > 0.3 * len(alike)
+        for letters in list(zip(*alike, strict=True))[1:]
+    )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from glmfit.design import Columns, Extents, Rows
 from glmfit.design.blocks import SMALL_CELLS
 from glmfit.errors import DataError, check_choice
 from glmfit.formula.encoding import response
-from glmfit.formula.encoding.groups import Groups, Labelled
+from glmfit.formula.encoding.groups import Groups, Identifiers, Labelled
 from glmfit.formula.encoding.levels import MOST_LEVELS, Seen, too_many_levels
 from glmfit.formula.encoding.smooths import Distinct
 from glmfit.formula.parsing.syntax import Expression
@@ -48,6 +48,7 @@ RULES: Rules = {
     "exposure": (lambda x: x > 0, "must be above 0; drop the rows that had no exposure"),
 }
 PREDICTION_RULES = {"exposure": RULES["weights"]}
+DESIGN = ("strata", "clusters")  # the roles that a survey adds
 
 
 @dataclass(eq=False)
@@ -132,7 +133,7 @@ def loose_name(role: str) -> str:
 
 def is_grouping(role: str) -> bool:
     """Whether its column holds labels, of which it matters only which are alike."""
-    return role.startswith("groups") or role in ("strata", "clusters")
+    return role.startswith("groups") or role in DESIGN
 
 
 class Frame:
@@ -229,7 +230,19 @@ class Frame:
                 raise too_many_levels(variable.name, len(levels.used))
         outcome = response.survey(self.response, self.kept, kind)
         groups = [rows.seen(self.kept) for rows in self.labelled]
-        return FrameSurvey(seen, outcome, self.count, self.dropped, groups)
+        return FrameSurvey(seen, outcome, self.count, self.dropped, groups, self._identifiers())
+
+    def _identifiers(self) -> dict[str, Identifiers]:
+        """Of each text column that labels groups."""
+        recipe, found = self.recipe, {}
+        named = [("", v.expression.columns[0]) for v in recipe.labels if v.expression.is_column]
+        for role, name in (*named, *recipe.roles.items()):
+            column = self.table.columns[name] if not role or is_grouping(role) else None
+            if isinstance(column, Factor) and column.origin == "text":
+                # A survey's design counts the rows outside the fit too.
+                rows = np.flatnonzero(column.codes >= 0) if role in DESIGN else self.kept
+                found[name] = Identifiers((cast(list[str], column.used(rows)),))
+        return found
 
 
 class MixedTypesError(DataError):
@@ -245,12 +258,17 @@ class FrameSurvey:
     count: int
     dropped: int
     groups: list[Groups] = field(default_factory=list)
+    identifiers: dict[str, Identifiers] = field(default_factory=dict)
 
     def __add__(self, other: FrameSurvey) -> FrameSurvey:
         dropped = self.dropped + other.dropped
+        identifiers = self.identifiers | {
+            name: self.identifiers.get(name, Identifiers()) + theirs
+            for name, theirs in other.identifiers.items()
+        }
         if not self.count or not other.count:
             full = self if self.count else other
-            return replace(full, dropped=dropped)
+            return replace(full, dropped=dropped, identifiers=identifiers)
         pairs = [
             *zip(self.variables, other.variables, strict=True),
             (self.response, other.response),
@@ -262,7 +280,8 @@ class FrameSurvey:
             )
         *variables, outcome = (a if a is None or type(a) is tuple else a + b for a, b in pairs)
         groups = [a + b for a, b in zip(self.groups, other.groups, strict=True)]
-        return FrameSurvey(variables, outcome, self.count + other.count, dropped, groups)
+        count = self.count + other.count
+        return FrameSurvey(variables, outcome, count, dropped, groups, identifiers)
 
 
 def numeric_columns(value: Column) -> Iterator[Array]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,8 @@ import pandas as pd
 from glmfit.design import UNSEEN
 from glmfit.errors import DataError
 from glmfit.support.arrays import Array, Label
+from glmfit.support.caching import cached_property
+from glmfit.tables.text import are_keys, essences
 from glmfit.tables.values import (
     Basis,
     Column,
@@ -107,6 +110,10 @@ class Groups:
             first.astype(str).str.cat([x.astype(str) for x in crossed], ":") if crossed else first
         )
 
+    @cached_property
+    def spellings(self) -> list[Spellings]:
+        return [Spellings(list(map(str, part.unique().tolist()))) for part in self.parts]
+
     def match(self, rows: Labelled) -> Array:
         """Codes into these levels: -1 for a missing value, and UNSEEN for another level."""
         own, given = self.labels, rows.labels
@@ -117,6 +124,40 @@ class Groups:
             if own.is_unique:
                 places[unknown] = own.get_indexer(given[unknown])
         return np.append(np.where(places < 0, UNSEEN, places), -1).astype(np.int32).take(rows.codes)
+
+
+class Spellings:
+    """The labels that a fit saw in one column, to tell a new label from a slip for one of them."""
+
+    def __init__(self, known: list[str]) -> None:
+        self._known = set(known)
+        for self._keeps_case in (are_keys(known), True):  # a fit may have told them apart by case
+            self._meant = dict(zip(essences(known, self._keeps_case), known, strict=True))
+            if len(self._meant) == len(known):
+                break
+
+    def slips(self, texts: Sequence[str]) -> dict[str, str | None]:
+        """Each with the label that it resembles, or None if it is blank."""
+        return {
+            text: self._meant.get(essence)
+            for text, essence in zip(texts, essences(texts, self._keeps_case), strict=True)
+            if (essence in self._meant or not text.strip()) and text not in self._known
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class Identifiers:
+    """The labels in a text column. Those of batches add up, and merge only as they double."""
+
+    parts: tuple[Sequence[str], ...] = ()
+
+    def __add__(self, other: Identifiers) -> Identifiers:
+        both = Identifiers(self.parts + other.parts)
+        sizes = [*map(len, both.parts), 0]
+        return Identifiers((both.distinct(),)) if sum(sizes) > 2 * sizes[0] else both
+
+    def distinct(self) -> Sequence[str]:
+        return self.parts[0] if len(self.parts) == 1 else list(dict.fromkeys(chain(*self.parts)))
 
 
 def _parts(labels: pd.Index) -> list[pd.Index]:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from math import prod
 from typing import cast
 
@@ -36,9 +36,9 @@ from glmfit.formula.parsing.groupings import Grouped
 from glmfit.formula.transforms.arguments import as_numbers
 from glmfit.formula.transforms.smooths import Smoothed
 from glmfit.formula.transforms.variable import Variable, check_column, first_cell
-from glmfit.support.arrays import Array, to_dense
+from glmfit.support.arrays import Array, Label, to_dense
 from glmfit.tables.table import Table
-from glmfit.tables.text import check_text
+from glmfit.tables.text import check_identifiers, check_text
 from glmfit.tables.values import Basis, Column, Factor, as_factor, code_type
 
 # When rows are dropped, up to this many numbers are copied; more are picked anew on each pass.
@@ -127,6 +127,10 @@ class Spec:
                 and variable.expression.is_column
             ):
                 _check_labels(variable, seen, frame)
+        for name, identifiers in survey.identifiers.items():
+            in_formula = f"write factor({name}) or " * (name not in recipe.roles.values())
+            way_out = f"To take them as they are, {in_formula}give the column a category dtype."
+            check_identifiers(name, identifiers.distinct(), _locator(name, frame), way_out)
         encodings = [
             Levels.freeze(variable.name, seen) if isinstance(seen, Seen) else seen
             for variable, seen in zip(recipe.variables, survey.variables, strict=True)
@@ -293,7 +297,7 @@ class Spec:
     def _groupings(
         self, table: Table, labelled: list[Labelled], kept: Array | None, allow_unseen: bool
     ) -> tuple[Array, ...]:
-        """A new level is an error only where effects are fixed."""
+        """A new level is an error where effects are fixed, or if it is a slip for a known one."""
         codes = tuple(map(Groups.match, self.groups, labelled))
         for g in () if allow_unseen else self.formula.grouped.absorbed:
             unseen = codes[g] == UNSEEN
@@ -301,7 +305,25 @@ class Spec:
                 strangers = labelled[g].labels[np.unique(labelled[g].codes[unseen])]
                 name = self.formula.grouped.name(g)
                 raise _unseen(name, strangers, self.groups[g].labels, unseen, table)
+        for g in () if allow_unseen else range(len(codes)):
+            if (new := np.flatnonzero(codes[g] == UNSEEN)).size:
+                self._check_new_groups(g, table, new if kept is None else new[np.isin(new, kept)])
         return codes
+
+    def _check_new_groups(self, g: int, table: Table, rows: Array) -> None:
+        for part, k in enumerate(self.formula.grouped.groupings[g]):
+            expression = self.recipe.labels[k].expression
+            column = table.columns[expression.columns[0]] if expression.is_column else None
+            if not (rows.size and isinstance(column, Factor) and column.origin == "text"):
+                continue
+            texts = list(map(str, column.used(rows)))
+            for text, meant in self.groups[g].spellings[part].slips(texts).items():
+                fault = f"differs from {meant!r} only in case, spaces or stray marks"
+                raise DataError(
+                    f"{expression.text} is {first_cell(table, column, {text})}, which "
+                    f"{fault if meant else 'is blank'}. Correct it; or if it is a new group, give "
+                    "it another label, or give the column a category dtype."
+                )
 
     def _numbers(self, v: int, value: Column, table: Table) -> Sequence[Array]:
         variable, labels = self.recipe.variables[v], self.encodings[v]
@@ -375,12 +397,14 @@ def _check_has_level(table: Table, variable: Variable, value: Column) -> None:
 
 def _check_labels(variable: Variable, seen: Seen, frame: Frame | None) -> None:
     name = variable.expression.columns[0]
+    dropped = cast(Factor, frame.table.columns[name]).levels if frame and frame.dropped else ()
+    check_text(name, seen.used, _locator(name, frame), dropped)
+
+
+def _locator(name: str, frame: Frame | None) -> Callable[[set[Label]], str]:
     if frame is None:
-        return check_text(name, seen.used, lambda labels: repr(min(labels)))
-    table, column = frame.table, frame.table.columns[name]
-    assert isinstance(column, Factor)
-    dropped = column.levels if frame.dropped else ()
-    return check_text(name, seen.used, lambda labels: first_cell(table, column, labels), dropped)
+        return lambda labels: repr(min(labels))
+    return partial(first_cell, frame.table, cast(Factor, frame.table.columns[name]))
 
 
 def _total_offset(terms: Sequence[Column], roles: dict[str, Array]) -> Array | None:
