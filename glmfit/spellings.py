@@ -48,6 +48,33 @@ PEER_SPELLINGS = {
         "fit_intercept": "write - 1 in the formula for no intercept",
         "contrasts": "write C(x, Sum) or the like in the formula",
     },
+    **dict.fromkeys(
+        ("predict()", "predictions()"),
+        {
+            "type which linear": "use kind=",
+            "newdata exog": "use data=",
+            "re.form": "use random_effects=False to leave the random effects out",
+            "allow.new.levels": "a new group needs no argument; for a factor, use unseen=",
+            "se.fit interval level": "use predictions(), where alpha is 1 less the level",
+        },
+    ),
+    **dict.fromkeys(
+        ("marginal_means()", "marginal_effects()"),
+        {
+            "type": "means are on the response's scale; for the link's, use predictions()",
+            "newdata": "use data=",
+            "specs": "use variables=",
+            "atexog": "use at=",
+            "level conf_level": "use alpha=, which is 1 less the level",
+        },
+    ),
+    "Survey()": {
+        "ids id psu": "use clusters=",
+        "fpc": "use population=",
+        "probs": "use weights=, which are 1 over the probabilities",
+        "nest": "clusters are always taken within strata, so leave it out",
+        "data": "pass the data to glm()",
+    },
     "family": {
         "Gamma": "write family='gamma', and any link as link='log'",
         "Binomial Bernoulli logistic logit": "write family='binomial'",
