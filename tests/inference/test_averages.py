@@ -79,3 +79,41 @@ def test_terms_are_rs():
 def test_terms_are_not_centred_without_an_intercept():
     fit = glmfit.glm("bwt ~ 0 + lwt", BIRTHS)
     assert_allclose(fit.predict(BIRTHS, "terms").lwt, fit.fittedvalues)
+
+
+def herds():
+    random = np.random.default_rng(0)
+    herd, pen = np.indices((12, 8)).reshape(2, -1)
+    y = random.normal(size=12)[herd] + random.normal(size=96)
+    return pd.DataFrame({"y": y, "x": random.normal(size=96), "herd": herd, "pen": pen % 3})
+
+
+@pytest.mark.parametrize("terms", ["x + (1 | herd)", "(1 | herd)", "x + (1 | herd:pen)"])
+def test_a_random_grouping_cannot_be_set(terms):
+    fit = glmfit.glm(f"y ~ {terms}", herds())
+    for ask in (fit.marginal_means, fit.marginal_effects):
+        for arguments in ({"at": {"herd": [1, 2]}}, {"variables": "herd"}):
+            with pytest.raises(glmfit.ModelError, match=r"herd labels groups.*predictions\(\)"):
+                ask(**arguments)
+
+
+def test_a_factor_that_also_labels_random_groups_can_be_set():
+    fit = glmfit.glm("y ~ factor(pen) + (1 | herd:pen)", herds())
+    means = fit.marginal_means(at={"pen": [0, 1]}).estimate
+    assert means[1] - means[0] == pytest.approx(fit.params.iloc[1])
+    with pytest.raises(glmfit.ModelError, match="two names"):
+        fit.marginal_means(at={"pen": 0, "factor(pen)": 1})
+    with pytest.raises(glmfit.ModelError, match="cannot set it too"):
+        fit.marginal_effects(variables="pen", at={"pen": [0, 1]})
+
+
+@pytest.mark.parametrize("balanced", [False, True])
+def test_an_absorbed_factor_has_the_means_and_contrasts_of_an_ordinary_one(balanced):
+    formulas = "y ~ x | herd + pen", "y ~ x + factor(herd) + factor(pen)"
+    fits = [glmfit.glm(formula, herds()) for formula in formulas]
+    for ask in (
+        lambda fit: fit.marginal_means("pen", balanced=balanced),
+        lambda fit: fit.marginal_means(by="pen", balanced=balanced),
+        lambda fit: fit.marginal_effects(variables="pen", balanced=balanced),
+    ):
+        pd.testing.assert_frame_equal(*map(ask, fits), rtol=1e-6)

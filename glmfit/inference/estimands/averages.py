@@ -13,7 +13,7 @@ import pandas as pd
 from glmfit.design import Rows
 from glmfit.errors import DataError, ModelError, suggestion
 from glmfit.formula import Table
-from glmfit.inference.estimands.inputs import Choices, Setting, settable
+from glmfit.inference.estimands.inputs import Choices, Setting, absorbed_factors, settable
 from glmfit.inference.estimands.population import NewRows, Population, balanced_grid, with_flags
 from glmfit.inference.estimands.scenario import Scenario
 from glmfit.inference.prediction.predictor import Predictor
@@ -79,7 +79,7 @@ class Averages:
     def _on_grid(self, sums: Summand, size: int, choices: Choices) -> tuple[list[Key], Array]:
         """A grid has no groups, so `by` sets its factors."""
         spec, groups = self.predictor.model.spec, {}
-        known, taken = settable(spec), {x.name for x in choices}
+        known, taken = settable(spec) | absorbed_factors(spec), {x.name for x in choices}
         xs = [known[name] for name in self.by if name in known]
         for x in with_flags(xs, self.populations(choices)):
             if x.levels and x.name not in taken:

@@ -84,6 +84,11 @@ def marginal_effects(
     taken = {x.name for x in choices}
     xs = with_flags(xs, averages.populations({x: v for x, v in choices.items() if x.levels}))
     xs = [x for x in xs if variables is not None or not (x.levels and x.name in taken)]
+    if len(xs) == 1 and xs[0].levels and xs[0].name in taken:
+        raise ModelError(
+            f"A contrast sets {xs[0].name} to each of its levels, so at= cannot set it too. For "
+            f"the effect among the rows that have each level, use by={xs[0].name!r}."
+        )
     has_slopes = comparison == "difference"
 
     def sums(scenario: Scenario) -> list[Array]:

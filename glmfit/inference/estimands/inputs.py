@@ -103,6 +103,31 @@ def settable(spec: Spec) -> dict[str, Input]:
     return found | {name: x for x in factors for name in (x.name, x.column or x.name)}
 
 
+def absorbed_factors(spec: Spec) -> dict[str, Input]:
+    """The columns that only label absorbed effects, each with its levels."""
+    grouped, users, found = spec.formula.grouped, _users(spec), {}
+    for g in grouped.absorbed:
+        for k, part in zip(grouped.groupings[g], spec.groups[g].parts, strict=True):
+            if grouped.labels[k].relabels and (name := grouped.labels[k].columns[0]) not in users:
+                levels = list(map(label, part.unique()))
+                found.setdefault(name, Input(name, name, (), levels, moves_offset=True))
+    return found
+
+
+def _refuse_idle_label(spec: Spec, name: str) -> None:
+    """Setting a column would change nothing if it only labels groups that an average leaves out."""
+    formula, grouped = spec.formula, spec.formula.grouped
+    absorbed = [grouped.labels[k] for g in grouped.absorbed for k in grouped.groupings[g]]
+    if any(name in x.columns for x in (*formula.variables, *formula.offsets, *absorbed)):
+        return
+    if any(name in x.columns for x in grouped.labels):
+        raise ModelError(
+            f"{name} labels groups whose own effects are no part of a marginal mean or effect, so "
+            f"it cannot be set. For single groups, use predictions() on rows that have that {name}"
+            + (", or random_effects()." if grouped.random else ", with kind='link'.")
+        )
+
+
 def as_names(argument: str, names: Names) -> list[str]:
     is_several = isinstance(names, Iterable) and not isinstance(names, str | Mapping)
     listed = [] if names is None else list(names) if is_several else [names]
@@ -120,7 +145,12 @@ def chosen(spec: Spec, names: Names) -> list[Input]:
         for name in dict.fromkeys([*columns, x.name]):
             known.setdefault(name, []).append(x)
     listed = as_names("variables", names)
+    if not known.keys() >= set(listed):
+        known = {name: [x] for name, x in absorbed_factors(spec).items()} | known
     for name in (name for name in listed if name not in known):
+        _refuse_idle_label(spec, name)
+        if name in settable(spec):
+            raise ModelError(f"{name} has no term of its own. Set it, as in at={{{name!r}: ...}}.")
         raise ModelError(f"The model has no variable {name!r}. {suggestion(name, known)}")
     return list(dict.fromkeys(x for name in listed for x in known[name]))
 
@@ -134,10 +164,13 @@ def choices_at(spec: Spec, at: Mapping[str, object] | None) -> Choices:
     for name, given in at.items():
         if name not in known:
             raise ModelError(f"at= sets {name!r}, which the model lacks. {suggestion(name, known)}")
+        _refuse_idle_label(spec, name)
         is_several = pd.api.types.is_list_like(given)
         values = list(given) if is_several and isinstance(given, Iterable) else [given]
         if not values or not all(map(_is_value, values)):
             raise ModelError(f"at= needs one or more values for {name}, none missing or infinite.")
+        if known[name] in choices:
+            raise ModelError(f"at= sets {known[name].name} under two names. Leave one out.")
         choices[known[name]] = [_level(known[name], label(value)) for value in values]
     return choices
 
