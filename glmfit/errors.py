@@ -1,16 +1,22 @@
 """Errors and warnings. Every message gives the cause and the remedy."""
 
 import difflib
+import inspect
 import re
 import sys
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
+from functools import wraps
 from pathlib import Path
+from typing import ParamSpec, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from glmfit.spellings import PEER_SPELLINGS
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class GlmfitError(Exception):
@@ -90,7 +96,7 @@ def suggestion(name: object, known: Iterable[object]) -> str:
     nearest = difflib.get_close_matches(str(name).casefold(), names, n=3, cutoff=0.5)
     if nearest:
         return f"Did you mean {' or '.join(repr(names[key]) for key in nearest)}?"
-    return f"Choose from {listing(names.values(), 12)}."
+    return f"Choose from {listing(names.values(), 12)}." if names else "There is none to choose."
 
 
 def advice(kind: str, name: object, known: Iterable[str]) -> str:
@@ -122,9 +128,35 @@ def _is_slip(typed: str, meant: str) -> bool:
     return longest >= 6 and typed[:1] == meant[0] and sum(b.size for b in near) >= longest - 1
 
 
-def check_keywords(given: Iterable[str], known: Collection[str]) -> None:
+def check_keywords(given: Iterable[str], known: Collection[str], kind: str = "argument") -> None:
     for name in (name for name in given if name not in known):
-        raise UnknownArgumentError(f"{name}= is not known. {advice('argument', name, known)}")
+        remedy = advice(kind, name, known) or "Leave it out."
+        raise UnknownArgumentError(f"{name}= is not known. {remedy}") from None
+
+
+def explains_keywords(function: Callable[P, T], name: str = "") -> Callable[P, T]:
+    """Keywords are looked at only once a call has failed, so a correct one pays nothing for it."""
+
+    @wraps(function)
+    def explaining(*args: P.args, **kwargs: P.kwargs) -> T:
+        try:
+            return function(*args, **kwargs)
+        except TypeError:
+            own = inspect.signature(function).parameters.values()
+            if all(p.kind != p.VAR_KEYWORD for p in own):
+                known = [p.name for p in own if p.name != "self" and p.kind != p.VAR_POSITIONAL]
+                check_keywords(kwargs, known, f"{name or function.__name__}()")
+            raise
+
+    return explaining
+
+
+def methods_explain_keywords(cls: type[T]) -> type[T]:
+    """`explains_keywords` for a class's constructor and public methods."""
+    for name, method in list(vars(cls).items()):
+        if inspect.isfunction(method) and (name == "__init__" or not name.startswith("_")):
+            setattr(cls, name, explains_keywords(method, cls.__name__ * (name == "__init__")))
+    return cls
 
 
 def unknown_attribute(owner: str, name: str) -> AttributeError:

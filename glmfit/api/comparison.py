@@ -10,7 +10,7 @@ import pandas as pd
 
 from glmfit.api.fit import Fit
 from glmfit.api.procedure import fitting
-from glmfit.errors import ModelError, check_choice
+from glmfit.errors import ModelError, check_choice, explains_keywords
 from glmfit.inference.hypotheses.anova import at_boundaries, between, require_maximum_likelihood
 from glmfit.inference.hypotheses.nesting import check_nested
 from glmfit.inference.terms.ratios import ratio_name
@@ -30,6 +30,7 @@ from glmfit.report.paper import (
 FitOrTable: TypeAlias = Fit | pd.DataFrame
 
 
+@explains_keywords
 def anova(*fits: Fit) -> pd.DataFrame:
     """Likelihood-ratio tests between nested fits to the same rows, given in any order.
 
@@ -61,6 +62,7 @@ def anova(*fits: Fit) -> pd.DataFrame:
     return at_boundaries(between(models, deviances, llfs), models)
 
 
+@explains_keywords
 def table(
     fits: FitOrTable | Sequence[FitOrTable] | Mapping[str, FitOrTable],
     *,

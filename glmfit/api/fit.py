@@ -17,7 +17,7 @@ from glmfit.data.dispatch import total_beside
 from glmfit.data.results import RowTable
 from glmfit.data.training import InMemory, Named, RowColumns
 from glmfit.design import Rows
-from glmfit.errors import ModelError, check_choice, unknown_attribute
+from glmfit.errors import ModelError, check_choice, methods_explain_keywords, unknown_attribute
 from glmfit.families import ExponentialFamily, Link
 from glmfit.fitting import Estimate
 from glmfit.formula import Table
@@ -54,6 +54,7 @@ from glmfit.support.caching import cached_property
 from glmfit.support.forks import no_fork
 
 
+@methods_explain_keywords
 class Fit:
     """A fitted model, as returned by `glm`, `logit` and `load`.
 

@@ -4,10 +4,11 @@ import os
 from collections.abc import Mapping
 
 from glmfit.api.fit import Fit
-from glmfit.errors import LoadError
+from glmfit.errors import LoadError, explains_keywords
 from glmfit.support.forks import no_fork
 
 
+@explains_keywords
 def load(
     path: str | os.PathLike[str], own: Mapping[str, object] | None = None, **named: object
 ) -> Fit:

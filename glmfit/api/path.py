@@ -13,7 +13,7 @@ from glmfit.api.call import caller_names
 from glmfit.api.procedure import explaining_failure, fitting, given_roles, likelihood_of
 from glmfit.data import Request, read
 from glmfit.design import columns_of
-from glmfit.errors import ModelError
+from glmfit.errors import ModelError, explains_keywords, methods_explain_keywords
 from glmfit.families import Link
 from glmfit.fitting import Likelihood
 from glmfit.inference.goodness import deviances
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+@methods_explain_keywords
 @dataclass(frozen=True, eq=False, repr=False)
 class Path:
     """Fits along a path. To predict with one of them, pass its alpha to `ElasticNet`."""
@@ -63,6 +64,7 @@ class Path:
         )
 
 
+@explains_keywords
 def path(
     formula: str,
     data: object,

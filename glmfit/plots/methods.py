@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from glmfit.design import Rows
-from glmfit.errors import DataError, ModelError, check_choice
+from glmfit.errors import DataError, ModelError, check_choice, methods_explain_keywords
 from glmfit.formula import Spec
 from glmfit.formula.encoding.frame import loose_name
 from glmfit.inference.diagnostics import residuals
@@ -40,6 +40,7 @@ class ForestRows(TypedDict, total=False):
     labels: Mapping[str, str] | None
 
 
+@methods_explain_keywords
 class Plots:
     def __init__(self, fit: Fit) -> None:
         self._fit = fit

@@ -161,3 +161,27 @@ def test_logit_is_typed_with_every_keyword_of_glm():
     for name in "formula", "data", "family", "return":
         del keywords[name]
     assert get_type_hints(Options) == keywords
+
+
+@pytest.mark.parametrize(
+    ("call", "remedy"),
+    [
+        (lambda: FIT.predict(BIRTHS, type="response"), "use kind="),
+        (lambda: FIT.predictions(newdata=BIRTHS), "use data="),
+        (lambda: FIT.predict(BIRTHS, re_form="NA"), "random_effects=False"),
+        (lambda: FIT.predict(BIRTHS, alpha=0.1), "Choose from 'data', 'kind'"),
+        (lambda: FIT.marginal_means(type="response"), "response's scale"),
+        (lambda: FIT.drop1(test="Chisq"), "Leave it out"),
+        (lambda: FIT.plot.effect("lwt", aplha=0.1), "Did you mean 'alpha'"),
+        (lambda: glmfit.Survey(weights="pw", ids="dnum"), "use clusters="),
+        (lambda: glmfit.anova(FIT, FIT, test="Chisq"), "Leave it out"),
+    ],
+)
+def test_a_peers_argument_to_a_method_gets_its_remedy(call, remedy):
+    with pytest.raises(glmfit.ModelError, match=remedy):
+        call()
+
+
+def test_another_type_error_is_left_as_it_is():
+    with pytest.raises(TypeError, match="missing 1 required"):
+        FIT.t_test(alpha=0.1)

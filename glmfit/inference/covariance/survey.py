@@ -15,7 +15,7 @@ import pandas as pd
 from glmfit.data import Training
 from glmfit.design import DenseInformation, Rows
 from glmfit.design.information import check_size
-from glmfit.errors import DataError, ModelError, listing
+from glmfit.errors import DataError, ModelError, listing, methods_explain_keywords
 from glmfit.fitting import Estimate
 from glmfit.formula import Table
 from glmfit.formula.encoding.frame import role_values
@@ -27,6 +27,7 @@ from glmfit.support.arrays import Array, to_dense
 from glmfit.tables.values import label, to_pandas
 
 
+@methods_explain_keywords
 @dataclass(frozen=True)
 class Survey:
     """How the rows were sampled, for `glm(..., survey=)`. Each argument names a column.
