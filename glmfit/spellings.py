@@ -48,26 +48,20 @@ PEER_SPELLINGS = {
         "fit_intercept": "write - 1 in the formula for no intercept",
         "contrasts": "write C(x, Sum) or the like in the formula",
     },
-    **dict.fromkeys(
-        ("predict()", "predictions()"),
-        {
-            "type which linear": "use kind=",
-            "newdata exog": "use data=",
-            "re.form": "use random_effects=False to leave the random effects out",
-            "allow.new.levels": "a new group needs no argument; for a factor, use unseen=",
-            "se.fit interval level": "use predictions(), where alpha is 1 less the level",
-        },
-    ),
-    **dict.fromkeys(
-        ("marginal_means()", "marginal_effects()"),
-        {
-            "type": "means are on the response's scale; for the link's, use predictions()",
-            "newdata": "use data=",
-            "specs": "use variables=",
-            "atexog": "use at=",
-            "level conf_level": "use alpha=, which is 1 less the level",
-        },
-    ),
+    "predict()": {
+        "type which linear": "use kind=",
+        "newdata exog": "use data=",
+        "re.form": "use random_effects=False to leave the random effects out",
+        "allow.new.levels": "a new group needs no argument; for a factor, use unseen=",
+        "se.fit interval level": "use predictions(), where alpha is 1 less the level",
+    },
+    "marginal_means()": {
+        "type": "means are on the response's scale; for the link's, use predictions()",
+        "newdata": "use data=",
+        "specs": "use variables=",
+        "atexog": "use at=",
+        "level conf_level": "use alpha=, which is 1 less the level",
+    },
     "Survey()": {
         "ids id psu": "use clusters=",
         "fpc": "use population=",
@@ -105,3 +99,5 @@ PEER_SPELLINGS = {
         "ln": "write log(x)",
     },
 }
+PEER_SPELLINGS["predictions()"] = PEER_SPELLINGS["predict()"]
+PEER_SPELLINGS["marginal_effects()"] = PEER_SPELLINGS["marginal_means()"]
