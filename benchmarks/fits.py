@@ -167,6 +167,25 @@ def varied(about, change, *peers):
     return race(about, lambda seed: base(seed).changed(change), *(peers or (glum, sklearn)))
 
 
+def overdispersed(seed):
+    """Counts with θ = 2, and an amount that is the sum of so many gamma variables."""
+    w, random = simulate(seed, 1_000_000, 6, [8, 30], "gamma"), np.random.default_rng(seed)
+    counts = random.poisson(w.data.y)
+    return w.changed(lambda d: d.assign(y=counts, amount=random.gamma(counts)))
+
+
+def estimated_theta(w):
+    import statsmodels.formula.api as smf
+
+    return lambda: smf.negativebinomial(w.formula, w.data).fit(maxiter=500, disp=0).params["x0"]
+
+
+def tweedie(w):
+    import glmfit
+
+    return ours(w, family=glmfit.Tweedie(1.4))
+
+
 def with_polars(data):
     import polars as pl
 
@@ -215,6 +234,16 @@ VARIATIONS = {
         lambda s: replace(base(s), link="probit"),
         pyfixest,
         statsmodels,
+    ),
+    "negative binomial": Race(
+        "Base's columns, with θ estimated",
+        overdispersed,
+        {"glmfit": lambda w: ours(w, family="negative_binomial"), "statsmodels": estimated_theta},
+    ),
+    "tweedie": Race(
+        "Base's columns, with a power of 1.4",
+        lambda s: overdispersed(s).changed(lambda d: d.assign(y=d.amount)),
+        {"glmfit": tweedie, "glum": lambda w: glum(replace(w, family="tweedie(1.4)"))},
     ),
     "factor by factor": race(
         "Base + f0:f1", lambda s: replace(base(s), interactions=" + f0:f1"), glum

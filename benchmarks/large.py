@@ -42,6 +42,22 @@ def streamed(library):
     return {"glmfit": prepare}
 
 
+def scanned(paths):
+    """One reading by Arrow with no fit, and one fit in memory with no reading."""
+    import pandas as pd
+    import pyarrow.dataset as ds
+
+    import glmfit
+
+    def call():
+        for _ in ds.dataset(paths).to_batches():
+            pass
+        return glmfit.logit("y ~ .", data).params["x0"]
+
+    data = pd.read_parquet(paths)
+    return call
+
+
 def on_cluster(seed):
     """Two worker processes, each already holding its share of 4M rows by 20 numbers."""
     import dask.dataframe as dd
@@ -84,6 +100,7 @@ RACES = {
         for library in ("polars", "arrow")
         for files in (10, 50)
     },
+    "floor, 10M rows": Race("One scan, and the fit in memory", parquet(10), {"glmfit": scanned}),
     "dask": Race(
         "4M rows, 20 numbers, two workers",
         on_cluster,
