@@ -169,7 +169,7 @@ def assert_same(got, want):
 
 
 # The last are three separated fits of several classes, and a lasso that keeps nothing.
-each_seed = pytest.mark.parametrize("seed", [*seeds(len(MODELS)), 1139, 1525, 1733, 1311])
+each_seed = pytest.mark.parametrize("seed", [*seeds(len(MODELS)), 1139, 1525, 1733, 1311, 3957])
 
 
 @each_seed

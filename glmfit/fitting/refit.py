@@ -40,10 +40,9 @@ def submodel(estimate: Estimate, kept: Array, dispersion: float) -> tuple[Likeli
     """The likelihood of the masked columns alone, and where it peaks."""
     full = estimate.likelihood
     likelihood = full.keeping(kept)
-    if likelihood.response.further:  # a smaller model may peak somewhere else entirely
-        with suppress(NotConvergedError):
-            found = maximize(likelihood, IRLS())
-            return found.likelihood, found.coefficients
+    # A smaller model of several parameters may peak somewhere else entirely.
+    if likelihood.response.further and (afresh := _afresh(likelihood)):
+        return afresh
     point = _wald_start(estimate, likelihood)
     if point is None:
         likelihood, _, point, guide = independent(likelihood, None, pilot=True)
@@ -52,8 +51,20 @@ def submodel(estimate: Estimate, kept: Array, dispersion: float) -> tuple[Likeli
     if likelihood.response.is_bounded:
         found = Search(likelihood, Newton(), History()).run(point, guide)
         return found.likelihood, found.coefficients
-    last = approach_supremum(likelihood, point, guide, dispersion)
+    try:
+        last = approach_supremum(likelihood, point, guide, dispersion)
+    except ConvergenceError:  # as when one separated row overflows while another still gains
+        if afresh := _afresh(likelihood):
+            return afresh
+        raise
     return likelihood, last.point.coefficients + last.step
+
+
+def _afresh(likelihood: Likelihood) -> tuple[Likelihood, Array] | None:
+    with suppress(NotConvergedError):
+        found = maximize(likelihood, IRLS())
+        return found.likelihood, found.coefficients
+    return None
 
 
 def null_model(full: Likelihood) -> tuple[Likelihood, Array] | None:
