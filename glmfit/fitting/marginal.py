@@ -47,7 +47,7 @@ class RandomEffects:
     nodes: int  # of the quadrature, or 1
     dispersion: float
     dispersion_errors: Array  # of its logarithm
-    parameters: int  # the penalties' weights, and the coefficients that have no penalty
+    parameters: float  # the variances and correlations, and the coefficients' degrees of freedom
     coefficient_errors: Array
     covariance_errors: Array | None  # of the coefficients' covariance, for Satterthwaite's t
 

@@ -278,7 +278,7 @@ class Model:
     @property
     def is_restricted(self) -> bool:
         """Whether its likelihood is REML's."""
-        return self.random is not None and self.random.method == "REML"
+        return self.random is not None and self.random.method == "REML" and not self.spec.smooths
 
     @property
     def has_related_rows(self) -> bool:

@@ -341,7 +341,7 @@ class RandomEffects(Record):
     nodes: Count
     dispersion: Positive
     dispersion_errors: list[float]
-    parameters: Count
+    parameters: Annotated[float, Meta(ge=0, le=MOST)]
     coefficient_errors: list[float]
     covariance_errors: list[float] | None
 

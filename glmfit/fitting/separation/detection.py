@@ -63,7 +63,12 @@ def find_separation(likelihood: Likelihood, b: Array, step: Array) -> Separation
     def drifting(rows: Rows) -> Array:
         return likelihood.drifting(rows, likelihood.eta(rows, b), design.block(rows).times(step))
 
-    nominated: Nomination = drifting
+    return separation_among(likelihood, drifting, b)
+
+
+def separation_among(likelihood: Likelihood, nominated: Nomination, b: Array) -> Separation | None:
+    """The same, given the margins that may be infinite. `b` is a guess at the direction."""
+    design = likelihood.design
     guess, known = b, 0 if likelihood.fixed is None else likelihood.fixed.sum()
     for _ in range(MOST_ROUNDS):
         basis = likelihood.null_space(nominated)

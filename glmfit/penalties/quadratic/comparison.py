@@ -27,7 +27,7 @@ def compare_mixed(fits: Sequence[FitParts]) -> pd.DataFrame:
             raise ModelError(
                 "Smooth terms, and absorbed effects against random ones, have no likelihood-ratio "
                 "test. Use smooths() or anova() on the larger fit, or compare the fits' AIC, with "
-                "method='ML' for any that has random terms."
+                "method='ML' for any that has random terms and no smooth."
             )
     for small, large in pairwise(fits):
         check_nested(small, large)

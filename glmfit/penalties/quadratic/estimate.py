@@ -49,7 +49,8 @@ class IntegratedEstimate(Estimate):
 
     @property
     def is_restricted(self) -> bool:
-        return self.random is not None and self.random.method == "REML"
+        has_smooths = self.marginal is not None and self.marginal.weights.size > 0
+        return self.random is not None and self.random.method == "REML" and not has_smooths
 
     @property
     def is_tested_by_deviance(self) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 from typing import get_args
 
@@ -14,9 +15,10 @@ from glmfit.fitting import Estimate, Estimator, History, Likelihood, MaximumLike
 from glmfit.fitting.driver import Driver
 from glmfit.fitting.marginal import Integration
 from glmfit.formula import Spec
-from glmfit.penalties.quadratic.groupings import groupings_of
+from glmfit.penalties.quadratic.groupings import Grouping, groupings_of
 from glmfit.penalties.quadratic.identification import check_identified
 from glmfit.penalties.quadratic.laplace import Laplace
+from glmfit.penalties.quadratic.limits import LimitDetector, best_of_limits
 from glmfit.penalties.quadratic.optimum import optimum
 from glmfit.penalties.quadratic.posterior import Posterior
 from glmfit.penalties.quadratic.search import Height
@@ -29,6 +31,7 @@ from glmfit.penalties.quadratic.start import (
 )
 from glmfit.penalties.quadratic.sums import Sums
 from glmfit.solvers import StalledError
+from glmfit.support.arrays import Array
 
 METHODS = get_args(Integration)
 MOST_COEFFICIENTS = 2_000
@@ -55,8 +58,14 @@ class MarginalLikelihood(Estimator):
         check_size(sum(g.levels * g.width for g in groupings), likelihood.design.size, "Z'WX")
         is_penalized = diagonals.sum(axis=0) > 0
         narrow = likelihood.keeping(~is_penalized) if is_penalized.any() else likelihood
-        plain = MaximumLikelihood().fit(narrow, History(history.on_iteration))
-        likelihood, b = widened(plain, is_penalized)
+        plain = MaximumLikelihood().fit(narrow, history)
+        return best_of_limits(plain, partial(self._from, spec, groupings, diagonals))
+
+    def _from(
+        self, spec: Spec, groupings: list[Grouping], diagonals: Array, plain: Estimate
+    ) -> Estimate:
+        likelihood, b = widened(plain, diagonals.sum(axis=0) > 0)
+        history = History(plain.history.on_iteration)
 
         # Where they shift no determinant, or a smooth is among them, they are found with the modes.
         is_linear = likelihood.is_quadratic or bool(diagonals.size)
@@ -67,10 +76,12 @@ class MarginalLikelihood(Estimator):
         sums, expansion = sums.levelled(sums.expand([*zero, b[:, None]], "expected"))
         check_identified(sums, expansion, penalty)
         parameters, x, guess = first_guess(sums, expansion, penalty, plain.scale)
+        limits = LimitDetector(plain, sums)
 
         def record(at: Height) -> None:
             history.record(likelihood, at.expansion.effects[-1][:, 0], at.value)
             history.measures.append((at.value, -2 * at.expansion.value))
+            limits.on_step(at)
 
         is_scalar = [each.width for each in groupings] == [1] and not likelihood.response.is_bounded
         laplace, start = Laplace(parameters), Height(x, -np.inf, 0 * x, 0.0, expansion)
@@ -80,6 +91,7 @@ class MarginalLikelihood(Estimator):
             )
         except StalledError as error:
             raise Driver("The fit", history).failure(str(error)) from None
+        limits.look(found.at)
         is_perfect = abs(found.at.expansion.value) < PERFECT * abs(expansion.value)
         if is_perfect and likelihood.response.can_separate:
             raise DataError(

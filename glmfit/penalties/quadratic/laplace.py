@@ -27,6 +27,7 @@ from glmfit.penalties.quadratic.pattern import (
     inner,
     mapped,
     plus,
+    pseudoinverse,
     right_times,
     transposed,
 )
@@ -175,7 +176,7 @@ class Laplace:
                 return Modes(u, at, curvature, [0 * part for part in zero], 0.0)
         is_near = curvature.is_definite and share(plus(effects(u), near.effects, -1)) == 1
         if not (is_near and np.isfinite((at := sums.expand(effects(u))).value)):
-            u = mapped(list(map(_pseudoinverse, factors)), plus(near.effects, zero, -1))
+            u = mapped(list(map(pseudoinverse, factors)), plus(near.effects, zero, -1))
             at = sums.expand(effects(u))
 
         previous = np.inf
@@ -223,7 +224,3 @@ class Laplace:
 
     def _penalized(self, at: TaylorExpansion, u: Vector) -> float:
         return at.value - dot(u, self._weighted(u)) / 2
-
-
-def _pseudoinverse(factor: Array) -> Array:
-    return np.linalg.pinv(factor, 1e-13) if factor.size else factor.T

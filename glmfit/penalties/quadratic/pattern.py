@@ -103,6 +103,10 @@ def transposed(factors: Sequence[Array]) -> list[Array]:
     return [factor.T for factor in factors]
 
 
+def pseudoinverse(factor: Array) -> Array:
+    return np.linalg.pinv(factor, 1e-13) if factor.size else factor.T
+
+
 def plus(vector: Vector, other: Vector, share: float = 1.0) -> Vector:
     return [part + share * added for part, added in zip(vector, other, strict=True)]
 

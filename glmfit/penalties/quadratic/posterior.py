@@ -14,12 +14,20 @@ from glmfit.fitting import Estimate, Likelihood
 from glmfit.fitting.estimate import Method
 from glmfit.fitting.marginal import Integration, Marginal, RandomEffects, VarianceComponent
 from glmfit.fitting.refit import positions
+from glmfit.inference.goodness import log_likelihood
 from glmfit.penalties.quadratic.elimination import Elimination, Placement
 from glmfit.penalties.quadratic.estimate import IntegratedEstimate
 from glmfit.penalties.quadratic.groupings import GroupedTerm
 from glmfit.penalties.quadratic.laplace import Laplace
 from glmfit.penalties.quadratic.parameters import Parameters
-from glmfit.penalties.quadratic.pattern import congruent, mapped, plus, transposed
+from glmfit.penalties.quadratic.pattern import (
+    congruent,
+    dot,
+    mapped,
+    plus,
+    pseudoinverse,
+    transposed,
+)
 from glmfit.penalties.quadratic.search import Height, inverse_root
 from glmfit.penalties.quadratic.sums import Sums, TaylorExpansion
 from glmfit.support.arrays import Array, to_dense
@@ -133,10 +141,13 @@ class Posterior:
         # A variance of 0 is given a trace, so that the data's resolution of it shows.
         random = zip(self._parameters.factors(self.at.x), self._parameters.units, strict=False)
         factors = [*(f + np.diag(TRACE * unit * (f.diagonal() == 0)) for f, unit in random), own]
-        if self._parameters.penalty.inner.size:
+        if len(self._parameters.penalty.inner) == own.shape[1] > 0:
             return self.laplace.curvature(self._expansion.gram, factors)
+        return self._curvature(factors, 1.0 * (precision[self._is_free] > 0))
+
+    def _curvature(self, factors: list[Array], prior: Array) -> Elimination:
         placement = Placement(self._sums.pattern, [factor.shape[1] for factor in factors])
-        return Elimination(placement, self._expansion.gram, factors, np.zeros(own.shape[1]))
+        return Elimination(placement, self._expansion.gram, factors, prior)
 
     @cached_property
     def _given_weights(self) -> Array:
@@ -173,23 +184,48 @@ class Posterior:
 
     @property
     def _information(self) -> DenseInformation:
-        """The inverse of the coefficients' covariance, for a dispersion of 1."""
-        axes, free = self._parameters.axes[self._is_free], self._is_free
-        if count := axes.shape[1]:
-            spread = self._covariance[:count, :count] / self._parameters.dispersion(self.at.x)
-        else:
-            axes, spread = self._joint.factors[-1][free], self._given_weights
-        square, back = np.eye(len(free)), np.linalg.inv(axes)
-        square[np.ix_(free, free)] = back.T @ np.linalg.solve(spread, back)
+        """The inverse of the coefficients' covariance, for a dispersion of 1.
+
+        Beside random effects, the outer ones vary as the marginal likelihood says, and the inner
+        ones as the joint does once those are given.
+        """
+        parameters, free = self._parameters, np.flatnonzero(self._is_free)
+        inner, square = parameters.penalty.inner, np.eye(len(self._is_free))
+        outer, count = np.setdiff1d(free, inner), parameters.axes.shape[1]
+
+        def precision(axes: Array, spread: Array) -> Array:
+            back = np.linalg.inv(axes)
+            return back.T @ np.linalg.solve(spread, back)
+
+        if inner.size:
+            joint = precision(self._joint.factors[-1][free], self._given_weights)
+            square[np.ix_(free, free)] = joint
+        if count and self._sums.groupings:
+            spread = self._covariance[:count, :count] / parameters.dispersion(self.at.x)
+            cross, own = square[np.ix_(inner, outer)], square[np.ix_(inner, inner)]
+            explained = cross.T @ np.linalg.solve(own, cross)
+            square[np.ix_(outer, outer)] = precision(parameters.axes[outer], spread) + explained
         return DenseInformation.of_square(square)
 
     @cached_property
     def _llf(self) -> float:
         penalty, value = self._parameters.penalty, self.at.value
+        if penalty.prior.any() and self._sums.groupings:
+            return self._llf_given_smooths()
         if penalty.is_restricted:  # the flat prior is on the model's coefficients
             flat = penalty.inner[penalty.prior == 0]
             value += np.linalg.slogdet(self._to_model[np.ix_(self._model_places[flat], flat)])[1]
         return float(value)
+
+    def _llf_given_smooths(self) -> float:
+        """With only the random effects integrated out, so that it compares with the likelihood of
+        a fit that lacks either those or the smooths.
+        """
+        *factors, own = self._parameters.factors(self.at.x)
+        u = mapped(list(map(pseudoinverse, factors)), self._expansion.effects[:-1])
+        penalized = dot(u, u) - 2 * self._expansion.value
+        spread = self._curvature([*factors, own[:, :0]], np.zeros(0)).log_determinant
+        return float(log_likelihood(self._sums.likelihood, penalized) - spread / 2)
 
     @cached_property
     def _to_model(self) -> Array:
@@ -215,13 +251,15 @@ class Posterior:
 
     def _random_effects(self) -> RandomEffects:
         parameters, likelihood = self._parameters, self._sums.likelihood
+        variances = sum(int(each.entries.sum()) for each in self._sums.groupings)
+        edf = float(self._edf[0].sum())
         return RandomEffects(
             components=tuple(self._component(j, term) for j, term in self._terms),
             method=self._method,
             nodes=self.nodes,
             dispersion=float(parameters.dispersion(self.at.x)),
             dispersion_errors=self._slopes(lambda x: np.log(parameters.dispersion(x))),
-            parameters=len(parameters.split(self.at.x).weights) + int((self._precision == 0).sum()),
+            parameters=variances + (edf if self._precision.any() else round(edf)),
             coefficient_errors=self._slopes(parameters.coefficients) @ self._to_model.T,
             covariance_errors=self._covariance_errors() if likelihood.is_quadratic else None,
         )

@@ -52,10 +52,15 @@ def widened(plain: Estimate, is_penalized: Array) -> tuple[Likelihood, Array]:
 def penalty_of(
     likelihood: Likelihood, diagonals: Array, is_inner: bool, is_restricted: bool
 ) -> SmoothPenalty:
+    """A spread that was found with the modes would take no account of how many those are (Neyman
+    and Scott, 1948). So the further parameters are outer, but for their smooths.
+    """
     design, columns = likelihood.design, likelihood.design.single.columns
     scaled = diagonals[:, columns] * design.single.column_scale[columns] ** 2
-    inner = np.flatnonzero(likelihood.is_free & (is_inner or is_restricted))
+    is_outer = (columns >= design.layout.sections[0].stop) & ~scaled.any(axis=0)
     working_column = design.per_coefficient(np.arange(len(columns)))
+    is_eligible = likelihood.is_free & ~is_outer[working_column]
+    inner = np.flatnonzero(is_eligible & (is_inner or is_restricted))
     return SmoothPenalty(inner, scaled[:, working_column[inner]], is_restricted)
 
 
@@ -131,7 +136,9 @@ def _smooth_guess(
     """With each penalty in the unit at which its first wiggle is half shrunk. The guess is the
     value that half shrinks a middling one.
     """
-    ratios = [row[row > 0] / information[row > 0].clip(1e-300) for row in penalty.diagonals]
+    # A predictor that is at its limit in every row has no information, and any unit will do.
+    information = np.where(abs(information) > 1e-15 * information.max(initial=0), information, 1)
+    ratios = [row[row > 0] / abs(information[row > 0]) for row in penalty.diagonals]
     units = np.array([own.min() for own in ratios])
     t = np.arcsinh([np.exp(np.log(own / own.min()).mean() / 2) for own in ratios])
     guess = ParameterStart(t, np.maximum(list(map(len, ratios)), 4) / 2, 0 * t)
@@ -145,8 +152,12 @@ def _axes(parameters: Parameters, x: Array, at: TaylorExpansion) -> Array:
     chosen = np.eye(len(is_outer))[:, is_outer]
     if not (count := chosen.shape[1]):
         return chosen
-    factors = [*parameters.factors(x)[:-1], chosen]
-    placement = Placement(sums.pattern, [factor.shape[1] for factor in factors])
-    lower = Elimination(placement, at.gram, factors, np.zeros(count)).lower[-count:, -count:]
-    scale = np.linalg.norm(lower, axis=1)[:, None]
-    return np.asarray(chosen @ (inverse_root(lower @ lower.T / scale / scale.T) / scale))
+    if sums.groupings:
+        factors = [*parameters.factors(x)[:-1], chosen]
+        placement = Placement(sums.pattern, [factor.shape[1] for factor in factors])
+        lower = Elimination(placement, at.gram, factors, np.zeros(count)).lower[-count:, -count:]
+        information = lower @ lower.T
+    else:
+        information = chosen.T @ at.gram[0, 0][..., 0] @ chosen
+    scale = np.sqrt(abs(information.diagonal()))[:, None]
+    return np.asarray(chosen @ (inverse_root(information / scale / scale.T) / scale))
