@@ -3,6 +3,11 @@
 They are listed by where they are typed. Case and punctuation do not count.
 """
 
+ZEROS = (
+    "zeros are modelled by family=glmfit.ZeroInflated(counts) or glmfit.Hurdle(counts), with "
+    "counts such as 'poisson' or 'negative_binomial'"
+)
+
 PEER_SPELLINGS = {
     "glmfit": {
         "GLM ols lm glmer lmer gam feglm": "every model is glm(formula, data, family)",
@@ -36,6 +41,11 @@ PEER_SPELLINGS = {
         "SE.theta": "use theta_std_error",
         "hazard_ratios risk_ratios": "use ratios()",
         "score": "use evaluate()",
+        "ranef": "use random_effects()",
+        "VarCorr cov_re vcomp": "use variance_components()",
+        "fixef fe_params": "use params, or fixed_effects() for absorbed effects",
+        "icc": "use intraclass_correlation()",
+        "edf s.table": "use smooths()",
     },
     "argument": {
         "var_weights sample_weight": "use weights=",
@@ -47,6 +57,13 @@ PEER_SPELLINGS = {
         "alpha l1_ratio L1_wt C": "use penalty=glmfit.ElasticNet(alpha, l1_ratio)",
         "fit_intercept": "write - 1 in the formula for no intercept",
         "contrasts": "write C(x, Sum) or the like in the formula",
+        "REML": "use method='REML' or method='ML'",
+        "nAGQ": "the nodes are chosen for you, and method='Laplace' is nAGQ=1",
+        "random re_formula vc_formula": "write random effects in the formula, as y ~ x + (1 | g)",
+        "ziformula exog_infl": "write 'y ~ x; zero ~ z', with family=glmfit.ZeroInflated(counts)",
+        "dispformula exog_precision": "write 'y ~ x; dispersion ~ z', or theta or precision, "
+        "whichever the family has",
+        "fixef": "write absorbed effects in the formula, as y ~ x | g",
     },
     "predict()": {
         "type which linear": "use kind=",
@@ -81,6 +98,14 @@ PEER_SPELLINGS = {
         "Tweedie": "write family='tweedie' to estimate the power, or glmfit.Tweedie(power)",
         "mnlogit multinom": "write family='multinomial'",
         "polr cumulative": "write family='ordinal'",
+        "zip zinb zeroinfl zero_inflated zero_inflated_poisson zero_inflated_negative_binomial "
+        "hurdle hurdle_poisson hurdle_negative_binomial truncated_poisson truncated_nbinom2": ZEROS,
+        "betar betareg beta_family": "write family='beta'",
+    },
+    "parameter": {"zero zi hu": ZEROS + ", and with '; zero ~ z'"},
+    "smooth": {
+        "df fx sp spar": "the smoothness is estimated, and k= bounds it. For a fixed number of "
+        "degrees of freedom, write ns(x, df=4)",
     },
     "link": {
         "1/mu^2": "write link='inverse_squared'",
@@ -97,6 +122,9 @@ PEER_SPELLINGS = {
         "rcs cr": "a restricted cubic spline is ns(x, df), with df one less than its knots",
         "pol": "write poly(x, degree)",
         "ln": "write log(x)",
+        "ti t2": "write te(x, z), which holds the main effects too",
+        "cluster": "pass cov_type='cluster' and groups=",
+        "i": "write factor(x), or relevel(factor(x), ref=...) to choose the reference",
     },
 }
 PEER_SPELLINGS["predictions()"] = PEER_SPELLINGS["predict()"]

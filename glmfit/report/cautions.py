@@ -121,9 +121,19 @@ def _separation_message(model: Model) -> str:
             f"{model.response.separation_cause}, so there is no finite estimate for "
             f"{_listed(model, model.signs != 0)}. Any others come from the remaining rows.",
             *([] if model.fixed_effects else _extreme_references(model)),
-            USE_FIRTH if takes_firth else model.response.separation_remedy,
+            USE_FIRTH if takes_firth else model.response.remedy_at(_limits(model)),
         ]
     )
+
+
+def _limits(model: Model) -> dict[str, int]:
+    limits = {}
+    for name, section in zip(model.response.links, model.spec.layout.sections, strict=False):
+        own = np.isin(model.column, section)
+        if (signs := model.signs[own]).any():
+            is_constant = model.is_intercept[own].all() and abs(signs[0]) == 1
+            limits[name] = int(signs[0]) if is_constant else 0
+    return limits
 
 
 def _extreme_references(model: Model) -> Iterator[str]:

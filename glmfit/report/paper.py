@@ -16,7 +16,7 @@ from glmfit.inference.model import Model
 from glmfit.inference.terms.labels import Renames, captions
 from glmfit.report.cautions import cautions, is_unidentified
 from glmfit.report.document import Document, index_text, number, spelled
-from glmfit.report.sections import SECTIONS, Section
+from glmfit.report.sections import RESIDUAL, SECTIONS, Section
 
 STARS = (0.05, 0.01, 0.001)
 MEASURES = {
@@ -99,6 +99,8 @@ def fit_measures(
 ) -> dict[str, float]:
     """Only what can be compared shares a row. Each family's deviance has its own zero."""
     measures = {"nobs": float(model.nobs)}
+    estimated = (*model.response.estimated, *model.response.further)
+    measures |= {name.capitalize(): x for name, x in model.constants.items() if name in estimated}
     if model.has_sampling_weights:
         return measures
     kind = "restricted " * model.is_restricted
@@ -110,6 +112,7 @@ def fit_notes(model: Model, alpha: float) -> list[str]:
     """What the summary says that the coefficients do not."""
     errors = model.uncertainty.description if model.uncertainty else ""
     facts = [fact for f in SECTIONS for section in f(model, alpha) for fact in _in_brief(section)]
+    facts += model.response.meanings.items()
     facts += [("Penalty", model.penalty or ""), ("Errors", errors)]
     return [f"{name}: {text}." for name, text in facts if text] + cautions(model)
 
@@ -124,7 +127,7 @@ def _in_brief(section: Section) -> list[tuple[str, str]]:
         return [(section.title, "; ".join(rows)), *section.facts]
     by_group = [
         (
-            f"{section.title} of {group}",
+            group if own.index[0] == RESIDUAL else f"{section.title} of {group}",
             ", ".join(f"{term} = {number(x, 3)}" for (_, term), x in own.items()),
         )
         for group, own in values.groupby(level=0, sort=False)
@@ -271,6 +274,9 @@ def side_by_side(
         body += [(entry.label, above), *[("", below)] * any(text for text, _ in below)]
     if block and any(column.measures for column in listed):
         body.append(("Whole model", ()))
+    for name in {key: None for column in listed for key in column.measures if key not in MEASURES}:
+        constants = (column.measures.get(name) for column in listed)
+        body.append((name, [("" if x is None else number(x), "") for x in constants]))
     for name, title in MEASURES.items():
         values = [column.measures.get(name, math.nan) for column in listed]
         if any(map(math.isfinite, values)):

@@ -7,9 +7,11 @@ import pandas as pd
 
 from glmfit.formula import Spec
 from glmfit.inference.model import Model
-from glmfit.inference.terms.random_effects import variance_components
+from glmfit.inference.terms.random_effects import residual_deviation, variance_components
 from glmfit.inference.terms.smooths import smooth_table
 from glmfit.report.document import Facts
+
+RESIDUAL = ("Residual", "sd")
 
 
 class Section(NamedTuple):
@@ -35,17 +37,20 @@ def random_terms(model: Model, alpha: float) -> list[Section]:
     if (random := model.random) is None:
         return []
     spec, method = model.spec, str(random.method).replace("Laplace", "ML")
+    frame = variance_components(model, alpha)
     if random.nodes > 1:
         method += f", by adaptive quadrature on {random.nodes} nodes"
     elif not (model.response.is_canonical and model.response.has_constant_information):
         method += ", by Laplace's approximation"
     else:
         method += ", with Satterthwaite's t"
+        if model.response.estimates_dispersion:
+            frame.loc[RESIDUAL, :] = residual_deviation(model, alpha)
     counts = [", ".join(_levels(spec, g)) for g in range(len(spec.groups))]
     facts = [("Groups", "; ".join(counts)), ("Method", method)]
     if any(own.is_singular for own in random.components):
         facts.append(("Singular", "the best estimate is a variance of 0 or a correlation of ±1"))
-    return [Section("Random effects", variance_components(model, alpha), facts)]
+    return [Section("Random effects", frame, facts)]
 
 
 def _levels(spec: Spec, grouping: int) -> tuple[str, str]:

@@ -68,7 +68,13 @@ class MeanAndTheta(BuiltIn):
     name, support, is_discrete, optional = "negative_binomial", POSITIVE, True, ("theta",)
     default_link, other_links = "log", {"theta": "log"}
     limit = "poisson"
-    separation_remedy = "An infinite theta is the Poisson. " + TracedModel.separation_remedy
+
+    def limit_advice(self, parameter: str, sign: int) -> str:
+        if parameter != "theta" or sign < 0:
+            return ""
+        if sign:
+            return "An infinite theta is the Poisson, so write 'poisson' for 'negative_binomial'."
+        return "Where theta is infinite, the counts are Poisson."
 
     def log_density(self, y: Array, mean: Array, theta: Array) -> Array:
         base = special.gammaln(y + theta) - special.gammaln(theta) - special.gammaln(y + 1)
@@ -106,10 +112,13 @@ class EstimatedPower(BuiltIn):
             domain=(-np.inf, np.inf),
         ),
     }
-    separation_remedy = (
-        "A power at the end of its range, 1.01 or 1.99, calls for the Poisson or the gamma. "
-        + TracedModel.separation_remedy
-    )
+
+    def limit_advice(self, parameter: str, sign: int) -> str:
+        if parameter != "power":
+            return ""
+        ends = {-1: "1.01, calls for the Poisson", 1: "1.99, calls for the gamma"}
+        end = ends.get(sign, "1.01 or 1.99, calls for the Poisson or the gamma")
+        return f"A power at the end of its range, {end}."
 
     def log_density(self, y: Array, mean: Array, dispersion: Array, power: Array) -> Array:
         exponent = y * mean ** (1 - power) / (1 - power) - mean ** (2 - power) / (2 - power)

@@ -78,6 +78,7 @@ class ResponseModel(ABC):
     limit: str | None = None  # the family that it is, with that constant at the end of its range
     further: tuple[str, ...] = ()  # the parameters after the first that have columns of their own
     links: Mapping[str, Link] = MappingProxyType({})  # of all the parameters, if they are named
+    meanings: Mapping[str, str] = MappingProxyType({})  # of those whose name does not tell
     optional: tuple[str, ...] = ()  # those of them that are reported as constants, if they are
     boundary: str | None = None  # says so, if one of them is at the end of its range
 
@@ -341,6 +342,13 @@ class ResponseModel(ABC):
     infinite_edges: Mapping[float, float] = MappingProxyType({})  # means that only a limit has
     separation_cause = "Separation: some rows are predicted perfectly"
     separation_remedy = "Merge rare classes or levels."
+
+    def remedy_at(self, limits: Mapping[str, int]) -> str:
+        """For the `links`' parameters that have infinite estimates.
+
+        Each comes with the sign of its η if that is one constant, and otherwise with 0.
+        """
+        return self.separation_remedy
 
     def margins(self, t: Array, eta: Array) -> Array:
         """A row of values for each margin. One that a row of data lacks is 0 there."""

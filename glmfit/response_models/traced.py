@@ -84,6 +84,15 @@ class TracedModel(SeveralPredictors):
     def title(self) -> str:
         return "Distributional regression"
 
+    def remedy_at(self, limits: Mapping[str, int]) -> str:
+        own = [self.limit_advice(name, sign) for name, sign in limits.items()]
+        has_terms = not (all(limits.values()) and any(own))
+        return " ".join(filter(None, [*own, self.separation_remedy * has_terms]))
+
+    def limit_advice(self, parameter: str, sign: int) -> str:
+        """What it means that one parameter is at its limit, if there is more to say."""
+        return ""
+
     # The declaration, as expressions in y and the predictors
 
     @cached_property

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
@@ -24,6 +25,7 @@ class TwoParts(TracedModel):
     """P(y) is c times the counts' own for y > 0, and the rest falls on 0."""
 
     prefix: str
+    zero_means: str
     is_discrete = True
 
     def __init__(self, counts: Family = "poisson", link: str | Link | None = None) -> None:
@@ -38,7 +40,7 @@ class TwoParts(TracedModel):
         self.name, self.support = f"{self.prefix}_{self.counts.name}", (0.0, np.inf)
         self.optional, self.constants = self.counts.optional, self.counts.constants
         self.limit = self.counts.limit and f"{self.prefix}_{self.counts.limit}"
-        self.separation_remedy += " " + self.counts.separation_remedy
+        self.meanings = {"zero": self.zero_means}
 
     def with_link(self, link: str | Link) -> Self:
         return type(self)(self._given, link)
@@ -137,8 +139,14 @@ class ZeroInflated(TwoParts):
     """
 
     prefix, title = "zero_inflated", "Zero-inflated regression"
-    separation_remedy = "Where zero tends to 0 there are no extra zeros, and the counts will do."
+    zero_means = "the chance of an extra zero, beyond those that the counts give"
     log_factor = LOG_NOT_ZERO
+
+    def limit_advice(self, parameter: str, sign: int) -> str:
+        if parameter != "zero" or sign > 0:
+            return self.counts.limit_advice(parameter, sign)
+        there = "There" if sign else "Where zero tends to 0 there"
+        return f"{there} are no extra zeros, and the plain {self.counts.name} family will do."
 
     @property
     def log_zero(self) -> Expr:
@@ -158,8 +166,20 @@ class Hurdle(TwoParts):
     """
 
     prefix, title = "hurdle", "Hurdle regression"
-    separation_remedy = "Those rows are all zeros, have none, or have no count above 1."
+    zero_means = "the chance of any zero, since the counts start at 1"
     log_zero = LOG_ZERO
+
+    def limit_advice(self, parameter: str, sign: int) -> str:
+        if parameter == "zero":
+            whole = {-1: "There are no zeros, so only the counts are fitted.", 1: "All are zeros."}
+            return whole.get(sign, "Those rows are all zeros, or have none.")
+        if parameter == "theta" and sign < 0:
+            return "As theta and the mean fall to 0, the counts tend to a logarithmic series."
+        return self.counts.limit_advice(parameter, sign)
+
+    def remedy_at(self, limits: Mapping[str, int]) -> str:
+        are_ones = "count" in limits and limits.get("theta", 1) > 0
+        return "Those rows have no count above 1. " * are_ones + super().remedy_at(limits)
 
     @property
     def log_factor(self) -> Expr:

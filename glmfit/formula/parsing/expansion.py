@@ -74,8 +74,8 @@ class Expansion:
             return terms
         if node.joins("|"):
             raise self._error(
-                "a | is out of place. Write y ~ x | g to absorb fixed effects, (1 | g) for random "
-                "effects, or I(a | b) for 'or'"
+                "a | is out of place. Write y ~ x | a + b, with one bar, to absorb fixed effects, "
+                "(1 | g) for random effects, or I(a | b) for 'or'"
             )
         if node.kind == "number" and node.text not in self._names:
             raise self._misplaced_number()

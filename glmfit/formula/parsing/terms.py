@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from glmfit.errors import FormulaError, listing, suggestion
+from glmfit.errors import FormulaError, advice, listing, suggestion
 from glmfit.formula.parsing.expansion import Expansion, GroupExpansion, split_absorbed, variable
 from glmfit.formula.parsing.grammar import Node, Parser, excerpt, tokenize
 from glmfit.formula.parsing.groupings import Grouped, Term
@@ -74,11 +74,14 @@ def _parse(
     text: str, names: tuple[str, ...], further: tuple[str, ...], smooths: tuple[str, ...]
 ) -> Formula:
     (left, right), *others = _sides(text, frozenset(names))
+    if further and further[0] not in parameters_in(text):
+        _check_bar(text, right, further[0])
     formula, given = with_smooths(_single(text, left, right, names), smooths), {}
     for parameter, right in others:
         name = text[parameter.start : parameter.end]
         if name not in further or name in given:
             choices = f"Its others are {listing(further)}" if further else "It has only a mean"
+            choices += f". {advice('parameter', name, ())}".rstrip(". ")
             raise FormulaError(
                 f"{name!r} has two formulas. Join them with +."
                 if name in given
@@ -88,6 +91,17 @@ def _parse(
     for name in further:
         formula = _joined(formula, name, given.get(name))
     return formula
+
+
+def _check_bar(text: str, right: Node, parameter: str) -> None:
+    """In pscl and betareg, the second parameter's terms follow a bar."""
+    if bar := split_absorbed(right)[1]:
+        terms = text[bar.start : bar.end]
+        raise FormulaError(
+            f"In glmfit, | absorbs fixed effects, which this family cannot do. To model its "
+            f"{parameter}, write '; {parameter} ~ {terms}' in place of '| {terms}'. Add any groups "
+            "as ordinary factors."
+        )
 
 
 def _joined(formula: Formula, parameter: str, own: Formula | None) -> Formula:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from glmfit.errors import advice
 from glmfit.formula.transforms.arguments import as_count, as_vector
 from glmfit.tables.values import Basis, Column, Factor
 
@@ -42,7 +43,9 @@ def s(
     bs: str = "cr",
     by: Column | None = None,
     period: Sequence[float] | None = None,
+    **unknown: object,
 ) -> Smoothed:
+    _refuse(unknown)
     if others:
         raise TypeError("it smooths one column. Write te(x, z) for a surface, and name k= or by=")
     return _smoothed([x], k, 10, bs, by, period)
@@ -54,8 +57,16 @@ def te(
     bs: str | list[str] = "cr",
     by: Column | None = None,
     period: Sequence[float] | None = None,
+    **unknown: object,
 ) -> Smoothed:
+    _refuse(unknown)
     return _smoothed(xs, k, 5, bs, by, period)
+
+
+def _refuse(keywords: Iterable[str]) -> None:
+    for name in keywords:
+        known = ("k", "bs", "by", "period")
+        raise TypeError(f"{name}= is not known. {advice('smooth', name, known)}")
 
 
 def _smoothed(

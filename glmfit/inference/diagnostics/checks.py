@@ -44,14 +44,17 @@ def overdispersion(model: Model, estimate: Estimate) -> pd.DataFrame:
     model.require_no_sampling_weights("overdispersion_test()")
     likelihood, glm = estimate.likelihood, model.response.as_glm("overdispersion_test()")
     family = glm.family
-    if estimate.random:
-        estimate.require_unpenalized(
-            "overdispersion_test()", "glmfit.anova() with a negative binomial fit"
-        )
     if not glm.is_of_counts:
         raise ModelError(
             f"The {family.name} family has no fixed dispersion to exceed. Its estimate is `scale`."
         )
+    if estimate.random:
+        wider = "a fit that adds a random intercept for each row, as (1 | row)"
+        if glm.kind == "binary":
+            wider += ", on cbind(successes, failures): 0/1 outcomes cannot show overdispersion"
+        if family.known_as == "poisson":
+            wider = "a negative binomial fit"
+        estimate.require_unpenalized("overdispersion_test()", f"glmfit.anova() with {wider}")
     variance = family.variance_expr
     slope = derivative(variance) / variance  # dV/dμ
     program = Program(variance, slope, derivative(slope) / variance)

@@ -56,6 +56,13 @@ def variance_components(model: Model, alpha: float) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["group", "term", *INTERVAL]).set_index(["group", "term"])
 
 
+def residual_deviation(model: Model, alpha: float) -> Array:
+    """A linear model's, and its interval, with the variance taken as a multiple of chi-square."""
+    df = 2 / np.sum(_required(model, "").dispersion_errors ** 2)
+    ends = df / special.chdtri(df, [alpha / 2, 1 - alpha / 2])
+    return np.sqrt(model.scale * np.append(1, ends))
+
+
 def _variance_interval(
     variance: Array, error: Array, resolution: Array, levels: int, alpha: float
 ) -> tuple[Array, Array]:
