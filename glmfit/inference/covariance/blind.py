@@ -6,11 +6,13 @@ just when U X d is in the span of X, and three Gram matrices tell where that hol
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 from scipy import linalg
 
 from glmfit.design import Rows
+from glmfit.errors import ModelError
 from glmfit.fitting import Estimate
 from glmfit.inference.covariance.matrix import Covariance
 from glmfit.inference.covariance.sandwich import Meat
@@ -26,8 +28,23 @@ def blind_spots(estimate: Estimate, meat: Meat, draw: Draw) -> Blind:
     root = estimate.unseen_by(lambda rows: draw(rows)[0])
     if not root.size:
         return found
-    root = root * np.sqrt(max(estimate.scale, _dispersion(estimate, meat)))
+    root = root * np.sqrt(_blind_scale(estimate, meat))
     return Blind.sum([Blind(Covariance(np.zeros(len(root)), root, root)), found])
+
+
+def _blind_scale(estimate: Estimate, meat: Meat) -> float:
+    """Pearson's dispersion if there is one: unlike the meat's, it is the same in any columns."""
+
+    def pearson(rows: Rows) -> float:
+        terms = estimate.terms(rows, "expected")
+        information = np.asarray(terms.information)
+        return float((terms.score**2 / np.where(information > 0, information, np.inf)).sum())
+
+    with suppress(ModelError):
+        estimate.likelihood.response.as_glm("Pearson's dispersion")
+        shown = estimate.likelihood.data.total(pearson) / max(estimate.df_resid, 1)
+        return max(estimate.point.unit, shown)
+    return max(estimate.point.unit, _dispersion(estimate, meat))
 
 
 def _dispersion(estimate: Estimate, meat: Meat) -> float:
@@ -71,7 +88,7 @@ def _among_columns(estimate: Estimate, meat: Meat, draw: Draw) -> Blind:
     floor = Covariance.inverse_information(estimate, FAINT * scale).in_model(estimate)
     if not found.size and not alone.any():
         return Blind(floor=floor)
-    scale = max(scale, estimate.point.unit)  # where most is blind, the meat is no measure
+    scale = max(_blind_scale(estimate, meat), 1e-300)
     root = linalg.cholesky(found.T @ (information @ found), lower=True)
     root = np.sqrt(scale) * linalg.solve_triangular(root, found.T, lower=True).T
     own = Covariance(scale * alone / information.diag(), root, root)
