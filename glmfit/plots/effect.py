@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import textwrap
 from typing import TYPE_CHECKING
 
@@ -13,32 +14,42 @@ from glmfit.tables.values import label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.typing import ColorType
 
 CHARACTER, LINE, MOST_WIDTH = 0.078, 0.19, 20  # inches, for tick labels
 SMALL_CHARACTER, NO_BREAK, MOST_HELD = 0.065, "\N{NO-BREAK SPACE}", 8
+DASHES, MARKERS = ("-", "--", ":", "-."), "os^D"
+HANDLE, MARGIN, MOST_LABEL = 0.8, 0.8, 60  # inches beside a legend's text and the axes; characters
 
 
-def curves(ax: Axes | None, effect: Effect, x: str, y: str, legend: str | None) -> Axes:
+def curves(ax: Axes | None, effect: Effect, x: str, y: str, legend: str) -> Axes:
     count, index = len(effect.curves), next(iter(effect.curves.values())).predicted.index
     is_continuous = index.dtype.kind == "f"
     width = 6.5 if is_continuous else np.clip(2.5 + 1.1 * LINE * len(index), 6.5, MOST_WIDTH)
-    ax = axes(ax, x, y, (width, 4.2))
+    texts = [plain(", ".join(map(str, key)) or "Predicted") for key in effect.curves]
+    texts = [textwrap.fill(text, MOST_LABEL, drop_whitespace=False) for text in texts]
+    texts.append("Observed, adjusted" if is_continuous else "Observed, crude")
+    columns = _legend_columns(texts, ax.bbox.width / ax.figure.dpi if ax else width - MARGIN)
+    ax = axes(ax, x, y, (width, 4 + LINE * math.ceil(len(texts) / columns)))
+    # A key's first part picks the colour, and any second the kind of line or marker.
+    kinds = list(dict.fromkeys(key[1:] for key in effect.curves))
+    colours: dict[object, ColorType] = {}
     handles = []
     for k, (name, (frame, observed)) in enumerate(effect.curves.items()):
         shift = (k - (count - 1) / 2) * 0.6 / count
         at = index.to_numpy() if is_continuous else np.arange(len(index)) + shift
-        style, text = "-" if is_continuous else "o", "Predicted" if name is None else plain(name)
-        (line,) = ax.plot(at, frame["estimate"], style, markersize=5, label=text)
+        style = (DASHES if is_continuous else MARKERS)[kinds.index(name[1:])]
+        colour = colours.get(name[:1])
+        (line,) = ax.plot(at, frame["estimate"], style, color=colour, markersize=5, label=texts[k])
         handles.append(line)
-        colour = line.get_color()
+        colour = colours[name[:1]] = line.get_color()
         if "conf_low" in frame and is_continuous:
             ax.fill_between(at, frame["conf_low"], frame["conf_high"], fc=colour, alpha=0.18)
         elif "conf_low" in frame:
             ax.vlines(at, frame["conf_low"], frame["conf_high"], color=colour)
         where = observed.index if is_continuous else at[index.isin(observed.index)] + 0.2 / count
         ax.scatter(where, observed, 16, "none", edgecolors=colour, linewidths=0.8)
-    text = "Observed, adjusted" if is_continuous else "Observed, crude"
-    key = ax.scatter([], [], 16, "none", edgecolors="0.3", lw=0.8, label=text)
+    key = ax.scatter([], [], 16, "none", edgecolors="0.3", lw=0.8, label=texts[-1])
     rug(ax, effect.rug)
     ax.legend(
         handles=[*handles, key],
@@ -47,13 +58,25 @@ def curves(ax: Axes | None, effect: Effect, x: str, y: str, legend: str | None) 
         alignment="left",
         loc="lower left",
         bbox_to_anchor=(0, 1),
-        ncols=min(count + 1, 4),
+        ncols=columns,
     )
     if not is_continuous:
         _level_ticks(ax, list(map(plain, index)))
     if effect.held:
-        _caption(ax, _held_phrases(effect.held))
+        _caption(ax, "Held fixed", _held_phrases(effect.held))
+    frames = [curve.predicted for curve in effect.curves.values() if "conf_low" in curve.predicted]
+    if any((own["conf_low"].isna() & own["estimate"].notna()).any() for own in frames):
+        _caption(ax, "Gaps", ["no interval where the standard error is unknown"])
     return ax
+
+
+def _legend_columns(texts: list[str], width: float) -> int:
+    """As many as fit in so many inches, up to four. Matplotlib fills each before the next."""
+    sizes = HANDLE + CHARACTER * np.minimum(list(map(len, texts)), MOST_LABEL)
+    for count in range(min(len(texts), 4), 1, -1):
+        if sum(part.max() for part in np.array_split(sizes, count)) <= width:
+            return count
+    return 1
 
 
 def _held_phrases(held: dict[str, object]) -> list[str]:
@@ -66,11 +89,11 @@ def _held_phrases(held: dict[str, object]) -> list[str]:
     return phrases + [f"{len(held) - MOST_HELD} more at typical values"] * (len(held) > MOST_HELD)
 
 
-def _caption(ax: Axes, phrases: list[str]) -> None:
+def _caption(ax: Axes, heading: str, phrases: list[str]) -> None:
     """Under the axis, and under that of any other curve that is drawn here."""
     unbroken = ", ".join(phrase.replace(" ", NO_BREAK) for phrase in phrases)
     width = max(int(ax.bbox.width / ax.figure.dpi / SMALL_CHARACTER), 30)
-    text = textwrap.fill(f"Held fixed: {unbroken}", width).replace(NO_BREAK, " ")
+    text = textwrap.fill(f"{heading}: {unbroken}", width).replace(NO_BREAK, " ")
     earlier = [own for own in ax.texts if own.get_gid() == "held"]
     if text not in (own.get_text() for own in earlier):
         ax.annotate(

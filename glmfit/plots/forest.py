@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 ROW, CHARACTER, MOST_HEIGHT = 0.25, 0.075, 60  # inches
 
 
-def forest(ax: Axes | None, entries: list[Entry], label: str) -> Axes:
-    """Blocks, such as classes, share the rows and differ in colour."""
+def forest(ax: Axes | None, entries: list[Entry], label: str, unnamed: str) -> Axes:
+    """Blocks, such as classes, share the rows and differ in colour. The first may be `unnamed`."""
     blocks = list(dict.fromkeys(entry.block for entry in entries))
     terms = {term: k for k, term in enumerate(dict.fromkeys(entry.term for entry in entries))}
     shown = sorted({e.reads: e for e in entries}.values(), key=lambda entry: terms[entry.term])
@@ -34,7 +34,7 @@ def forest(ax: Axes | None, entries: list[Entry], label: str) -> Axes:
     for k, block in enumerate(blocks):
         shift = (k - (len(blocks) - 1) / 2) * 0.7 / len(blocks)
         own = [entry for entry in entries if entry.block == block and entry.value != REFERENCE]
-        _series(ax, own, [row_of[entry.reads] + shift for entry in own], plain(block or "mean"))
+        _series(ax, own, [row_of[entry.reads] + shift for entry in own], plain(block or unnamed))
     rows = sorted(row_of[reads] for reads in bases)
     ax.plot([1] * len(rows), rows, "o", color="0.4", markerfacecolor="white", markersize=5)
     ax.axvline(1, **GUIDE | {"zorder": 1})

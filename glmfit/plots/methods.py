@@ -67,7 +67,8 @@ class Plots:
                 "Use plot.effect()."
             )
         interval = f" ({interval_name(alpha, method)})" * ("conf_low" in table)
-        return forest(ax, entries, f"{table.columns.name}{interval}")
+        own = next(iter(model.response.links), "mean")
+        return forest(ax, entries, f"{table.columns.name}{interval}", own)
 
     def odds_ratios(
         self,
@@ -104,8 +105,8 @@ class Plots:
         """
         training, _ = self._fit._needs_data("plot.effect()")
         effect = effect_curves(self._fit._predictor, training, variable, by, alpha)
-        spec = self._fit._model.spec
-        legend = by or (None if None in effect.curves else spec.response.name)
+        spec, outcomes = self._fit._model.spec, self._fit._model.response.outcomes
+        legend = ", ".join(filter(None, [spec.response.name if outcomes[1:] else None, by]))
         return curves(ax, effect, variable, _quantity(spec, effect.is_rate), legend)
 
     def smooth(self, name: str | None = None, ax: Axes | None = None, alpha: float = 0.05) -> Axes:

@@ -188,3 +188,29 @@ def test_a_smooth_has_a_rug_where_it_has_rows(births, tmp_path):
     assert_allclose(dots, births[["age", "ftv"]])
     fit.save(tmp_path / "model.json")
     assert len(glmfit.load(tmp_path / "model.json").plot.smooth("s(log(lwt))").collections) == 2
+
+
+def test_long_labels_leave_the_legend_within_the_figure():
+    births = glmfit.datasets.load("birthwt")
+    births["kind"] = [f"{k % 5}. A label of some length" for k in range(len(births))]
+    ax = glmfit.glm("bwt ~ age + kind", births).plot.effect("age", by="kind")
+    ax.figure.canvas.draw()
+    assert ax.get_legend().get_window_extent().x1 <= ax.figure.bbox.x1
+    assert ax.bbox.width > 0.8 * ax.figure.bbox.width
+
+
+def test_classes_take_the_colours_and_groups_the_kinds_of_line():
+    births = glmfit.datasets.load("birthwt")
+    fit = glmfit.glm("race ~ age + smoke", births, "multinomial")
+    lines = {line.get_label(): line for line in fit.plot.effect("age", by="smoke").lines}
+    no, yes, other = lines["white, no"], lines["white, yes"], lines["other, yes"]
+    assert no.get_color() == yes.get_color() != other.get_color()
+    assert no.get_linestyle() != yes.get_linestyle() == other.get_linestyle()
+    want = fit.predict(pd.DataFrame({"age": yes.get_xdata(), "smoke": "yes"}))["white"]
+    assert_allclose(yes.get_ydata(), want)
+
+
+def test_a_forest_names_the_first_parameter():
+    school = glmfit.datasets.load("quine")
+    fit = glmfit.glm("days ~ sex; zero ~ sex", school, glmfit.ZeroInflated("poisson"))
+    assert fit.plot.ratios().get_legend().get_texts()[0].get_text() == "count"

@@ -20,7 +20,7 @@ from glmfit.tables.values import Column, from_pandas, label, sort_key, to_pandas
 
 POINTS = 200
 SAMPLE = 20_000
-MOST_CURVES = 12
+MOST_CURVES, MOST_STYLES = 12, 4  # colours; and where classes take those, kinds of line
 OFFSETS = ("offset", "exposure")
 MOST_BINS, ROWS_PER_BIN, RUG = 12, 20, 500
 
@@ -33,7 +33,7 @@ class Curve(NamedTuple):
 
 
 class Effect(NamedTuple):
-    curves: dict[Label | None, Curve]  # for each level of `by`, or for each class
+    curves: dict[tuple[Label, ...], Curve]  # by class and level of `by`, where there are such
     rug: Array  # values that the variable takes, if it is continuous
     is_rate: bool
     held: dict[str, object]  # the other columns that move the curves, at their values
@@ -79,7 +79,7 @@ def effect_curves(
     data = _sample(training, names, variable)
     across = None if by is None else _across(spec, data[by], by)
     groups: list[Label | None] = list(across.values) if across else [None]
-    if len(groups) > (1 if len(outcomes) > 1 else MOST_CURVES):
+    if len(groups) > (MOST_STYLES if len(outcomes) > 1 else MOST_CURVES):
         raise ModelError(f"by={by!r} would draw too many curves to tell apart. Leave it out.")
     along = _along(spec, data[variable], variable, len(groups))
 
@@ -93,7 +93,8 @@ def effect_curves(
     if drawn is not predictor:
         held = {k: x for k, x in held.items() if _is_predictor(spec, k) or not _groups_by(spec, k)}
         held = {"random effects": 0} | held
-    curves: dict[Label | None, Curve] = {}
+    curves: dict[tuple[Label, ...], Curve] = {}
+    classes = [(outcome,) for outcome in outcomes] if len(outcomes) > 1 else [()]
     for group, sums in zip(groups, _binned(predictor, training, along, across), strict=True):
         table = _grid(typical | ({by: group} if by else {}), along)
         volume = exposure_of(spec.encode_new(table)[0], model.response)
@@ -102,7 +103,8 @@ def effect_curves(
             for frame in _predicted(drawn, table, alpha)
         ]
         own = map(Curve, frames, _observed(predictor, along, frames, sums))
-        curves.update(zip(outcomes if len(outcomes) > 1 else [group], own, strict=True))
+        keys = [key if group is None else (*key, group) for key in classes]
+        curves.update(zip(keys, own, strict=True))
     if all(curve.predicted["estimate"].isna().all() for curve in curves.values()):
         raise ModelError(
             f"The fit does not determine predictions along {variable} with the other variables "
