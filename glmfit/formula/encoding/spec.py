@@ -188,7 +188,10 @@ class Spec:
             if self.formula.grouped.random and any(
                 name in v.expression.columns for v in self.recipe.labels
             ):
-                advice = "For a typical group, with random effects of 0, give it any new label."
+                advice = (
+                    "Add it, with any new label for a new group. To predict with random effects "
+                    "of 0, pass random_effects=False."
+                )
             raise DataError(f"The new data have no column {name!r}. {advice}")
         return list(dict.fromkeys(needed))
 
