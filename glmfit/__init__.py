@@ -18,6 +18,7 @@ from glmfit.errors import (
     FormulaError,
     GlmfitError,
     LoadError,
+    MissingErrorWarning,
     ModelError,
     SeparationWarning,
 )
@@ -46,6 +47,7 @@ __all__ = [
     "Hurdle",
     "Link",
     "LoadError",
+    "MissingErrorWarning",
     "ModelError",
     "NegativeBinomial",
     "Newton",

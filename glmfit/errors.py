@@ -74,6 +74,10 @@ class ExtrapolationWarning(UserWarning):
     """A spline is evaluated beyond its boundary knots."""
 
 
+class MissingErrorWarning(UserWarning):
+    """Some estimates have a standard error of NaN."""
+
+
 def warn(message: str, category: type[Warning]) -> None:
     """Warn from the first line outside this package, which is the one that the user wrote."""
     package = str(Path(__file__).parent)

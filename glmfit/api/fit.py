@@ -36,7 +36,7 @@ from glmfit.inference.hypotheses.profile import profile_intervals
 from glmfit.inference.hypotheses.proportional import proportional_odds
 from glmfit.inference.model import Model
 from glmfit.inference.prediction.average_row import averaging_predictor, term_shares, with_averages
-from glmfit.inference.prediction.grouped import predictor_for
+from glmfit.inference.prediction.grouped import predictor_for, without_idle_labels
 from glmfit.inference.prediction.predictor import Predictor, counts_for
 from glmfit.inference.terms import random_effects as mixed
 from glmfit.inference.terms.fixed_effects import fixed_effects
@@ -345,6 +345,7 @@ class Fit:
         offset: object = None,
         exposure: object = None,
         unseen: str = "raise",
+        random_effects: bool = True,
     ) -> RowTable:
         """One value for each row of `data`, which is NaN where a predictor is missing.
 
@@ -359,16 +360,17 @@ class Fit:
             exposure: See `offset`.
             unseen: "raise" an error for a level that the fit never saw, predict "nan", or give it
                 the "average" effect of its factor's levels, by their weight or exposure in the fit.
+            random_effects: False puts them at 0, as R's `re.form = NA`, and needs no group columns.
         """
         kinds = ("response", "link", "class", "terms", "probability", *self._model.response.links)
         check_choice("kind", kind, kinds)
-        predictor, unseen = self._facing(unseen)
+        predictor, unseen = self._predicting(unseen, random_effects)
         function = partial(predictor.predict, kind=kind)
         if kind == "probability" or count is not None:
             function = partial(predictor.probabilities, counts=counts_for(kind, count))
         elif kind == "terms":
             function = partial(term_shares, self._averaged, predictor)
-        return self._on_new(data, offset, exposure, partial(function, unseen=unseen))
+        return self._on_new(predictor, data, offset, exposure, partial(function, unseen=unseen))
 
     def predictions(
         self,
@@ -379,14 +381,25 @@ class Fit:
         offset: object = None,
         exposure: object = None,
         unseen: str = "raise",
+        random_effects: bool = True,
     ) -> RowTable:
         """`predict`, with `std_error`, `conf_low` and `conf_high` for the mean.
 
         For several classes, each has those four columns, named as in `"low:estimate"`.
         """
-        predictor, unseen = self._facing(unseen)
+        predictor, unseen = self._predicting(unseen, random_effects)
         function = partial(predictor.predictions, kind=kind, alpha=alpha, unseen=unseen)
-        return self._on_new(data, offset, exposure, function)
+        return self._on_new(predictor, data, offset, exposure, function)
+
+    def _predicting(self, unseen: str, random_effects: bool) -> tuple[Predictor, str]:
+        predictor, unseen = self._facing(unseen)
+        if not isinstance(random_effects, bool | np.bool_):
+            raise ModelError("random_effects= is True for all of them, or False for none.")
+        if not random_effects:
+            if not self._model.random:
+                raise ModelError("The model has no random effects. Leave out random_effects=.")
+            predictor = predictor.for_typical_group()
+        return without_idle_labels(predictor), unseen
 
     def _facing(self, unseen: str) -> tuple[Predictor, str]:
         """A predictor, and what it is to do with any level that is new even to it."""
@@ -394,7 +407,12 @@ class Fit:
         return (self._averaging, "raise") if unseen == "average" else (self._predictor, unseen)
 
     def _on_new(
-        self, data: object, offset: object, exposure: object, function: Callable[[Table], Named]
+        self,
+        predictor: Predictor,
+        data: object,
+        offset: object,
+        exposure: object,
+        function: Callable[[Table], Named],
     ) -> RowTable:
         given = {"offset": offset, "exposure": exposure}
         if data is None:
@@ -402,7 +420,7 @@ class Fit:
                 raise ModelError("offset= and exposure= are for new rows. Pass the data too.")
             training, _ = self._needs_data("Predicting with no data")
             return training.per_table(function)
-        return map_new(data, self._model.spec, given, function)
+        return map_new(data, predictor.model.spec, given, function)
 
     # Tests
 
@@ -629,7 +647,7 @@ class Fit:
 
     @cached_property
     def _averaging(self) -> Predictor:
-        return averaging_predictor(self._averaged)
+        return averaging_predictor(self._averaged, self._fitted[1] if self._fitted else None)
 
     def _wide(self, what: str, width: int, function: RowColumns) -> RowTable:
         training, _ = self._needs_data(what)

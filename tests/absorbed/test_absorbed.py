@@ -257,3 +257,36 @@ def test_no_rows_have_no_predictions(cov_type):
     data = panel()
     found = glmfit.glm("y ~ x | a", data, cov_type=cov_type).predictions(data[:0])
     assert found.shape == (0, 4)
+
+
+@pytest.mark.parametrize("cov_type", ["cluster", "CR2"])
+def test_the_same_errors_are_unknown_as_with_ordinary_factors(cov_type):
+    data = panel(periods=20)
+    slopes = np.random.default_rng(1).normal(size=30)[data.a]  # which clustered errors show
+    fits = both("y", "x", data.assign(y=data.y + slopes * data.x), cov_type=cov_type, groups="a")
+    grid = np.linspace(-3, 3, 61)
+    for ask in (
+        lambda fit: fit.marginal_means(at={"x": grid}),
+        lambda fit: fit.predictions(pd.DataFrame({"x": 3 * grid, "a": 3, "b": 2})),
+    ):
+        errors = []
+        for fit in fits:
+            with pytest.warns(glmfit.MissingErrorWarning, match="cluster's own intercept"):
+                errors.append(ask(fit).std_error)
+        assert 0 < errors[0].isna().sum() < len(grid)
+        assert_allclose(*errors, 1e-5)
+
+
+def test_a_loaded_model_says_why_it_has_no_errors(tmp_path):
+    glmfit.glm("y ~ x + f | a", panel()).save(tmp_path / "fit.json")
+    with pytest.warns(glmfit.MissingErrorWarning, match="training rows"):
+        means = glmfit.load(tmp_path / "fit.json").marginal_means("f", data=panel())
+    assert means.std_error.isna().all()
+
+
+@pytest.mark.parametrize("cov_type", ["classical", "HC1"])
+def test_a_new_level_of_an_ordinary_factor_has_an_error(cov_type):
+    fits = both("count", "x * f", panel(), "poisson", cov_type=cov_type)
+    new = panel().head(3).assign(f=["u", "new", "v"])
+    found, want = (fit.predictions(new, unseen="average") for fit in fits)
+    assert_allclose(found, want, 1e-6, equal_nan=False)

@@ -83,7 +83,7 @@ def with_column(name):
 # A kind that refuses all of the first cells also refuses the second.
 IMPLIED = {
     ("odds_ratios", "rate_ratios"): {"ratios"},
-    ("resid_working",): {"dfbeta", "rating_table", "predict terms"},
+    ("resid_working",): {"dfbeta", "rating_table"},
     ("cov_params",): {"dfbeta"},
 }
 
@@ -107,6 +107,8 @@ class Kind:
             self.refuses = self.refuses | {"rating_table", "dfbeta"}
         if "(1 | " not in self.formula:
             self.refuses = self.refuses | set(MIXED)
+        if self.names[0] in ("multinomial", "ordinal"):
+            self.refuses = self.refuses | {"predict terms"}
         for causes, cells in IMPLIED.items():
             if self.refuses >= set(causes):
                 self.refuses = self.refuses | (cells - self.answers)

@@ -117,3 +117,33 @@ def test_an_absorbed_factor_has_the_means_and_contrasts_of_an_ordinary_one(balan
         lambda fit: fit.marginal_effects(variables="pen", balanced=balanced),
     ):
         pd.testing.assert_frame_equal(*map(ask, fits), rtol=1e-6)
+
+
+def test_random_effects_can_be_left_out_only_by_asking():
+    data = herds()
+    fit, new = glmfit.glm("y ~ x + (1 | herd)", data), {"x": [0.0, 2.0]}
+    with pytest.raises(glmfit.DataError, match="random_effects=False"):
+        fit.predict(new)
+    want = fit.t_test("Intercept, Intercept + 2 * x")[["estimate", "std_error"]]
+    assert_allclose(fit.predictions(new, random_effects=False)[want.columns], want)
+    fixed = fit.params["Intercept"] + fit.params["x"] * data.x
+    assert_allclose(fit.predict(random_effects=False), fixed)
+    assert_allclose(fit.predict(data, "terms", random_effects=False).sum(axis=1), fixed)
+    with pytest.raises(glmfit.ModelError, match="no random effects"):
+        glmfit.glm("y ~ x | herd", data).predict(data, random_effects=False)
+
+
+def test_matched_sets_need_not_be_named_in_new_rows():
+    fit = glmfit.logit("I(y > 0) ~ x + strata(herd)", herds())
+    assert_allclose(fit.predict({"x": [2.0]}, "link"), 2 * fit.params)
+    assert_allclose(fit.predictions({"x": [2.0]}, "link").std_error, 2 * fit.bse)
+
+
+@pytest.mark.parametrize("further", ["", "; precision ~ x"])
+def test_terms_are_those_of_the_first_formula(further):
+    data = herds().assign(share=lambda d: 1 / (1 + np.exp(-d.y)))
+    fit = glmfit.glm("share ~ x + factor(pen)" + further, data, "beta")
+    terms = fit.predict(data, "terms")
+    assert list(terms) == ["x", "factor(pen)", "(constant)"]
+    assert_allclose(terms.x, fit.params["x"] * (data.x - data.x.mean()))
+    assert_allclose(terms.sum(axis=1), fit.predict(data, "link").iloc[:, 0])

@@ -214,7 +214,10 @@ def _delta_method(
         own = slice(directions.shape[0])
         estimates[~is_flat(gradients[:, own], directions, sizes[:, own], noise)] = np.nan
     errors, df = predictor.errors_of(gradients)
-    return estimates, np.where(has_gradient & np.isfinite(estimates), errors, np.nan), df
+    is_known = has_gradient & np.isfinite(estimates)
+    if predictor.model.uncertainty and np.isnan(errors[is_known]).any():
+        predictor.explain_missing_errors()
+    return estimates, np.where(is_known, errors, np.nan), df
 
 
 def _labelled(

@@ -105,7 +105,8 @@ def settable(spec: Spec) -> dict[str, Input]:
 
 def absorbed_factors(spec: Spec) -> dict[str, Input]:
     """The columns that only label absorbed effects, each with its levels."""
-    grouped, users, found = spec.formula.grouped, _users(spec), {}
+    grouped, users = spec.formula.grouped, _users(spec)
+    found: dict[str, Input] = {}
     for g in grouped.absorbed:
         for k, part in zip(grouped.groupings[g], spec.groups[g].parts, strict=True):
             if grouped.labels[k].relabels and (name := grouped.labels[k].columns[0]) not in users:

@@ -39,16 +39,16 @@ def with_averages(model: Model, estimate: Estimate) -> Model:
     shares = {v: w / w.sum() for v, w in zip(open_factors(spec), weights, strict=True)}
     centres = np.zeros(len(spec.columns.terms))
     has_intercept = spec.layout.intercept is not None or spec.formula.grouped.spans_intercept
-    if has_intercept and not model.response.shape:
+    if has_intercept and _has_terms(model):
         means = design.to_model @ design.collect(cells) / count * model.coefficients
         centres[:] = [means[at].sum() for at in spec.columns.terms.values()]
     return replace(model, averages=TrainingAverages(shares, centres))
 
 
-def averaging_predictor(model: Model) -> Predictor:
+def averaging_predictor(model: Model, estimate: Estimate | None) -> Predictor:
     """One to which every level is known."""
     shares = _required(model, "unseen='average'").shares
-    return predictor_for(replace(model, spec=averaging(model.spec, shares)))
+    return predictor_for(replace(model, spec=averaging(model.spec, shares)), estimate, True)
 
 
 def term_shares(
@@ -56,27 +56,38 @@ def term_shares(
 ) -> dict[Label, Array]:
     """R's `type = "terms"`: centred on the training rows if there is an intercept.
 
-    A term with an infinite estimate has no centre, and is NaN.
+    A term with an infinite estimate has no centre, and is NaN. Of several formulas, the terms are
+    those of the first.
     """
-    model.response.as_glm("kind='terms'")
+    if not _has_terms(model):
+        raise model.response.lacks("kind='terms'", "one mean for each row")
     terms, design = model.spec.columns.terms, predictor.design
     centres = dict(zip(terms, _required(model, "kind='terms'").centres, strict=True))
-    slopes = {}
-    for term in filter(None, terms):
+    first, slopes = model.spec.layout.sections[0], {}
+    for term in (term for term, at in terms.items() if term and at.start in first):
         own = model.in_term(term)
         slopes[term] = design.spread((own * model.coefficients)[design.columns])
         centres[term] += np.nan if model.signs[own].any() else 0.0
-    constant = sum(centres.values()) + (np.nan if model.signs.any() else 0.0)
+    constant = sum(centres[term] for term in slopes)
+    constant += model.coefficients[terms.get((), slice(0))].sum()
+    constant += np.nan if model.signs[first].any() else 0.0
+    effects = predictor.model.effects
 
     def columns(rows: Rows, eta: Array) -> Array:
         block = design.block(rows)
         shares = [block.times(z) - centres[term] for term, z in slopes.items()]
-        if model.effects:
-            shares.append(with_effects(replace(rows, offset=None), model.effects).offset)
-        return np.where(np.isnan(eta), np.nan, [*shares, np.full(rows.count, constant)])
+        if effects:
+            shares.append(with_effects(replace(rows, offset=None), effects).offset)
+        unknown = np.isnan(np.atleast_2d(eta)[0])
+        return np.where(unknown, np.nan, [*shares, np.full(rows.count, constant)])
 
-    names = [*map(model.spec.formula.term_name, slopes), *[GROUPS] * bool(model.effects), CONSTANT]
+    names = [*map(model.spec.formula.term_name, slopes), *[GROUPS] * bool(effects), CONSTANT]
     return dict(zip(names, predictor.apply(table, unseen, columns), strict=True))
+
+
+def _has_terms(model: Model) -> bool:
+    """Whether each column has one coefficient, as it need not where there are classes."""
+    return len(model.response.outcomes) == 1 and len(model.coefficients) == model.spec.layout.size
 
 
 def _required(model: Model, purpose: str) -> TrainingAverages:

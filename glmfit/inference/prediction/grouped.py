@@ -8,8 +8,9 @@ import numpy as np
 
 from glmfit.design import PerRow, Rows
 from glmfit.design.effects import PRIME
-from glmfit.errors import ModelError
+from glmfit.errors import MissingErrorWarning, ModelError, warn
 from glmfit.fitting import Estimate
+from glmfit.formula import Spec
 from glmfit.inference.diagnostics.leverage import eta_variance
 from glmfit.inference.model import Model
 from glmfit.inference.prediction.predictor import Predictor, errors_under
@@ -20,10 +21,22 @@ from glmfit.support.caching import cached_property
 MOST_ROBUST_ROWS = 500
 
 
-def predictor_for(model: Model, estimate: Estimate | None = None) -> Predictor:
+def predictor_for(
+    model: Model, estimate: Estimate | None = None, is_recoded: bool = False
+) -> Predictor:
+    """`is_recoded` if the model's spec codes rows otherwise than the estimate's did."""
     if model.fixed_effects:
-        return AbsorbedPredictor(model, estimate)
+        return AbsorbedPredictor(model, estimate, is_recoded)
     return MixedPredictor(model) if model.random else Predictor(model)
+
+
+def without_idle_labels(predictor: Predictor) -> Predictor:
+    """Where groups have no effects to add, as with strata(), new rows need not name theirs."""
+    model, spec = predictor.model, predictor.model.spec
+    if model.effects or not spec.groups:
+        return predictor
+    spec = Spec(replace(spec.recipe, labels=[]), spec.encodings, spec.response, (), spec.bases)
+    return Predictor(replace(model, spec=spec))
 
 
 class MixedPredictor(Predictor):
@@ -57,9 +70,9 @@ class MixedPredictor(Predictor):
 class AbsorbedPredictor(Predictor):
     """The effects have no stored covariance, so their errors need the estimate, with its rows."""
 
-    def __init__(self, model: Model, estimate: Estimate | None) -> None:
+    def __init__(self, model: Model, estimate: Estimate | None, is_recoded: bool) -> None:
         super().__init__(model)
-        self._estimate = estimate
+        self._estimate, self._is_recoded = estimate, is_recoded
 
     def gradient(self, rows: Rows, v: Array) -> Array:
         levels = (part.sums(rows, v[0]) for part in self.model.fixed_effects)
@@ -86,6 +99,16 @@ class AbsorbedPredictor(Predictor):
         errors, df = super().errors_of(gradients[:, :size])
         return np.where(has_levels, np.nan, errors), df
 
+    def explain_missing_errors(self) -> None:
+        if self._estimate:
+            super().explain_missing_errors()
+            return
+        warn(
+            "Errors that involve the absorbed effects are NaN, since they need the training rows, "
+            "which a saved model does not hold. Fit the model again.",
+            MissingErrorWarning,
+        )
+
     def _delta_method(self, rows: Rows, by_eta: Array) -> tuple[Array, Array | float]:
         estimate, own = self._estimate, self.model.require_uncertainty("Standard errors")
         if estimate is None or not estimate.likelihood.data.in_memory:
@@ -95,12 +118,13 @@ class AbsorbedPredictor(Predictor):
             )
         if not rows.count:
             return np.zeros(0), own.df
-        if own.trusts_likelihood:
+        if own.trusts_likelihood and not self._is_recoded:
             return np.sqrt(estimate.scale * self._eta_variance(rows)), own.df
         if rows.count > MOST_ROBUST_ROWS:
             raise ModelError(
-                "With absorbed effects, each robust error of a prediction takes a solve of its "
-                f"own, so the limit is {MOST_ROBUST_ROWS} rows. Pass fewer, or use predict()."
+                "With absorbed effects, and robust errors or unseen='average', each prediction's "
+                f"error takes a solve of its own, so the limit is {MOST_ROBUST_ROWS} rows. Pass "
+                "fewer, or use predict()."
             )
         each = (
             self.gradient(rows.select(slice(i, i + 1)), np.ones((1, 1))) for i in range(rows.count)

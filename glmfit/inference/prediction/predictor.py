@@ -11,7 +11,7 @@ from scipy import sparse
 
 from glmfit.chunks import Memory
 from glmfit.design import PerRow, Rows, with_effects
-from glmfit.errors import ModelError, check_alpha, check_choice
+from glmfit.errors import MissingErrorWarning, ModelError, check_alpha, check_choice, warn
 from glmfit.fitting.likelihood import linear_predictor
 from glmfit.formula import Table
 from glmfit.inference.covariance.matrix import Covariance
@@ -89,10 +89,13 @@ class Predictor:
         predictors = list(response.link_scale(response.zero_eta(1)))
         labels = response.outcomes if kind == "response" else predictors
 
+        lacks_error: list[bool] = []
+
         def columns(rows: Rows, eta: Array) -> Array:
             no_exposure = np.isneginf(rows.offsets) & ~np.isnan(np.atleast_2d(eta)).any(axis=0)
             found = []
             for value, error, linear, spread, df in self._estimates(rows, eta, kind):
+                lacks_error.append(bool((np.isnan(spread) & np.isfinite(linear)).any()))
                 otherwise = np.where(no_exposure & np.isinf(linear), 0, np.nan)
                 error, spread = np.where(np.isfinite(linear), [error, spread], otherwise)
                 margin = wald.critical_value(alpha, df) * spread
@@ -104,6 +107,8 @@ class Predictor:
 
         names = [f"{label}:{name}" for label in labels for name in PREDICTED]
         stacked = self.apply(table, unseen, columns)
+        if any(lacks_error):
+            self.explain_missing_errors()
         return dict(zip(names if labels[1:] else PREDICTED, stacked, strict=True))
 
     def _estimates(
@@ -155,6 +160,17 @@ class Predictor:
     def errors_of(self, gradients: Array) -> tuple[Array, Array | float]:
         """The standard errors and degrees of freedom of functions with these gradients."""
         return errors_under(self.model.uncertainty, gradients)
+
+    def explain_missing_errors(self) -> None:
+        """For estimates that are finite, and have errors of NaN."""
+        if self.model.has_robust_errors:
+            warn(
+                "Some robust errors are NaN. Those estimates rest largely on the effect of a "
+                "single row or cluster, such as a cluster's own intercept, and residuals cannot "
+                "show how that varies. Use contrasts within clusters, as marginal_effects() "
+                "gives, or make the clusters' effects random.",
+                MissingErrorWarning,
+            )
 
     @cached_property
     def _std_error(self) -> PerRow:
