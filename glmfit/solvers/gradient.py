@@ -8,6 +8,7 @@ from typing import NoReturn
 import numpy as np
 
 from glmfit.design import Information
+from glmfit.errors import methods_explain_keywords
 from glmfit.solvers.objective import (
     Iterate,
     Objective,
@@ -23,6 +24,7 @@ SCALE_FREE_TOL = 1e-18
 TEXTBOOK_TOL = 1e-8
 
 
+@methods_explain_keywords
 @dataclass(frozen=True)
 class GradientAscent(Solver):
     """Gradient ascent.

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from glmfit.design import Information
+from glmfit.errors import methods_explain_keywords
 from glmfit.solvers.objective import Iterate, Objective, Point, Solver, StalledError
 from glmfit.solvers.steps import Secants, Stopping, line_search
 
@@ -13,6 +14,7 @@ CHEAP_INFORMATION = 1.2  # up to this cost, it is computed at every step
 SLOW_PROGRESS = 0.15  # a decrement that shrinks by less always calls for fresh information
 
 
+@methods_explain_keywords
 @dataclass(frozen=True)
 class IRLS(Solver):
     """Iteratively reweighted least squares: Newton's method with the expected information.
@@ -109,6 +111,7 @@ def _is_due(error: float, rate: float, goal: float, cost: float) -> bool:
     return now + cost - 1 < without and now < min(later, default=math.inf)
 
 
+@methods_explain_keywords
 @dataclass(frozen=True)
 class Newton(IRLS):
     """Newton's method, with the observed information. Its settings are those of `IRLS`.

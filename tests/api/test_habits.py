@@ -174,6 +174,8 @@ def test_logit_is_typed_with_every_keyword_of_glm():
         (lambda: FIT.drop1(test="Chisq"), "Leave it out"),
         (lambda: FIT.plot.effect("lwt", aplha=0.1), "Did you mean 'alpha'"),
         (lambda: glmfit.Survey(weights="pw", ids="dnum"), "use clusters="),
+        (lambda: glmfit.IRLS(maxiter=5), "Did you mean 'max_iter'"),
+        (lambda: glmfit.ElasticNet(lambda_=0.1), "Choose from 'alpha'"),
         (lambda: glmfit.anova(FIT, FIT, test="Chisq"), "Leave it out"),
     ],
 )

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from glmfit.errors import ModelError, check_choice, suggestion
+from glmfit.errors import ModelError, check_choice, methods_explain_keywords, suggestion
 from glmfit.formula import Spec
 from glmfit.support.arrays import Array
 
 
+@methods_explain_keywords
 @dataclass(frozen=True)
 class ElasticNet:
     """glmnet's penalty: deviance / 2n + alpha (l1_ratio |b| + (1 - l1_ratio) b² / 2) is minimized.
@@ -41,6 +42,7 @@ class ElasticNet:
         _check_standardize(self.standardize)
 
 
+@methods_explain_keywords
 @dataclass(frozen=True)
 class ElasticNetCV:
     """`ElasticNet`, with the alpha whose held-out deviance is least.
