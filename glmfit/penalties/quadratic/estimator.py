@@ -91,7 +91,7 @@ class MarginalLikelihood(Estimator):
             )
         except StalledError as error:
             raise Driver("The fit", history).failure(str(error)) from None
-        limits.look(found.at)
+        limits.look(found.at.expansion.effects)
         is_perfect = abs(found.at.expansion.value) < PERFECT * abs(expansion.value)
         if is_perfect and likelihood.response.can_separate:
             raise DataError(

@@ -52,8 +52,8 @@ def _check_levels(sums: Sums, gram: Blocks, free: Array) -> None:
             )
         cross = gram[j, own][:, free]
         inverse = np.linalg.pinv(gram[own, own][..., 0][free][:, free], hermitian=True)
-        explained = np.einsum("apl,apl->a", inverse @ cross, cross)
-        if (explained > (1 - 1e-8) * np.einsum("aal->a", gram[j, j])).any():
+        share = np.einsum("apl,apl->a", inverse @ cross, cross) / np.einsum("aal->a", gram[j, j])
+        if ((share > 1 - 1e-8) & (share < 1 + 1e-4)).any():  # more, if some rows curve upwards
             _refuse(f"the fixed terms already fit each level of {grouping.name}", "them")
 
 

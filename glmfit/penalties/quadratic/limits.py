@@ -13,11 +13,14 @@ from glmfit.design import Rows
 from glmfit.fitting import Estimate, NotConvergedError
 from glmfit.fitting.refit import positions
 from glmfit.fitting.separation.detection import separation_among
+from glmfit.penalties.quadratic.pattern import Vector
 from glmfit.penalties.quadratic.search import Height
 from glmfit.penalties.quadratic.sums import Sums
 from glmfit.support.arrays import Array
 
-SLIGHT_GAIN, LONG_MOVE = 1e-2, 0.1  # of the log-likelihood; of a working coefficient
+SLIGHT_GAIN = 1e-2
+FLAT = 1e-3  # a curvature that goes with a standard error of over 20 on the scale of η
+LONG_MOVE, AHEAD = 0.1, 15.0  # of a working coefficient
 
 
 def best_of_limits(plain: Estimate, search: Callable[[Estimate], Estimate]) -> Estimate:
@@ -78,14 +81,18 @@ class LimitDetector:
     def on_step(self, at: Height) -> None:
         """Looks only if the gains dwindle while the steps do not."""
         last, self.last = self.last, at
-        if last and at.value - last.value < SLIGHT_GAIN:
-            step = (at.expansion.effects[-1] - last.expansion.effects[-1])[:, 0]
-            if abs(step).max(initial=0.0) > LONG_MOVE:
-                self.look(at, step)
+        if last and (gain := at.value - last.value) < SLIGHT_GAIN:
+            *random, b = at.expansion.effects
+            step = b - last.expansion.effects[-1]
+            if (length := abs(step).max(initial=0.0)) > LONG_MOVE:
+                # With large counts, the sum levels off long before each row does.
+                is_flat = abs(gain) + abs(at.gradient @ (at.x - last.x)) < FLAT * length**2
+                ahead = np.where(abs(step) > length / 100, step, 0) * AHEAD / length
+                self.look([*random, b + ahead * is_flat], step[:, 0])
 
-    def look(self, at: Height, step: Array | None = None) -> None:
+    def look(self, effects: Vector, step: Array | None = None) -> None:
         """No penalized coefficient can be infinite, so the direction is among the others."""
-        narrow, wide, effects = self.plain.likelihood, self.sums.likelihood, at.expansion.effects
+        narrow, wide = self.plain.likelihood, self.sums.likelihood
         if wide.response.is_concave or not wide.response.can_separate:
             return
         change = wide.design.spread(0 * effects[-1][:, 0] if step is None else step)

@@ -35,9 +35,8 @@ def optimum(
     """By quadrature if the integral `is_exact`. `guess` approximates the Hessian."""
     parameters, reach = laplace.parameters, np.ones(len(start.x))
     parameters.split(reach).coefficients[:] = np.inf
-    search = VarianceSearch(
-        laplace, reach, parameters.sums.likelihood.data.count <= FEW_ROWS, record
-    )
+    is_small = parameters.sums.likelihood.data.count <= FEW_ROWS
+    search = VarianceSearch(laplace, reach, is_small, record, parameters.safe_share)
     if is_exact:
         with suppress(StalledError):  # Laplace's formula has poles if the curvature can vanish
             start, guess = _highest(laplace, search, start, guess)
@@ -96,7 +95,7 @@ def _working_peak(
     That takes one pass a turn, and with many rows ends next to the true optimum.
     """
     working, sums = Laplace(laplace.parameters, is_working=True), laplace.parameters.sums
-    quick = VarianceSearch(working, search.reach, True, lambda at: None)
+    quick = replace(search, marginal=working, is_small=True, on_step=lambda at: None)
     before, (at, hessian) = at.expansion, _highest(working, quick, at, hessian)
     for _ in range(0 if sums.likelihood.is_quadratic else MOST_TURNS):
         if at.expansion.value - before.value < 1e-3 * abs(before.value):

@@ -65,6 +65,11 @@ class Parameters:
     def coefficients(self, x: Array) -> Array:
         return np.asarray(self.origin + self.axes @ self.split(x).coefficients)
 
+    def safe_share(self, x: Array, step: Array) -> float:
+        """Half as far as a plain fit would go, since this curvature is only a guess."""
+        change = 2 * self.axes @ self.split(step).coefficients
+        return self.sums.likelihood.safe_share(self.coefficients(x), change)
+
     def dispersion(self, x: Array) -> float:
         return np.exp(self.split(x).dispersion.sum())
 

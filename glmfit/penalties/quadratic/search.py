@@ -45,6 +45,7 @@ class VarianceSearch:
     reach: Array  # how far each parameter may go in a step
     is_small: bool  # whether the likelihood may be far from quadratic within a standard error
     on_step: Callable[[Height], None]
+    safe_share: Callable[[Array, Array], float]  # of a step from a point, on the scale of η
 
     def at(self, x: Array, near: Height, tolerance: float) -> Height:
         """A point to set out from."""
@@ -114,6 +115,7 @@ class VarianceSearch:
 
     def _along(self, at: Height, step: Array, halvings: int) -> Height | None:
         step = step / max((abs(step) / self.reach).max(), 1)
+        step *= self.safe_share(at.x, step)
         for _ in range(halvings):
             promised = float(at.gradient @ step)
             reached = self.marginal(at.x + step, at, min(1e-3 * promised, 0.1))

@@ -152,12 +152,12 @@ def _axes(parameters: Parameters, x: Array, at: TaylorExpansion) -> Array:
     chosen = np.eye(len(is_outer))[:, is_outer]
     if not (count := chosen.shape[1]):
         return chosen
+    information = chosen.T @ at.gram[sums.pattern.own, sums.pattern.own][..., 0] @ chosen
     if sums.groupings:
         factors = [*parameters.factors(x)[:-1], chosen]
         placement = Placement(sums.pattern, [factor.shape[1] for factor in factors])
-        lower = Elimination(placement, at.gram, factors, np.zeros(count)).lower[-count:, -count:]
-        information = lower @ lower.T
-    else:
-        information = chosen.T @ at.gram[0, 0][..., 0] @ chosen
+        joint = Elimination(placement, at.gram, factors, np.zeros(count))
+        lower = joint.lower[-count:, -count:]
+        information = lower @ lower.T if joint.is_definite else information
     scale = np.sqrt(abs(information.diagonal()))[:, None]
     return np.asarray(chosen @ (inverse_root(information / scale / scale.T) / scale))

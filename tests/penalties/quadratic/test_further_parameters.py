@@ -52,7 +52,7 @@ def test_the_likelihood_beside_a_smooth_integrates_out_only_the_random_effects(m
     [("sin(2 * x) + (1 | g)", "1"), ("s(x) + (1 | g)", "1"), ("s(x) + (1 | g)", "s(x)")],
 )
 def test_effects_that_account_for_the_zeros_give_the_fit_without_extra_ones(terms, zero):
-    data, inflated = counts(2, zeros=0), glmfit.ZeroInflated("poisson")
+    data, inflated = counts(4, zeros=0), glmfit.ZeroInflated("poisson")
     assert np.isfinite(glmfit.glm("y ~ sin(2 * x)", data, inflated).params).all()
     with pytest.warns(glmfit.SeparationWarning):
         fit = glmfit.glm(f"y ~ {terms}; zero ~ {zero}", data, inflated)
@@ -70,3 +70,16 @@ def test_extra_zeros_that_only_the_effects_reveal_are_found():
     assert_close(
         [fit.llf, fit.params["zero:Intercept"], fit.theta], [-1193.6525, -2.37096, 2.40384], 1e-4
     )
+
+
+@pytest.mark.filterwarnings("ignore::glmfit.SeparationWarning")
+@pytest.mark.parametrize("kind", [glmfit.Hurdle, glmfit.ZeroInflated])
+@pytest.mark.parametrize("seed", seeds(3))
+def test_theta_ends_no_lower_than_its_limit_and_is_never_merely_huge(seed, kind):
+    data = counts(seed, zeros=0.1 * (seed % 2))
+    free, limit = (
+        glmfit.glm("y ~ sin(2 * x) + (1 | g)", data, kind(family))
+        for family in ("negative_binomial", "poisson")
+    )
+    assert free.llf > limit.llf - 1e-3
+    assert free.theta < 1e7 or free.theta == np.inf
