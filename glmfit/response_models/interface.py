@@ -20,6 +20,7 @@ from glmfit.errors import ModelError
 from glmfit.families import ExponentialFamily, Link
 from glmfit.families.links import REALS
 from glmfit.support.arrays import Array, Label, Matrix
+from glmfit.support.caching import cached_property
 
 if TYPE_CHECKING:
     from glmfit.response_models.linked import LinkedFamily
@@ -118,6 +119,11 @@ class ResponseModel(ABC):
     def pairs(self) -> list[tuple[int, int]]:
         """The predictors that have information between them."""
         return list(combinations_with_replacement(range(prod(self.shape)), 2))
+
+    @cached_property
+    def tried_residuals(self) -> set[str]:
+        """The kinds that it is known to have."""
+        return set()
 
     @property
     def is_concave(self) -> bool:

@@ -36,7 +36,9 @@ def available(model: Model) -> tuple[str, ...]:
 
 
 def _require(response: ResponseModel, name: str) -> None:
-    """Refuses before any pass over the data."""
+    """Refuses before any pass over the data. A trial costs as much as a small fit's rows do."""
+    if name in response.tried_residuals:
+        return
     if name == "resid_pearson":
         response.response_variance(response.zero_eta(0))
     elif name == "resid_deviance":
@@ -45,6 +47,7 @@ def _require(response: ResponseModel, name: str) -> None:
         response.as_glm("A working residual")
     elif name in INFLUENCE:
         response.as_glm("Leverage")
+    response.tried_residuals.add(name)
 
 
 def row_values(
