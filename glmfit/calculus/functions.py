@@ -11,9 +11,15 @@ from glmfit.calculus import polygamma, wright
 from glmfit.calculus.expression import Constant, Expr, Function, oriented
 from glmfit.support.arrays import Array
 
+FAR = 40.0  # e^-FAR is lost beside 1
+
 
 def _softplus(u: Array) -> Array:
     return np.logaddexp(0, u)
+
+
+def _log_softplus(u: Array) -> Array:
+    return np.log(_softplus(np.maximum(u, -FAR))) + np.minimum(u + FAR, 0)
 
 
 def _logistic_density(u: Array) -> Array:
@@ -26,6 +32,15 @@ def _log1mexp(u: Array) -> Array:
 
 def _exp_odds(u: Array) -> Array:
     return 1 / np.expm1(0.0 - u)
+
+
+def _log_cloglog_cdf(u: Array) -> Array:
+    return _log1mexp(-np.exp(np.maximum(u, -FAR))) + np.minimum(u + FAR, 0)
+
+
+def _cloglog_hazard(u: Array) -> Array:
+    rate = np.exp(np.clip(u, -FAR, FAR))
+    return rate / np.expm1(rate)
 
 
 def _cauchy_cdf(u: Array) -> Array:
@@ -65,10 +80,13 @@ exp = Function("exp", np.exp)
 log = Function("log", np.log)
 log1p = Function("log1p", np.log1p)
 softplus = Function("softplus", _softplus)  # log(1 + e^u)
+log_softplus = Function("log_softplus", _log_softplus)
 sigmoid = Function("sigmoid", special.expit)
 logistic_density = Function("logistic_density", _logistic_density)
 log1mexp = Function("log1mexp", _log1mexp)  # log(1 - e^u)
 exp_odds = Function("exp_odds", _exp_odds)  # e^u / (1 - e^u)
+log_cloglog_cdf = Function("log_cloglog_cdf", _log_cloglog_cdf)  # log(1 - exp(-e^u))
+cloglog_hazard = Function("cloglog_hazard", _cloglog_hazard)  # reversed: its density over its cdf
 normal_cdf = Function("normal_cdf", special.ndtr)
 log_normal_cdf = Function("log_normal_cdf", special.log_ndtr)
 normal_quantile = Function("normal_quantile", special.ndtri)
@@ -125,10 +143,17 @@ DERIVATIVES: dict[Function, Callable[..., Expr]] = {
     log: lambda u: 1 / u,
     log1p: lambda u: 1 / (1 + u),
     softplus: sigmoid,
+    log_softplus: lambda u: exp(-softplus(-u) - log_softplus(u)),
     sigmoid: logistic_density,
     logistic_density: lambda u: logistic_density(u) * (1 - 2 * sigmoid(u)),
     log1mexp: lambda u: -exp_odds(u),
     exp_odds: lambda u: exp_odds(u) * (1 + exp_odds(u)),
+    log_cloglog_cdf: cloglog_hazard,
+    cloglog_hazard: lambda u: where_nonnegative(
+        u + 8,  # below which 1 - h cancels, and the series in e^u is the more exact
+        cloglog_hazard(u) * (1 - cloglog_hazard(u) - exp(u)),
+        exp(u) * (exp(u) / 6 - 1 / 2),
+    ),
     normal_cdf: lambda u: exp(-(u**2) / 2 - LOG_ROOT_TWO_PI),
     log_normal_cdf: lambda u: exp(-(u**2) / 2 - LOG_ROOT_TWO_PI - log_normal_cdf(u)),
     normal_quantile: lambda p: exp(normal_quantile(p) ** 2 / 2 + LOG_ROOT_TWO_PI),
@@ -152,9 +177,11 @@ INVERSES: dict[Function, Callable[[Expr], Expr]] = {
     log: exp,
     log1p: lambda v: exp(v) - 1,
     softplus: lambda v: log(exp(v) - 1),
+    log_softplus: lambda v: log(exp(exp(v)) - 1),
     sigmoid: lambda p: log(p) - log(1 - p),
     log1mexp: log1mexp,
     exp_odds: lambda v: -log(1 + 1 / v),
+    log_cloglog_cdf: lambda v: log(-log1mexp(v)),
     normal_cdf: normal_quantile,
     normal_quantile: normal_cdf,
     cauchy_cdf: cauchy_quantile,
@@ -205,6 +232,7 @@ def _by_sign(switch: Expr, greater: Expr, lesser: Expr) -> Expr:
 EXPANSIONS: dict[Function, Callable[..., Expr]] = {
     log_wright: _from_wright_table,
     softplus: lambda u: maximum(u + log1p(_decay(u)), log1p(_decay(u))),
+    log_softplus: lambda u: log(softplus(maximum(u, -FAR))) + minimum(u + FAR, 0),
     sigmoid: lambda u: _by_sign(ceiling(u), _greater_share(u), _decay(u) * _greater_share(u)),
     logistic_density: lambda u: _decay(u) * _greater_share(u) ** 2,
     normal_cdf: lambda u: _by_sign(ceiling(u), 1 - _normal_tail(u), _normal_tail(u)),

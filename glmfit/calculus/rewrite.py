@@ -7,6 +7,7 @@ from itertools import permutations
 from glmfit.calculus import functions as f
 from glmfit.calculus.expression import (
     Call,
+    Constant,
     Expr,
     Product,
     Sum,
@@ -69,9 +70,20 @@ def _rewrite(node: Expr) -> Expr:
         return _log(u)
     if node.function == f.log1p:
         return _log(_rewrite(1 + u))
+    if node.function == f.gamma_rise and node.children[2] == Constant(0):
+        return Constant(0)
     if node.function == f.log1mexp and (v := argument_of(f.softplus, -u)):
         return -f.softplus(-v)
+    if node.function == f.log1mexp and _has_own_logarithm(-u):
+        return f.log_cloglog_cdf(_log(-u))
     return node
+
+
+def _has_own_logarithm(v: Expr) -> bool:
+    """Whether log(v) can be computed where v itself underflows."""
+    k, factors = as_product(v)
+    is_known = (isinstance(u, Call) and u.function in (f.exp, f.softplus) for u in factors)
+    return k > 0 and all(is_known)
 
 
 def _sum(node: Sum) -> Expr:
@@ -144,7 +156,13 @@ def _log(v: Expr) -> Expr:
         return _log_of_sum(constant, terms)
     if isinstance(v, Call):
         u = v.children[0]
-        known = {f.exp: u, f.sigmoid: -f.softplus(-u), f.normal_cdf: f.log_normal_cdf(u)}
+        known = {
+            f.exp: u,
+            f.softplus: f.log_softplus(u),
+            f.sigmoid: -f.softplus(-u),
+            f.logistic_density: -f.softplus(u) - f.softplus(-u),
+            f.normal_cdf: f.log_normal_cdf(u),
+        }
         return known.get(v.function, f.log(v))
     k, factors = as_product(v)
     if not k:

@@ -19,8 +19,11 @@ def to_sympy(expr: Expr, symbols: Mapping[Expr, Symbolic]) -> Symbolic:
     spellings = {
         "log1p": lambda u: s.log(1 + u),
         "softplus": lambda u: s.log(1 + s.exp(u)),
+        "log_softplus": lambda u: s.log(s.log(1 + s.exp(u))),
         "sigmoid": lambda u: 1 / (1 + s.exp(-u)),
         "log1mexp": lambda u: s.log(1 - s.exp(u)),
+        "log_cloglog_cdf": lambda u: s.log(1 - s.exp(-s.exp(u))),
+        "cloglog_hazard": lambda u: s.exp(u) / (s.exp(s.exp(u)) - 1),
         "normal_cdf": lambda u: s.erfc(-u / s.sqrt(2)) / 2,
         "log_normal_cdf": lambda u: s.log(s.erfc(-u / s.sqrt(2)) / 2),
         "normal_quantile": lambda p: s.sqrt(2) * s.erfinv(2 * p - 1),

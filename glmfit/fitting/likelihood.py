@@ -85,6 +85,8 @@ class Likelihood(Objective):
             score[self.fixed] = 0
         if gram is not None and np.isfinite(value):
             known = self.assemble(gram)
+            if kind == "expected" and not isfinite(known.diag().sum()):  # it would pass for a peak
+                value = -np.inf
             if kind == "expected" and self.has_constant_information:
                 self._constant[kind] = known
         unit = pearson / self.data.totals.rows if self.response.estimates_dispersion else self._unit

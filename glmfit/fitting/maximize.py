@@ -122,7 +122,7 @@ class Search:
 
     def _has_drifted_off(self, point: Point, first: Information) -> bool:
         """Whether the gains vanished for a reason other than a peak, or than separation."""
-        if self.likelihood.is_canonical or not point.score.size:
+        if self.likelihood.response.is_concave or not point.score.size:
             return False
         factorization = point.information.factorization
         step, faintest = factorization.solve(point.score), point.information.diag().min()

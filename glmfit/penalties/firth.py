@@ -24,7 +24,10 @@ MOST_RIVALS = 8
 
 
 class Jeffreys(Modified):
-    """Its information is X'W(1 + h)X, with h the leverage, which is close to its Hessian."""
+    """Its information is X'W(1 + h)X, with h the leverage, which is close to its Hessian.
+
+    Asked for the observed, it puts the likelihood's own curvature in place of X'WX.
+    """
 
     is_canonical, information_cost = False, 1.0
 
@@ -32,9 +35,9 @@ class Jeffreys(Modified):
         self.inner = self.likelihood = likelihood
 
     def __call__(self, coefficients: Array, information: str | None = None) -> Point:
-        return self.penalized(self.likelihood(coefficients, "expected"))
+        return self.penalized(self.likelihood(coefficients, "expected"), information)
 
-    def penalized(self, point: Point) -> Point:
+    def penalized(self, point: Point, information: str | None = None) -> Point:
         likelihood, design = self.likelihood, self.likelihood.design.single
         glm = likelihood.response.as_glm("Firth's penalty")
         if not point.is_feasible or not point.information.factorization.pivot > 0:
@@ -45,13 +48,18 @@ class Jeffreys(Modified):
         z = design.spread(point.coefficients)
         # Leverages of about p / n change the curvature too little to pay for.
         small = likelihood.support(point.information) < FEW_ROWS
+        is_observed = information == "observed" and not likelihood.is_canonical
 
         def sums(rows: Rows) -> tuple[Array, Array | None]:
             block = design.block(rows)
             eta = likelihood.predictor(block, rows, z)
             variance = design.quadratic(rows, diagonal, root, root) * rows.weights
             weight, slope = map(np.nan_to_num, glm.weight_and_slope.run(eta))
-            gram = block.gram(rows.weights * weight * (1 + variance * weight)) if small else None
+            gram = None
+            if small or is_observed:
+                own = likelihood.terms(rows, eta, "concave").information if is_observed else None
+                expected = rows.weights * weight
+                gram = block.gram(expected * variance * weight + (expected if own is None else own))
             return block.transposed(variance * slope / 2), gram
 
         adjustment, gram = likelihood.data.total(sums, design.layout.table)

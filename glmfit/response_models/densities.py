@@ -39,7 +39,10 @@ class Beta(BuiltIn):
 
     def log_density(self, y: Array, mean: Array, precision: Array) -> Array:
         a, b = mean * precision, (1 - mean) * precision
-        log_beta = special.gammaln(a) + special.gammaln(b) - special.gammaln(precision)
+        # Γ(a) = Γ(1 + a) / a takes out the pole, near which derivatives overflow.
+        log_poles = np.log(mean) + np.log(1 - mean) + 2 * np.log(precision)
+        log_gammas = special.gammaln(1 + a) + special.gammaln(1 + b) - special.gammaln(precision)
+        log_beta = log_gammas - log_poles
         return a * np.log(y) + b * np.log1p(-y) - log_beta - np.log(y) - np.log1p(-y)
 
     def variance(self, mean: Array, precision: Array) -> Array:

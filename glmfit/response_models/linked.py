@@ -287,7 +287,7 @@ class LinkedFamily(ResponseModel):
             squares = score * score / information
             if (lost := np.flatnonzero(information < 1e-100)).size:  # both parts may underflow
                 variance = np.fmax(self.family.variance_at(theta[lost]), np.finfo(float).tiny)
-                squares[lost] = residual[lost] ** 2 / variance
+                squares[lost] = np.nan_to_num(residual[lost] ** 2 / variance)  # or overflow
             pearson = squares.sum() if weight is None else squares @ weight
         if kind is None:
             information = None

@@ -4,13 +4,16 @@ from itertools import pairwise
 
 import numpy as np
 
-from glmfit.calculus import Program, derivative, stabilize
+from glmfit.calculus import Program, derivative, functions, stabilize
 from glmfit.design import Coefficients, Layout
 from glmfit.errors import FormulaError, check_choice
 from glmfit.families.links import LINKS, REALS, Link
 from glmfit.response_models.interface import Curvature
 from glmfit.response_models.several import Classes
 from glmfit.support.arrays import Array, Label
+from glmfit.support.caching import cached_property
+
+UNDERFLOWING = 1e-250
 
 
 class Ordinal(Classes):
@@ -67,15 +70,19 @@ class Ordinal(Classes):
         if escaped is not None:
             lower[escaped[0]], upper[escaped[1]] = REALS
         p, (low, low_slope), (high, high_slope) = self._between(lower, upper)
-        low, high, is_class = low / p, high / p, self.observed(t)
-        low_curve, high_curve = low**2 + low_slope / p, high**2 - high_slope / p
+        log_p, is_class = np.log(p), self.observed(t)
+        low, low_slope, high, high_slope = low / p, low_slope / p, high / p, high_slope / p
+        if (far := np.flatnonzero(p < UNDERFLOWING)).size:
+            in_logs = self._far_out(lower[far], upper[far])
+            log_p[far], low[far], low_slope[far], high[far], high_slope[far] = in_logs
+        low_curve, high_curve = low**2 + low_slope, high**2 - high_slope
 
         def information(a: int, b: int) -> Array:
             if a != b:
                 return -low * high * is_class[b]
             return is_class[a] * high_curve + is_class[a + 1] * low_curve
 
-        return np.log(p), is_class[:-1] * high - is_class[1:] * low, information
+        return log_p, is_class[:-1] * high - is_class[1:] * low, information
 
     def _between(self, lower: Array, upper: Array) -> tuple[Array, list[Array], list[Array]]:
         """F(upper) - F(lower) from the nearer tail, and F' and F'' at each end."""
@@ -83,6 +90,23 @@ class Ordinal(Classes):
         for values in (*low, *high):
             values[np.isnan(values)] = 0  # 0 * inf, at an infinite end
         return np.where(below < 0.5, under - below, above - over), low, high
+
+    def _far_out(self, lower: Array, upper: Array) -> list[Array]:
+        """log p, and F' / p and F'' / p at each end, where p itself would underflow."""
+        (below, above, *low), (under, over, *high) = map(self._logs.stacked, (lower, upper))
+        more, less = np.where(lower < 0, [under, below], [above, over])
+        log_p = more + np.log1p(-np.exp(less - more))
+        parts = [log_p]
+        for log_density, its_slope in (low, high):
+            share = np.nan_to_num(np.exp(log_density - log_p))  # 0, at an infinite end
+            parts += [share, np.where(share > 0, share * its_slope, 0)]
+        return parts
+
+    @cached_property
+    def _logs(self) -> Program:
+        cdf = self.link.mean_expr
+        logs = [stabilize(functions.log(each)) for each in (cdf, 1 - cdf, derivative(cdf))]
+        return Program(*logs, derivative(logs[-1]))
 
     def mean(self, eta: Array) -> Array:
         p = np.array([self._between(*ends)[0] for ends in pairwise(_padded(eta))])

@@ -12,6 +12,7 @@ from glmfit.solvers.steps import Secants, Stopping, line_search
 
 CHEAP_INFORMATION = 1.2  # up to this cost, it is computed at every step
 SLOW_PROGRESS = 0.15  # a decrement that shrinks by less always calls for fresh information
+POOR_STEPS = 6  # on fresh expected information, after which the observed takes over
 
 
 @methods_explain_keywords
@@ -20,7 +21,8 @@ class IRLS(Solver):
     """Iteratively reweighted least squares: Newton's method with the expected information.
 
     On large data, steps reuse the last information for as long as they converge quickly, and the
-    fit ends on an exact one.
+    fit ends on an exact one. If the expected information proves a poor guide, as it does for a row
+    far from its mean, the remaining steps use the observed.
 
     Args:
         tol: The bound on the Newton decrement per row behind the least known coefficient. Linear
@@ -39,11 +41,12 @@ class IRLS(Solver):
         stopping = Stopping(self.tol, objective.support(guide), patience=3)
         if objective.information_cost <= CHEAP_INFORMATION and is_hessian != objective.is_canonical:
             point = self._definite(objective, objective(start.coefficients, self.information))
-        blocked = 0
+        information, blocked, poor = self.information, 0, 0
         for iteration in range(self.max_iter + 1):
             is_fresh = bool(point.information)
             if is_fresh:
                 guide = point.information
+                is_hessian = objective.is_canonical or point.kind == "observed"
                 if is_hessian:
                     secants.forget()
             step = secants.direction(guide.factorization.solve, point.score)
@@ -53,9 +56,12 @@ class IRLS(Solver):
             if settled and is_fresh:
                 stopping.support = objective.support(guide)
                 settled = stopping.is_met(point, decrement, is_hessian)
-            yield Iterate(point, step, decrement, settled and is_fresh)
             if settled and is_fresh:
+                if information != self.information:
+                    point = objective(point.coefficients, self.information)
+                yield Iterate(point, step, decrement, is_final=True)
                 return
+            yield Iterate(point, step, decrement)
             if iteration == self.max_iter:
                 break
 
@@ -70,10 +76,13 @@ class IRLS(Solver):
                 or (stopping.ratio > SLOW_PROGRESS and iteration > 0)
                 or _is_due(decrement * rate / scale, rate, self.tol / 10, cost)
             )
-            before, kind = point, self.information if refresh else None
+            poor += is_fresh and (blocked > 0 or stopping.ratio > SLOW_PROGRESS)
+            if poor > POOR_STEPS and not is_hessian:
+                information, refresh = "observed", True
+            before, kind = point, information if refresh else None
             point, length = line_search(objective, point, step, kind)
             if length < 1 and not point.information:  # the guide has proved poor
-                point = objective(point.coefficients, self.information)
+                point = objective(point.coefficients, information)
             point = self._definite(objective, point)
             # Far from the optimum the curvature changes too much to learn from.
             if decrement < point.unit * stopping.support or not refresh:

@@ -9,6 +9,10 @@ from glmfit.support.arrays import Array
 
 EPSILON = float(np.finfo(float).eps)
 MOST_HALVINGS = 200
+AT_A_WALL = (
+    "the likelihood still rises where some row's fitted mean is too extreme to compute. Look for "
+    "a far value in a predictor or the offset, such as 9999 for a missing one, or try another link."
+)
 
 
 class Secants:
@@ -54,6 +58,8 @@ def line_search(
         kind = information if not attempt or objective.information_cost < 2 else None
         trial = objective(point.coefficients + length * step, kind)
         if not trial.is_feasible:
+            if length * slope <= rounding(point) < 1e-6 * slope:
+                raise StalledError(AT_A_WALL)
             length *= 0.5 if attempt < 8 else 0.1
             continue
         gain = trial.value - point.value
