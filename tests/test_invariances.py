@@ -168,8 +168,9 @@ def assert_same(got, want):
             )
 
 
-# The last are three separated fits of several classes, and a lasso that keeps nothing.
-each_seed = pytest.mark.parametrize("seed", [*seeds(len(MODELS)), 1139, 1525, 1733, 1311, 3957])
+# Separated fits of several classes, a lasso that keeps nothing, and profiles with steep sides.
+HARD = [1139, 1525, 1733, 1311, 3957, 4650, 5375, 5563]
+each_seed = pytest.mark.parametrize("seed", [*seeds(len(MODELS)), *HARD])
 
 
 @each_seed

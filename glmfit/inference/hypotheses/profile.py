@@ -13,7 +13,9 @@ from glmfit.data.batches import ChangedError
 from glmfit.design import Factorization, Information
 from glmfit.errors import BoundaryWarning, ConvergenceError, DataError, warn
 from glmfit.fitting import Estimate, History, Likelihood, NotConvergedError
+from glmfit.fitting.rank import LinearPredictor
 from glmfit.fitting.refit import approach_supremum
+from glmfit.fitting.start import given
 from glmfit.inference.goodness import deviance
 from glmfit.inference.hypotheses.refits import refits_of
 from glmfit.inference.hypotheses.wald import critical_value
@@ -23,8 +25,10 @@ from glmfit.support.arrays import Array
 from glmfit.support.caching import cached_property
 from glmfit.support.forks import no_fork
 
-MOST_STEPS = 100
+MOST_STEPS = 300
+STEEPEST = 100  # times the fall that is sought. A guess that loses more is no start for a refit
 UNBOUNDED = 1e6  # standard errors
+FAR_OUT = 100  # in tenths of η: an offset from which a refit with no start may not recover
 NOT_FOUND = "A profile interval could not be found. Use method='wald'."
 
 
@@ -101,6 +105,15 @@ class _Profile:
         )
 
         origin = 0.0 if is_infinite else self.model.coefficients[j]
+        far_fits: dict[float, Estimate] = {}
+
+        def start(units: float) -> LinearPredictor | None:
+            """On the way to an infinite estimate, the others grow in proportion."""
+            if not far_fits or units > -FAR_OUT:
+                return None
+            nearest = min(far_fits, key=lambda known: abs(known - units))
+            fit = far_fits[nearest]
+            return given(fit.likelihood.design, fit.coefficients * units / nearest)
 
         @cache
         def excess(units: float) -> float:
@@ -111,7 +124,7 @@ class _Profile:
                 lambda rows: replace(rows, offset=rows.offsets + raw.block(rows).times(z))
             )
             try:
-                held = self.refits.on_rows(others, data)
+                held = self.refits.on_rows(others, data, start(units))
             except ChangedError:
                 raise
             except DataError:
@@ -122,19 +135,21 @@ class _Profile:
                 fall = _settled_deviance(error.history) - least
             else:
                 fall = deviance(held.likelihood, held.coefficients) - least
+                if units < -FAR_OUT and not held.cone:
+                    far_fits[units] = held
             return float(np.sqrt(max(fall, 0)) - self.rise)
 
         inside, outside = 0.0, 2.0
         while excess(inside) > 0:
             inside, outside = 2 * inside - 2, inside
-            if inside < -UNBOUNDED:
+            if inside < -(UNBOUNDED**2):
                 raise ConvergenceError(NOT_FOUND)
         while excess(outside) < 0:
             gain = (excess(outside) - excess(inside)) / self.rise
             if outside > UNBOUNDED or (not is_infinite and _has_levelled_off(outside, gain)):
                 return unit * np.inf
             inside, outside = outside, 2 * outside + 2
-        return origin + unit * brentq(excess, inside, outside, xtol=1e-9)
+        return origin + unit * brentq(excess, inside, outside, xtol=1e-15, rtol=1e-10)
 
 
 def _has_levelled_off(errors: float, gain: float) -> bool:
@@ -186,10 +201,12 @@ class _Held(Modified):
     def __init__(self, inner: Objective, form: Array, direction: Array) -> None:
         super().__init__(inner)
         self.form, self.direction = form, direction
+        self.level = 0.0  # of the form
         self.slope = 0.0  # of the objective along the direction, at the last point evaluated
 
     def __call__(self, coefficients: Array, information: str | None = None) -> Point:
-        point = self.inner(coefficients, information)
+        slip = self.form @ coefficients - self.level  # by rounding, in a long step
+        point = self.inner(coefficients - slip * self.direction, information)
         self.slope = float(point.score @ self.direction)
         point.score = point.score - self.slope * self.form
         if point.information:
@@ -225,13 +242,14 @@ def _crossing(peak: _Peak, form: Array, rise: float, dispersion: float, is_infin
     guide = first_guide = _HeldInformation(peak.point.information, form)
     held = _Held(peak.objective, form, guide.direction)
     error = float(abs(form).max()) if is_infinite else np.sqrt(guide.variance * dispersion)
-    b, here, root = peak.point.coefficients, 0.0, 0.0
+    last, here, root = peak.point, 0.0, 0.0
     low, high = -np.inf if is_infinite else 0.0, np.inf
     distance = 0.0 if is_infinite else rise * np.sqrt(guide.variance)
     for _ in range(MOST_STEPS):
         kind = "expected" if held.information_cost <= 1 else None
-        point = held(b + (distance - here) * guide.direction, kind)
-        if not point.is_feasible:
+        held.level = float(form @ peak.point.coefficients) + distance
+        point = held(last.coefficients + (distance - here) * guide.direction, kind)
+        if not point.is_feasible or last.value - point.value > STEEPEST * rise**2:
             distance = (here + distance) / 2
             continue
         try:
@@ -239,20 +257,21 @@ def _crossing(peak: _Peak, form: Array, rise: float, dispersion: float, is_infin
                 held, point, point.information or guide, dispersion
             )
         except ConvergenceError:
-            if b is peak.point.coefficients:
+            if last is peak.point:
                 raise
             # Under separation, each refit takes the other coefficients further out.
-            b, here, guide = peak.point.coefficients, 0.0, first_guide
+            last, here, guide = peak.point, 0.0, first_guide
             continue
         is_stride, before = distance > 1.5 * here and not is_infinite, root
-        b, here = point.coefficients, distance
+        last, here = point, distance
         guide = point.information if isinstance(point.information, _HeldInformation) else guide
         root = np.sqrt(max(peak.fall(point, step, decrement), 0))
         low, high = (here, high) if root < rise else (low, here)
         move = (rise - root) * root / -held.slope if held.slope < 0 < root else np.inf
-        if abs(move) < 1e-4 * min(error, np.sqrt(guide.variance * dispersion)):
+        is_close = abs(rise - root) < 1e-3 * rise  # as `error` is no measure of a flat top
+        if is_close and abs(move) < 1e-4 * min(error, np.sqrt(guide.variance * dispersion)):
             return float(here + move)
-        if high - low < 1e-9 * error:
+        if high - low < 1e-9 * min(error, abs(here) or error):
             return here
         is_level = is_stride and _has_levelled_off(here / error, (root - before) / rise)
         if here > UNBOUNDED * error or (is_level and high == np.inf):

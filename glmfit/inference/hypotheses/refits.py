@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from glmfit.chunks import Source
 from glmfit.fitting import Estimate, History, maximize
 from glmfit.fitting.maximize import Search, independent
+from glmfit.fitting.rank import LinearPredictor
 from glmfit.fitting.refit import submodel
 from glmfit.inference.goodness import deviance
 from glmfit.solvers import IRLS, Newton
@@ -22,10 +23,10 @@ class Refits:
     def maximum(self, kept: Array) -> Estimate:
         return maximize(self.estimate.likelihood.keeping(kept), IRLS())
 
-    def on_rows(self, kept: Array, data: Source) -> Estimate:
+    def on_rows(self, kept: Array, data: Source, start: LinearPredictor | None) -> Estimate:
         """The same, for rows whose offsets hold another coefficient still."""
         likelihood = self.estimate.likelihood.replace(data=data).keeping(kept)
-        rest, _, point, guide = independent(likelihood, None, pilot=False)
+        rest, _, point, guide = independent(likelihood, start, pilot=False)
         return Search(rest, Newton(), History()).run(point, guide)
 
     def deviance_and_rank(self, kept: Array, dispersion: float) -> tuple[float, int]:
@@ -43,7 +44,7 @@ class EstimatorsRefits(Refits):
     def maximum(self, kept: Array) -> Estimate:
         return self.refit(kept, self.estimate.likelihood.data)
 
-    def on_rows(self, kept: Array, data: Source) -> Estimate:
+    def on_rows(self, kept: Array, data: Source, start: LinearPredictor | None) -> Estimate:
         return self.refit(kept, data)
 
     def deviance_and_rank(self, kept: Array, dispersion: float) -> tuple[float, int]:
