@@ -64,13 +64,20 @@ def problem(seed):
         ]
 
 
+def by_width(tidy):
+    """An interval's end may lie next to 0, where its relative error says nothing."""
+    return tidy.assign(
+        conf_low=tidy.estimate - tidy.conf_low, conf_high=tidy.conf_high - tidy.estimate
+    )
+
+
 @pytest.mark.parametrize("seed", [*seeds(14), 2747])  # in which every row is separated
 def test_the_fit_is_that_of_ordinary_factors(seed):
     data, (fit, ordinary) = problem(seed)
     tidy = ordinary.tidy().loc[fit.params.index]
     assert_allclose(fit.params, tidy.estimate, 1e-6, 1e-9)
     known = tidy.std_error.notna()
-    assert_allclose(fit.tidy()[known], tidy[known], 1e-5, 1e-9)
+    assert_allclose(by_width(fit.tidy())[known], by_width(tidy)[known], 1e-5, 1e-9)
     measures = fit.glance().columns.drop("n_iter")
     assert_allclose(fit.glance()[measures], ordinary.glance()[measures], 1e-6)
     counted = data.w > 0
