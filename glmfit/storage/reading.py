@@ -229,4 +229,6 @@ def _cone(saved: schema.Separation) -> Cone:
 
 
 def _sparse(saved: schema.Sparse) -> Matrix:
-    return sparse.csr_array((saved.values, (saved.rows, saved.columns)), saved.shape, float)
+    matrix = sparse.csr_array((saved.values, (saved.rows, saved.columns)), saved.shape, float)
+    matrix.eliminate_zeros()
+    return matrix

@@ -4,6 +4,7 @@ A new kind of model adds a field with a default, so that files without it still 
 """
 
 import sys
+from itertools import compress
 from math import comb, prod
 from typing import Annotated, Any, Literal
 
@@ -162,8 +163,12 @@ class Sparse(Record):
         for indices, size in zip((self.rows, self.columns), self.shape, strict=True):
             require(max(indices, default=-1) < size, "an entry lies outside the matrix")
 
+    @property
+    def nonzeros(self) -> int:
+        return len(set(compress(zip(self.rows, self.columns, strict=True), self.values)))
+
     def holds_directions(self, size: int) -> bool:
-        return self.shape[0] == size and self.shape[1] <= max(size, len(self.values))
+        return self.shape[0] == size and self.shape[1] <= max(size, self.nonzeros)
 
 
 class Covariance(Record):
@@ -235,7 +240,7 @@ class Separation(Record):
 
     def __post_init__(self) -> None:
         count, width = self.constraints.shape
-        fits = width == self.basis.shape[1] and count <= len(self.constraints.values)
+        fits = width == self.basis.shape[1] and count <= self.constraints.nonzeros
         require(fits, "the constraints have the wrong shape")
         require(self.signs is None or len(self.signs) == self.basis.shape[0], "signs are missing")
 

@@ -95,7 +95,7 @@ def use(path, new):
             action()
 
 
-@pytest.mark.parametrize("seed", seeds(8))
+@pytest.mark.parametrize("seed", [*seeds(8), 7217])  # which stores a zero in a sparse matrix
 def test_edited_files(tmp_path_factory, tmp_path, seed):
     documents, draw, new = originals(tmp_path_factory.getbasetemp()), random.Random(seed), rows(40)
     started = time.process_time()
