@@ -1,9 +1,12 @@
 """The three products on large data, read in place by the kernels."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from glmfit.design import kernels
 from glmfit.design.blocks import Cells
+from glmfit.design.joint import Joint
 from glmfit.design.rows import Rows
 from glmfit.support.arrays import Array, rounded_up
 
@@ -28,15 +31,17 @@ class CompiledBlock:
         self.numbers, self.copies = rows.numbers.floats(layout.dense_numbers)
         self.fours = self.numbers[cells.padded[0]]
         self.standard = np.array([cells.shift[width:], cells.scale[width:]])
-        self.slots = np.zeros((len(layout.slots), 5), np.intp)
+        self.joint = joint = Joint.of(layout, rows.count)
+        self.slots = np.zeros((len(layout.slots), 7), np.intp)
+        self.slots[:, kernels.GROUP : kernels.START] = joint.places
+        self.slots[:, kernels.START] = joint.starts[joint.places[:, 0]]
         self.rows = rows.bare()  # keeps the addresses valid
         for s, slot in enumerate(layout.slots):
             codes = rows.codes[slot.code]
             if codes.itemsize > 4 or codes.base is None or not codes.flags.c_contiguous:
                 codes = np.ascontiguousarray(codes, np.int32 if codes.itemsize > 4 else None)
                 self.copies.append(codes)
-            fields = codes.ctypes.data, codes.itemsize, slot.coding.levels, layout.slot_starts[s]
-            self.slots[s, : kernels.NUMBER] = fields
+            self.slots[s, : kernels.NUMBER] = codes.ctypes.data, codes.itemsize, slot.coding.levels
             if slot.number is not None:
                 (self.slots[s, kernels.NUMBER],), copies = rows.numbers.floats(
                     np.array([slot.number])
@@ -58,7 +63,7 @@ class CompiledBlock:
                 numbers, shift, slopes = numbers[used], shift[used], slopes.take(used, axis=1)
             kernels.dense_times(numbers, shift, slopes, out)
         for k in range(len(each) if len(self.slots) else 0):
-            kernels.slots_product(*self._staging(), each[k], out[k], False)
+            kernels.slots_product(*self._staging(), self.joint.spread(each[k]), out[k], False)
         return out if z.ndim > 1 else out[0]
 
     def transposed(self, v: Array) -> Array:
@@ -70,7 +75,9 @@ class CompiledBlock:
             kernels.dense_transposed(self.fours, self.cells.padded[1], each, sums)
             out[:, 1 : 1 + self.width] = sums[:, : self.width] * self.cells.scale[: self.width]
         for k in range(len(each) if len(self.slots) else 0):
-            kernels.slots_product(*self._staging(), out[k], each[k], True)
+            by_cell = np.zeros(self.joint.table[0])
+            kernels.slots_product(*self._staging(), by_cell, each[k], True)
+            out[k] += self.joint.collect(by_cell)
         return out if v.ndim > 1 else out[0]
 
     def by_run(self, lengths: Array, v: Array) -> Array:
@@ -100,13 +107,17 @@ class CompiledBlock:
         kernels.dense_gram(*dense, x, _aligned(4, tile), corner)
         if not len(self.slots):
             return corner[:size, :size]
-        out = np.zeros((layout.cells, layout.square_cells))
+        out = np.zeros(self.joint.table)
+        row, by_dense = (_aligned(height, rounded_up(size, 4)) for height in (tile, len(out)))
+        row[:, 0] = 1
+        kernels.slots_gram(*self._staging(tile), *dense, row, by_dense, out)
+        out[:, :size] = by_dense[:, :size]
+        for group, (start, end) in zip(self.joint.groups, pairwise(self.joint.starts), strict=True):
+            if layout.slots[group[0]].number is None and start < out.shape[1]:
+                own = np.arange(start, end)
+                out[own, own] = out[own, 0]  # an indicator is its own square
+        out = self.joint.collect_table(out)
         out[:size, :size] = corner[:size, :size]
-        kernels.slots_gram(*self._staging(tile), *dense, x, np.empty((tile, size)), out)
-        for start, levels, number in self.slots[:, [kernels.START, kernels.LEVELS, kernels.NUMBER]]:
-            if not number and start < layout.square_cells:  # an indicator is its own square
-                own = np.arange(start, start + levels)
-                out[own, own] = out[own, 0]
         return out
 
     def quadratic(self, matrix: Array) -> Array:
@@ -118,7 +129,7 @@ class CompiledBlock:
         return out
 
     def _staging(self, tile: int = TILE) -> tuple[Array, Array, Array, Array]:
-        shape = len(self.slots), tile
+        shape = len(self.joint.groups), tile
         return self.slots, self.standard, np.empty(shape, np.uint32), np.ones(shape)
 
     @staticmethod

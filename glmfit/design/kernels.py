@@ -9,13 +9,15 @@ from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba.extending import intrinsic
 
 from glmfit.support.arrays import Array
 from glmfit.support.jit import inlined, kernel
 
-# The fields of a row of `slots`. NUMBER is 0 for a factor that multiplies no number.
-CODES, CODE_BYTES, LEVELS, START, NUMBER = range(5)
+# The fields of a row of `slots`. NUMBER is 0 for a factor that multiplies no number. The slots of
+# a GROUP share one cell: its START, plus each one's code times its STRIDE.
+CODES, CODE_BYTES, LEVELS, NUMBER, GROUP, STRIDE, START = range(7)
 SIGNLESS = np.iinfo(np.int64).max
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio
 
@@ -35,6 +37,25 @@ def _pointer_to(element: Any) -> Any:
 floats_at, longs_at, ints_at, shorts_at, bytes_at = map(
     _pointer_to, (numba.float64, numba.int64, numba.uint32, numba.uint16, numba.uint8)
 )
+
+
+def _vector_addition(typing_context: Any, sums: Any, x: Any, factor: Any) -> Any:
+    """sums += factor * x, for the four floats at each address. numba would do them one by one."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        four = ir.VectorType(ir.DoubleType(), 4)
+        sums, x = (builder.inttoptr(address, four.as_pointer()) for address in arguments[:2])
+        factors = four(ir.Undefined)
+        for k in range(4):
+            factors = builder.insert_element(factors, arguments[2], ir.IntType(32)(k))
+        product = builder.fmul(builder.load(x, align=8), factors)
+        builder.store(builder.fadd(builder.load(sums, align=8), product), sums, align=8)
+        return context.get_dummy_value()
+
+    return numba.void(numba.uintp, numba.uintp, numba.float64), generate
+
+
+_add_four = intrinsic(_vector_addition)
 
 
 @kernel
@@ -238,21 +259,20 @@ def dense_quadratic(
 def _stage_slots(
     slots: Array, standard: Array, first: int, count: int, cell: Array, value: Array
 ) -> None:
-    """Each slot's cell and value in `count` rows. Values of plain factors are left at 1."""
+    """Each group's cell and value in `count` rows. Values of plain factors are left at 1."""
     for s in range(len(slots)):
-        address = slots[s, CODES] + first * slots[s, CODE_BYTES]
-        if slots[s, CODE_BYTES] == 1:
-            for i in range(count):
-                cell[s, i] = bytes_at(address)[i]
-        elif slots[s, CODE_BYTES] == 2:
-            for i in range(count):
-                cell[s, i] = shorts_at(address)[i]
-        else:
-            for i in range(count):
-                cell[s, i] = ints_at(address)[i]
-        start, last = np.uint32(slots[s, START]), np.uint32(slots[s, LEVELS] - 1)
+        own, start = cell[slots[s, GROUP]], np.uint32(slots[s, START])
         for i in range(count):
-            cell[s, i] = start + (cell[s, i] if cell[s, i] < last else last)
+            own[i] = start
+    for s in range(len(slots)):
+        own, address = cell[slots[s, GROUP]], slots[s, CODES] + first * slots[s, CODE_BYTES]
+        stride, last = np.uint32(slots[s, STRIDE]), np.uint32(slots[s, LEVELS] - 1)
+        if slots[s, CODE_BYTES] == 1:
+            _add_codes(bytes_at(address), last, stride, count, own)
+        elif slots[s, CODE_BYTES] == 2:
+            _add_codes(shorts_at(address), last, stride, count, own)
+        else:
+            _add_codes(ints_at(address), last, stride, count, own)
         if slots[s, NUMBER]:
             x, shift, scale = (
                 floats_at(slots[s, NUMBER] + 8 * first),
@@ -260,26 +280,32 @@ def _stage_slots(
                 standard[1, s],
             )
             for i in range(count):
-                value[s, i] = (x[i] - shift) * scale
+                value[slots[s, GROUP], i] = (x[i] - shift) * scale
+
+
+@inlined
+def _add_codes(codes: Array, last: np.uint32, stride: np.uint32, count: int, cell: Array) -> None:
+    for i in range(count):
+        cell[i] += stride * min(np.uint32(codes[i]), last)
 
 
 @kernel
 def slots_product(
     slots: Array, standard: Array, cell: Array, value: Array, z: Array, v: Array, transposed: bool
 ) -> None:
-    """v += X z, or z += X'v if transposed, over the slots' cells."""
+    """v += X z, or z += X'v if transposed, over the groups' cells."""
     for first in range(0, len(v), cell.shape[1]):
         count = len(v) - first if len(v) - first < cell.shape[1] else cell.shape[1]
         _stage_slots(slots, standard, first, count, cell, value)
         rows = floats_at(v.ctypes.data + np.uint64(8 * first))
         if transposed:  # row by row, so that sorted codes do not wait on one sum
             for i in range(count):
-                for s in range(len(slots)):
-                    z[cell[s, i]] += value[s, i] * rows[i]
+                for g in range(len(cell)):
+                    z[cell[g, i]] += value[g, i] * rows[i]
         else:
-            for s in range(len(slots)):
+            for g in range(len(cell)):
                 for i in range(count):
-                    rows[i] += value[s, i] * z[cell[s, i]]
+                    rows[i] += value[g, i] * z[cell[g, i]]
 
 
 @kernel
@@ -292,23 +318,31 @@ def slots_gram(
     shift: Array,
     scale: Array,
     w: Array,
-    x: Array,
     row: Array,
-    out: Array,
+    by_dense: Array,
+    by_cell: Array,
 ) -> None:
-    """out += the slots' rows of X'WX, left of the diagonal, and on it for slots with a number."""
+    """Add the groups' rows of X'WX: to `by_dense` in the constant and numbers, which come in fours,
+    and to `by_cell` left of the diagonal, and on it for groups with a number.
+    """
+    reach, weighted = np.arange(len(cell)), np.empty(cell.shape[1])
+    for s in range(len(slots)):
+        reach[slots[s, GROUP]] += slots[s, NUMBER] != 0
+    stride = np.uint64(row.strides[0])
     for first in range(0, len(w), cell.shape[1]):
         count = len(w) - first if len(w) - first < cell.shape[1] else cell.shape[1]
         _stage_slots(slots, standard, first, count, cell, value)
-        stage_dense(numbers, shift, scale, first, count, x)
-        for j in range(row.shape[1]):
-            for i in range(count):
-                row[i, j] = x[j, i]
+        stage_dense(numbers, shift, scale, first, count, row.T)
         weights = floats_at(w.ctypes.data + np.uint64(8 * first))
-        for i in range(count):
-            for s in range(len(slots)):
-                at, weight = cell[s, i], weights[i] * value[s, i]
-                for j in range(row.shape[1]):
-                    out[at, j] += weight * row[i, j]
-                for t in range(s + (slots[s, NUMBER] != 0)):
-                    out[at, cell[t, i]] += weight * value[t, i]
+        for g in range(len(cell)):
+            at = cell[g]
+            for i in range(count):
+                weighted[i] = weights[i] * value[g, i]
+            for j in range(0, row.shape[1], 4):
+                sums, x = by_dense[:, j:].ctypes.data, row[:, j:].ctypes.data
+                for i in range(count):
+                    _add_four(sums + at[i] * stride, x + np.uint64(i) * stride, weighted[i])
+            for h in range(reach[g]):
+                other, its_value = cell[h], value[h]
+                for i in range(count):
+                    by_cell[at[i], other[i]] += weighted[i] * its_value[i]
