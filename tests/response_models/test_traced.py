@@ -294,6 +294,7 @@ def awkward_counts(seed):
     mean = np.exp(random.uniform(-0.5, 2.5) + random.normal(0, 0.5) * x)
     zero = expit(random.choice([-30, -2, 0]) + z + random.choice([0, 1, -30]) * g)
     y = random.poisson(random.gamma(theta, mean / theta)) * (random.random(rows) > zero)
+    y[y.argmin()] = 0  # pscl's start needs one
     return pd.DataFrame({"x": x, "z": z, "g": g, "y": y})
 
 
