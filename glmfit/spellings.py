@@ -86,6 +86,12 @@ PEER_SPELLINGS = {
         "nest": "clusters are always taken within strata, so leave it out",
         "data": "pass the data to glm()",
     },
+    "NegativeBinomial()": {
+        "alpha": "use theta=, which is 1 over statsmodels' alpha",
+        "size": "use theta=",
+        "link": "pass link= to glm()",
+    },
+    "Tweedie()": {"var_power p": "use power=", "link link_power": "pass link= to glm()"},
     "family": {
         "Gamma": "write family='gamma', and any link as link='log'",
         "Binomial Bernoulli logistic logit": "write family='binomial'",

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import betaln, gammaln
 
-from glmfit.errors import ModelError
+from glmfit.errors import ModelError, methods_explain_keywords
 from glmfit.families import tweedie
 from glmfit.families.distributions import (
     Binomial,
@@ -38,6 +38,7 @@ class KnownFamily(ExponentialFamily):
         super().__init__(name, sufficient_statistic=_itself, **declaration)
 
 
+@methods_explain_keywords
 class NegativeBinomial(KnownFamily):
     """Counts with variance μ + μ²/θ, for a known θ. `family="negative_binomial"` estimates θ."""
 
@@ -68,6 +69,7 @@ class NegativeBinomial(KnownFamily):
         return f"NegativeBinomial(theta={self.theta:g})"
 
 
+@methods_explain_keywords
 class Tweedie(ExponentialFamily):
     """Variance φ μ^power, for a power of 1 or more. Between 1 and 2, y may be exactly 0.
 

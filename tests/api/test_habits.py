@@ -187,3 +187,10 @@ def test_a_peers_argument_to_a_method_gets_its_remedy(call, remedy):
 def test_another_type_error_is_left_as_it_is():
     with pytest.raises(TypeError, match="missing 1 required"):
         FIT.t_test(alpha=0.1)
+
+
+def test_a_family_explains_statsmodels_keywords():
+    with pytest.raises(glmfit.ModelError, match="1 over statsmodels' alpha"):
+        glmfit.NegativeBinomial(alpha=0.5)
+    with pytest.raises(glmfit.ModelError, match="power="):
+        glmfit.Tweedie(var_power=1.5)
