@@ -32,7 +32,8 @@ def limit(expr: Expr, domain: Domain, side: int) -> float:
     direct = float(evaluate(domain[side]))
     if np.isfinite(direct):
         # Rounding keeps a pole finite, as that of the tangent at π/2.
-        is_pole = abs(direct) > 1e9 and abs(direct) > 2 * abs(evaluate(domain[side] * (1 - 1e-12)))
+        beside = domain[side] * (1 - 1e-12) or 1e-12 * (1 - 2 * side)
+        is_pole = abs(direct) > 1e9 and abs(direct) > 2 * abs(evaluate(beside))
         return float(direct * np.inf) if is_pole else direct
     # A pole has no sign of its own, and 0 * inf has no value: judge by a geometric approach.
     approach = evaluate(interior_points(domain, (2 * side - 1) * np.arange(0.3, 200)))

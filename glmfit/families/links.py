@@ -131,6 +131,11 @@ class Link:
         """The linear predictor at a mean."""
         return self._programs[0](mu)
 
+    def at_edge(self, mu: ArrayLike) -> Array:
+        """The same, but infinite at a pole that rounding keeps finite, as it does the tangent's."""
+        eta = self(mu)
+        return np.where(abs(eta) > 1e15, np.copysign(np.inf, eta), eta)
+
     def inverse(self, eta: ArrayLike) -> Array:
         """The mean at a linear predictor."""
         return self._programs[1](eta)

@@ -117,7 +117,7 @@ class LinkedFamily(ResponseModel):
             return self.family.natural_domain
         if self.family.mean_range == REALS:
             return low, high
-        ends = self.link(self.family.mean_range)
+        ends = self.link.at_edge(self.family.mean_range)
         means = interior_points(self.family.mean_range)
         inner = self.link(means)
         inner = inner[np.isfinite(inner)]
@@ -131,7 +131,7 @@ class LinkedFamily(ResponseModel):
 
     def _infinite_edges(self) -> dict[float, float]:
         """The values of T(y) that an infinite η fits best, each with the sign of that η."""
-        ends = {edge: self.link(edge) for edge in self.family.reachable_edges}
+        ends = {edge: self.link.at_edge(edge) for edge in self.family.reachable_edges}
         return {edge: float(np.sign(eta)) for edge, eta in ends.items() if np.isinf(eta)}
 
     def can_reach(self, mean: float) -> bool:

@@ -167,6 +167,14 @@ def test_a_pole_that_rounding_hides_is_no_edge():
     assert secant.mean_range == (-np.inf, np.inf)
 
 
+@pytest.mark.parametrize("width", [1, 2])
+def test_a_link_whose_poles_rounding_hides_can_separate(width):
+    link = glmfit.Link("mine", lambda mu: width * np.tan(np.pi * (mu - 0.5)))
+    data = {"x": [0, 0, 0, 0, 1, 1], "y": [0, 1, 1, 1, 0, 0]}
+    with pytest.warns(glmfit.SeparationWarning):
+        assert_close(glmfit.logit("y ~ x", data, link=link).params, [width, -np.inf])
+
+
 def test_the_von_mises_derivation_is_a_ratio_of_bessel_functions():
     assert "besseli(1, η)/besseli(0, η)" in str(OTHERS["von mises"][0]().derivation())
 
