@@ -19,6 +19,7 @@ from glmfit.support.caching import cached_property
 
 SAMPLE = 500  # rows, on which the constants of a start are chosen
 SPIKE = 22  # from the median: a spread 3e9 times smaller is taken for an exact fit
+FAINT = 1e-10  # the weight of a row with no guess, which settles only what no other row does
 FURTHEST = 60  # that such a constant is sought
 
 
@@ -112,7 +113,10 @@ class TracedLikelihood(StackedLikelihood):
                 eta[k] += each(rows.t) if callable(each) else each
             return eta
 
-        b = least_squares(self.design, self.data, target)
+        def weights(rows: Rows) -> Array:
+            return rows.repeats * np.where(np.isnan(target(rows).sum(axis=0)), FAINT, 1.0)
+
+        b = least_squares(self.design, self.data, lambda rows: np.nan_to_num(target(rows)), weights)
         layout, column = self.design.layout, self.design.ids % self.design.layout.size
         for k, section in enumerate(layout.sections):
             if k not in guess and (constant := layout.constant_in(section)) is not None:

@@ -39,7 +39,8 @@ FAR = 50.0  # stands in for an infinite η, to the last digit
 FLAT = 1e-4  # the slope and curvature below which a row is all but at its limit
 MOST_STEPS = 300  # to a single row's best fit
 
-# Where to start some predictors, by their numbers: at a constant, or at a function of y.
+# Where to start some predictors, by their numbers: at a constant, or at a function of y, which is
+# NaN for the rows that should have no say.
 Guess = Mapping[int, float | Callable[[Array], Array]]
 
 

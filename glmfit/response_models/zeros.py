@@ -150,7 +150,16 @@ class ZeroInflated(TwoParts):
 
     @property
     def log_zero(self) -> Expr:
-        return LOG_NOT_ZERO + functions.log_sum_exp(ZERO, self.log_own_zero)
+        either = LOG_NOT_ZERO + functions.log_sum_exp(ZERO, self.log_own_zero)
+        # Only an extra zero can have a huge mean, whose square would overflow in the derivatives.
+        return functions.where_nonnegative(self.log_own_zero + 1e100, either, LOG_ZERO)
+
+    def guesses(self, average: float, sample: Array) -> list[Guess]:
+        """A zero far out in a predictor flattens the counts' slope, unless zeros are left out."""
+        guesses = super().guesses(average, sample)
+        if not callable(of_count := guesses[0].get(0)):
+            return guesses
+        return [*guesses, {**guesses[0], 0: lambda y: np.where(y > 0, of_count(y), np.nan), 1: -1}]
 
     def sample(self, eta: Array, precision: Array, random: np.random.Generator) -> Array:
         counts = self.counts.sample(self.of_counts(eta), precision, random)

@@ -120,6 +120,19 @@ def test_the_fit_is_at_the_peak(name, seed):
     assert fit.n_iter < 40
 
 
+@pytest.mark.parametrize("far", [999, 9999])
+@pytest.mark.parametrize("counts", ["poisson", "negative_binomial"])
+def test_a_far_zero_is_an_extra_one(counts, far):
+    """It is as surely so at 60, where it is too near to make a peak of its own."""
+    data = with_far_row(0, far, own=0)[:200]
+    data = data.assign(count=data["count"] * (np.arange(200) % 3 > 0))
+    fit, near = (
+        glmfit.glm("count ~ x", rows, glmfit.ZeroInflated(counts))
+        for rows in (data, data.assign(x=data.x.clip(upper=60)))
+    )
+    np.testing.assert_allclose(fit.tidy(), near.tidy(), rtol=1e-4)
+
+
 def test_firth_settles_where_the_expected_information_is_a_poor_guide():
     data = with_far_row(0, 1150, own=0)
     x, y = np.column_stack([np.ones(ROWS), data.x]), data.event.to_numpy()
