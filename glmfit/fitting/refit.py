@@ -12,6 +12,7 @@ from glmfit.fitting.driver import Driver, NotConvergedError
 from glmfit.fitting.estimate import Estimate, History
 from glmfit.fitting.likelihood import Likelihood
 from glmfit.fitting.maximize import Search, independent, maximize
+from glmfit.fitting.peaks import may_have_several_peaks
 from glmfit.solvers import IRLS, Iterate, Newton, Objective, Point
 from glmfit.support.arrays import Array
 
@@ -38,11 +39,22 @@ def approach_supremum(
 
 def submodel(estimate: Estimate, kept: Array, dispersion: float) -> tuple[Likelihood, Array]:
     """The likelihood of the masked columns alone, and where it peaks."""
-    full = estimate.likelihood
-    likelihood = full.keeping(kept)
-    # A smaller model of several parameters may peak somewhere else entirely.
+    likelihood = estimate.likelihood.keeping(kept)
+    # A smaller model may peak somewhere else entirely.
     if likelihood.response.further and (afresh := _afresh(likelihood)):
         return afresh
+    is_doubtful = may_have_several_peaks(estimate.likelihood, estimate.point.information)
+    if not (is_doubtful and (afresh := _afresh(likelihood))):
+        return _nearest_peak(estimate, likelihood, dispersion)
+    peaks = [afresh]
+    with suppress(ConvergenceError, NotConvergedError):
+        peaks.append(_nearest_peak(estimate, likelihood, dispersion))
+    return max(peaks, key=lambda peak: peak[0](peak[1]).value)
+
+
+def _nearest_peak(
+    estimate: Estimate, likelihood: Likelihood, dispersion: float
+) -> tuple[Likelihood, Array]:
     point = _wald_start(estimate, likelihood)
     if point is None:
         likelihood, _, point, guide = independent(likelihood, None, pilot=True)

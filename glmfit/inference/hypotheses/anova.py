@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from glmfit.data import Training
-from glmfit.errors import ModelError
+from glmfit.errors import BoundaryWarning, ModelError, warn
 from glmfit.fitting import Estimate
 from glmfit.formula.parsing.groupings import Term
 from glmfit.inference.hypotheses import wald
@@ -19,6 +19,12 @@ from glmfit.inference.hypotheses.integrated import by_wald
 from glmfit.inference.hypotheses.refits import refits_of
 from glmfit.inference.model import Model
 from glmfit.support.arrays import Array
+
+BETTER_WITHOUT = (
+    "A smaller model fits better than a larger one that holds it, so the larger is at only a local "
+    "peak, and its tests do not hold. Fit it from the smaller one's estimates, with start=, or "
+    "choose another link."
+)
 
 
 def by_term(
@@ -136,11 +142,13 @@ def table(
     ranks: Array,
     scale: float | None = None,
 ) -> pd.DataFrame:
-    df = np.asarray(df, int)
+    df, unit = np.asarray(df, int), model.scale if scale is None else scale
+    if (change < -1e-3 * unit - 1e-9 * abs(left)).any():
+        warn(BETTER_WITHOUT, BoundaryWarning)
     change = np.where(df > 0, np.maximum(change, 0), 0.0)
     is_f = model.response.estimates_dispersion
     with np.errstate(all="ignore"):
-        statistic = change / (model.scale if scale is None else scale)
+        statistic = change / unit
         columns = {
             "df": df,
             "deviance": change,
