@@ -43,8 +43,16 @@ def _blind_scale(estimate: Estimate, meat: Meat) -> float:
     with suppress(ModelError):
         estimate.likelihood.response.as_glm("Pearson's dispersion")
         shown = estimate.likelihood.data.total(pearson) / max(estimate.df_resid, 1)
-        return max(estimate.point.unit, shown)
-    return max(estimate.point.unit, _dispersion(estimate, meat))
+        return max(_unit(estimate), shown)
+    return max(_unit(estimate), _dispersion(estimate, meat))
+
+
+def _unit(estimate: Estimate) -> float:
+    """One observation's squared score under the model, however its repeats are listed."""
+    likelihood, totals = estimate.likelihood, estimate.likelihood.data.totals
+    if likelihood.response.estimates_dispersion:
+        return estimate.point.pearson / totals.observations
+    return min(1.0, totals.weight / totals.observations)
 
 
 def _dispersion(estimate: Estimate, meat: Meat) -> float:
@@ -60,7 +68,7 @@ def _among_columns(estimate: Estimate, meat: Meat, draw: Draw) -> Blind:
     if not free.any():
         return Blind()
     ratios = meat.diag()[free] / information.diag()[free]
-    scale = max(_dispersion(estimate, meat), 1e-3 * estimate.point.unit, 1e-300)
+    scale = max(_dispersion(estimate, meat), 1e-3 * _unit(estimate), 1e-300)
     if meat.has_full_rank(free) and ratios.min() > NOISE * scale and estimate.df_resid:
         return Blind()
 
