@@ -168,8 +168,9 @@ def assert_same(got, want):
             )
 
 
-# Separated fits of several classes, a lasso that keeps nothing, and profiles with steep sides.
-HARD = [1139, 1525, 1733, 1311, 3957, 4650, 5375, 5563]
+# Separated fits of several classes, a lasso that keeps nothing, profiles with steep sides, an event
+# at a mean next to 0, and a robust error that is nearly void.
+HARD = [1139, 1525, 1733, 1311, 3957, 4650, 5375, 5563, 9938, 9947]
 each_seed = pytest.mark.parametrize("seed", [*seeds(len(MODELS)), *HARD])
 
 

@@ -133,6 +133,19 @@ def test_a_far_zero_is_an_extra_one(counts, far):
     np.testing.assert_allclose(fit.tidy(), near.tidy(), rtol=1e-4)
 
 
+@pytest.mark.parametrize("own", [0, 1])
+@pytest.mark.parametrize("far", [-99, -2000])
+@pytest.mark.parametrize("theta", [2.0, np.inf])
+def test_a_mean_next_to_zero_adds_its_limit_to_the_test_of_overdispersion(theta, far, own):
+    data = with_far_row(0, far, own)
+    family = glmfit.NegativeBinomial(theta) if theta < np.inf else "poisson"
+    fit = glmfit.glm("count ~ x", data, family)
+    y, mean, df = data["count"][1:], fit.fittedvalues[1:], fit.df_resid
+    each = (y - mean) * (y - mean - 1 - 2 * mean / theta) / (mean + mean**2 / theta)
+    z = (each.sum() + (-1 - 2 / theta if own else 1) - df) / np.sqrt((2 + 2 / theta) * df)
+    assert fit.overdispersion_test()["statistic"].item() == pytest.approx(z)
+
+
 def test_firth_settles_where_the_expected_information_is_a_poor_guide():
     data = with_far_row(0, 1150, own=0)
     x, y = np.column_stack([np.ones(ROWS), data.x]), data.event.to_numpy()

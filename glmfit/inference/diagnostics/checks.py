@@ -10,6 +10,8 @@ from glmfit.errors import ModelError
 from glmfit.fitting import Estimate
 from glmfit.inference.model import Model
 
+NEAREST = 1e-8  # an expected count
+
 
 def variance_inflation(model: Model) -> pd.DataFrame:
     """Fox and Monette's generalized VIF: det(R_term) det(R_others) / det(R), as in R's car."""
@@ -58,25 +60,32 @@ def overdispersion(model: Model, estimate: Estimate) -> pd.DataFrame:
     variance = family.variance_expr
     slope = derivative(variance) / variance  # dV/dμ
     program = Program(variance, slope, derivative(slope) / variance)
-    b = estimate.coefficients
+    b, (low, high) = estimate.coefficients, family.mean_range
 
     def sums(rows: Rows) -> tuple[float, ...]:
         counted = likelihood.weights(rows)
         rows = rows if counted.all() else rows.select(np.flatnonzero(counted))
         eta, repeats = likelihood.eta(rows, b), rows.repeats
-        v, v_slope, v_bend = program.run(glm.natural(eta))
-        residual, prior = rows.t - glm.mean(eta), rows.priors
-        pearson = repeats @ (prior * residual**2 / v)
+        mean, natural, prior = glm.mean(eta), glm.natural(eta), rows.priors
+        v, v_slope, v_bend = program.run(natural)
+        pearson = repeats @ (prior * (rows.t - mean) ** 2 / np.maximum(v, np.finfo(float).tiny))
+        # Nearer to an edge, a row's two terms would cancel. What they leave has reached its limit.
+        if (is_near := prior * v < NEAREST).any():
+            inside = np.clip(mean, low + NEAREST / prior, high - NEAREST / prior)
+            mean = np.where(is_near, inside, mean)
+            v, v_slope, v_bend = program.run(np.where(is_near, family.link(mean), natural))
+        residual = rows.t - mean
+        excess = repeats @ (residual * (prior * residual - v_slope) / v)
         spread = float(repeats @ np.maximum(2 + v_bend / prior, 0))
         mixed = float(np.count_nonzero(~np.isin(rows.t, family.reachable_edges)))
-        return pearson, repeats @ (residual * v_slope / v), spread, repeats.sum(), mixed
+        return pearson, excess, spread, repeats.sum(), mixed
 
-    pearson, skew, spread, count, mixed = likelihood.data.total(sums)
+    pearson, excess, spread, count, mixed = likelihood.data.total(sums)
     df = count - min(model.rank, model.is_finite.sum() + estimate.finite_effects)
     if not mixed or not spread > 1e-6 * count or df <= 0:
         raise ModelError(
             "0/1 outcomes, or a saturated model, cannot show overdispersion. Group the rows "
             "as cbind(successes, failures), or cluster the errors."
         )
-    z = (pearson - skew - df) / np.sqrt(spread * df / count)
+    z = (excess - df) / np.sqrt(spread * df / count)
     return pd.DataFrame([{"dispersion": pearson / df, "statistic": z, "p_value": special.ndtr(-z)}])
