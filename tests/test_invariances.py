@@ -133,7 +133,9 @@ def results(problem, names=None):
     found = {}
     for name, ask in asked.items():
         try:
-            found[name] = pd.DataFrame(ask()).astype(float)
+            with warnings.catch_warnings():  # a fit may be on a local peak, as R's then is
+                warnings.filterwarnings("ignore", "A smaller model fits better")
+                found[name] = pd.DataFrame(ask()).astype(float)
         except (glmfit.ModelError, glmfit.DataError):
             found[name] = None
     return found
