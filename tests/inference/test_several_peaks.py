@@ -76,3 +76,11 @@ def test_a_smaller_model_that_fits_better_is_reported(seed):
     fit = glmfit.glm("y ~ x + z", amounts(seed), link="inverse")
     with pytest.warns(glmfit.BoundaryWarning, match="smaller model fits better"):
         assert fit.drop1().resid_deviance.min() < fit.deviance
+
+
+@pytest.mark.parametrize("link", ["identity", "log"])
+def test_rounding_in_an_exact_fit_is_no_better_fit(link):
+    for seed in range(10):
+        data = amounts(seed)
+        data["y"] = np.exp(data.x / 3) if link == "log" else 1 + 2 * data.x
+        assert glmfit.glm("y ~ x + z", data, link=link).drop1().deviance["z"] < 1e-20

@@ -143,7 +143,8 @@ def table(
     scale: float | None = None,
 ) -> pd.DataFrame:
     df, unit = np.asarray(df, int), model.scale if scale is None else scale
-    if (change < -1e-3 * unit - 1e-9 * abs(left)).any():
+    noise = 1e-3 * unit + 1e-9 * np.max(abs(left) + abs(change), initial=0)  # as in an exact fit
+    if not model.response.is_concave and (change < -noise).any():
         warn(BETTER_WITHOUT, BoundaryWarning)
     change = np.where(df > 0, np.maximum(change, 0), 0.0)
     is_f = model.response.estimates_dispersion
