@@ -41,8 +41,8 @@ def submodel(estimate: Estimate, kept: Array, dispersion: float) -> tuple[Likeli
     """The likelihood of the masked columns alone, and where it peaks."""
     likelihood = estimate.likelihood.keeping(kept)
     # A smaller model may peak somewhere else entirely.
-    if likelihood.response.further and (afresh := _afresh(likelihood)):
-        return afresh
+    if likelihood.response.further:
+        return _afresh(likelihood) or _nearest_peak(estimate, likelihood, dispersion)
     is_doubtful = may_have_several_peaks(estimate.likelihood, estimate.point.information)
     if not (is_doubtful and (afresh := _afresh(likelihood))):
         return _nearest_peak(estimate, likelihood, dispersion)

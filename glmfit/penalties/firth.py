@@ -57,9 +57,11 @@ class Jeffreys(Modified):
             weight, slope = map(np.nan_to_num, glm.weight_and_slope.run(eta))
             gram = None
             if small or is_observed:
-                own = likelihood.terms(rows, eta, "concave").information if is_observed else None
                 expected = rows.weights * weight
-                gram = block.gram(expected * variance * weight + (expected if own is None else own))
+                own = (
+                    likelihood.terms(rows, eta, "concave").information if is_observed else expected
+                )
+                gram = block.gram(expected * variance * weight + own)
             return block.transposed(variance * slope / 2), gram
 
         adjustment, gram = likelihood.data.total(sums, design.layout.table)
