@@ -5,18 +5,15 @@ import inspect
 import re
 import sys
 import warnings
+from annotationlib import Format
 from collections.abc import Callable, Collection, Iterable
 from functools import wraps
 from pathlib import Path
-from typing import ParamSpec, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from glmfit.spellings import PEER_SPELLINGS
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 
 class GlmfitError(Exception):
@@ -138,7 +135,12 @@ def check_keywords(given: Iterable[str], known: Collection[str], kind: str = "ar
         raise UnknownArgumentError(f"{name}= is not known. {remedy}") from None
 
 
-def explains_keywords(function: Callable[P, T], name: str = "") -> Callable[P, T]:
+def parameters_of(function: Callable[..., object]) -> list[inspect.Parameter]:
+    """Annotations stay text: their names may be undefined, or from a library that is absent."""
+    return list(inspect.signature(function, annotation_format=Format.STRING).parameters.values())
+
+
+def explains_keywords[**P, T](function: Callable[P, T], name: str = "") -> Callable[P, T]:
     """Keywords are looked at only once a call has failed, so a correct one pays nothing for it."""
 
     @wraps(function)
@@ -146,7 +148,7 @@ def explains_keywords(function: Callable[P, T], name: str = "") -> Callable[P, T
         try:
             return function(*args, **kwargs)
         except TypeError:
-            own = inspect.signature(function).parameters.values()
+            own = parameters_of(function)
             if all(p.kind != p.VAR_KEYWORD for p in own):
                 known = [p.name for p in own if p.name != "self" and p.kind != p.VAR_POSITIONAL]
                 check_keywords(kwargs, known, f"{name or function.__name__}()")
@@ -155,7 +157,7 @@ def explains_keywords(function: Callable[P, T], name: str = "") -> Callable[P, T
     return explaining
 
 
-def methods_explain_keywords(cls: type[T]) -> type[T]:
+def methods_explain_keywords[T](cls: type[T]) -> type[T]:
     """`explains_keywords` for a class's constructor and public methods."""
     for name, method in list(vars(cls).items()):
         if inspect.isfunction(method) and (name == "__init__" or not name.startswith("_")):

@@ -6,9 +6,8 @@ Each function takes `y` as 0 and 1, as booleans, or as shares of successes, and 
 0.96
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -17,7 +16,6 @@ from scipy import special
 
 from glmfit.errors import DataError, ModelError, check_alpha, listing
 from glmfit.support.arrays import Array
-from glmfit.support.caching import cached_property
 
 __all__ = [
     "auc",
@@ -269,7 +267,7 @@ def _checked(
     for name, values in given.items():
         try:
             array = np.asarray(values, dtype=float)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise DataError(
                 f"{name} must be numbers or booleans. For labels, pass y == 'event'."
             ) from None

@@ -136,7 +136,7 @@ def results(problem, names=None):
             with warnings.catch_warnings():  # a fit may be on a local peak, as R's then is
                 warnings.filterwarnings("ignore", "A smaller model fits better")
                 found[name] = pd.DataFrame(ask()).astype(float)
-        except (glmfit.ModelError, glmfit.DataError):
+        except glmfit.ModelError, glmfit.DataError:
             found[name] = None
     return found
 

@@ -1,7 +1,6 @@
 """How the rows tie the levels together: the rank of D, and who never changes level."""
 
-from __future__ import annotations
-
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +16,7 @@ from glmfit.design.effects import PRIME
 from glmfit.errors import DataError
 from glmfit.fitting.rank import RowWeights
 from glmfit.support.arrays import Array
-from glmfit.support.compiling import F, compiled
+from glmfit.support.compiling import compiled
 
 AT_ONCE, MOST_TRIALS, MOST_PROBES = 4, 64, 1024
 COMPILED_FROM = 5000  # rows
@@ -81,7 +80,7 @@ def span_of(levels: AbsorbedLevels, data: Source, weights: RowWeights) -> Span:
     return Span(int(np.count_nonzero(root != np.arange(levels.size))), null)
 
 
-def _fast(loop: F, rows: int) -> F:
+def _fast[F: Callable[..., object]](loop: F, rows: int) -> F:
     return compiled(loop) if rows >= COMPILED_FROM else loop
 
 

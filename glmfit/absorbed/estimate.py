@@ -4,9 +4,8 @@ Each such thing needs only some directions of the effects. Those become further 
 orthogonal to the partialled ones, and the rest of the effects stay where they are.
 """
 
-from __future__ import annotations
-
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg
@@ -20,7 +19,6 @@ from glmfit.design import Design, PerRow, Rows
 from glmfit.errors import ModelError
 from glmfit.fitting import Estimate
 from glmfit.support.arrays import Array, to_dense
-from glmfit.support.caching import cached_property
 
 MOST_COLUMNS, MOST_NUMBERS = 2000, 50_000_000
 SAMPLE = 2000

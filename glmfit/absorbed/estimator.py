@@ -1,7 +1,5 @@
 """Maximum likelihood over the slopes and the effects, reported as a model of the slopes."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple

@@ -7,10 +7,9 @@ The largest factor's block is diagonal, and is eliminated. Its Schur complement 
 preconditioned conjugate gradients (Hestenes and Stiefel, 1952), and is never formed.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +20,6 @@ from glmfit.chunks import in_order
 from glmfit.chunks.source import add_all
 from glmfit.design import DenseInformation, Factorization, Information
 from glmfit.support.arrays import Array
-from glmfit.support.caching import cached_property
 from glmfit.support.compiling import compiled
 
 RIDGE = 1e-12  # of the diagonal, so that rounding cannot run away along directions that no row sees
@@ -29,7 +27,7 @@ RIDGE = 1e-12  # of the diagonal, so that rounding cannot run away along directi
 FOR_A_STEP, FOR_ERRORS, FOR_RANK = (1e-4, 3e-2), 1e-8, 1e-12
 ROWS_TO_SHARE, MOST_SHARES = 80_000, 4
 
-ByFactor = dict[int, Array]  # by its place among the levels
+type ByFactor = dict[int, Array]  # by its place among the levels
 
 
 class Links(NamedTuple):

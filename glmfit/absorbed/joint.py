@@ -1,9 +1,8 @@
 """The likelihood of the slopes and the effects together."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -16,10 +15,9 @@ from glmfit.design import Design, Direction, Information, Rows
 from glmfit.fitting.glm_likelihood import GlmLikelihood
 from glmfit.solvers import Point
 from glmfit.support.arrays import Array, to_dense
-from glmfit.support.caching import cached_property
 
 AT_ONCE = 4  # columns
-JointGram = tuple[Array, LevelSums, list[Links]]
+type JointGram = tuple[Array, LevelSums, list[Links]]
 
 
 class JointDesign:

@@ -1,7 +1,5 @@
 """The indicators D of all the absorbed levels, and sums over rows by level."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 
@@ -12,7 +10,7 @@ from glmfit.design import GroupEffects, Rows
 from glmfit.support.arrays import Array
 from glmfit.support.compiling import compiled
 
-LazyColumns = Callable[[], Iterable[Sequence[Array] | Array]]  # a few at a time
+type LazyColumns = Callable[[], Iterable[Sequence[Array] | Array]]  # a few at a time
 
 
 class AbsorbedLevels:

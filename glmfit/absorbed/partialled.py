@@ -4,9 +4,8 @@ With the effects held in the predictor, these give the slopes' block of the inve
 each row's influence on the slopes. So a covariance estimator can take them for a plain model's.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +26,6 @@ from glmfit.fitting.rank import (
     orthogonalize,
 )
 from glmfit.support.arrays import Array, Matrix, to_dense
-from glmfit.support.caching import cached_property
 
 ABSORBED = np.sqrt(RIDGE)  # with less of its spread left than this, a column has none
 

@@ -1,7 +1,5 @@
 """Separation where there are effects: levels that are predicted perfectly, and any other kind."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

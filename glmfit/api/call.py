@@ -1,24 +1,17 @@
 """A fit remembers the call that made it, as in R, so that it can be made again with changes."""
 
-from __future__ import annotations
-
-import inspect
 import sys
 from collections import ChainMap
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import wraps
-from typing import TYPE_CHECKING, ParamSpec
 
-from glmfit.errors import ModelError, check_keywords
+from glmfit.errors import ModelError, check_keywords, parameters_of
 from glmfit.formula import Recipe
 from glmfit.formula.parsing.update import updated
+lazy from glmfit.api.fit import Fit
 
-if TYPE_CHECKING:
-    from glmfit.api.fit import Fit
-
-P = ParamSpec("P")
 _inherited: ContextVar[dict[str, object]] = ContextVar("inherited")
 
 
@@ -47,8 +40,8 @@ class Invocation:
         return replace(self, arguments={k: x for k, x in self.arguments.items() if k != "data"})
 
 
-def remembered(function: Callable[P, Fit]) -> Callable[P, Fit]:
-    names = list(inspect.signature(function).parameters)
+def remembered[**P](function: Callable[P, Fit]) -> Callable[P, Fit]:
+    names = [each.name for each in parameters_of(function)]
 
     @wraps(function)
     def remembering(*args: P.args, **kwargs: P.kwargs) -> Fit:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from numbers import Integral
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -27,7 +26,7 @@ from glmfit.report.paper import (
     side_by_side,
 )
 
-FitOrTable: TypeAlias = Fit | pd.DataFrame
+type FitOrTable = Fit | pd.DataFrame
 
 
 @explains_keywords
@@ -93,13 +92,13 @@ def table(
         decimals: Of the estimates. A row gets more if its uncertainty would round away.
         alpha: See `intervals`.
     """
-    listed = [fits] if isinstance(fits, FitOrTable) else fits
+    listed = [fits] if isinstance(fits, Fit | pd.DataFrame) else fits
     if isinstance(listed, Mapping):
         named = {str(heading): source for heading, source in listed.items()}
     else:
         sources = list(listed) if isinstance(listed, Iterable) else []
         named = {f"({k})" * (len(sources) > 1): source for k, source in enumerate(sources, 1)}
-    if not named or not all(isinstance(source, FitOrTable) for source in named.values()):
+    if not named or not all(isinstance(each, Fit | pd.DataFrame) for each in named.values()):
         raise ModelError(
             "table() takes a fit or a frame of estimates, a list of them, or a dict from heading "
             "to them."

@@ -1,10 +1,8 @@
 """The result of a fit: a thin, immutable front for the functions that do the work."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, NoReturn
 
 import cloudpickle
@@ -50,7 +48,6 @@ from glmfit.report.evaluation import Evaluation, Scored, collector, require_one_
 from glmfit.report.summary import summarize
 from glmfit.response_models import ResponseModel
 from glmfit.support.arrays import Array
-from glmfit.support.caching import cached_property
 from glmfit.support.forks import no_fork
 
 
@@ -82,22 +79,22 @@ class Fit:
     # Estimates
 
     @property
-    def params(self) -> pd.Series[float]:
+    def params(self) -> pd.Series:
         """The estimates: NaN if aliased; if separated, +inf, -inf, or NaN for an unknown sign."""
         return self._per_coefficient(self._model.estimates)
 
     @property
-    def bse(self) -> pd.Series[float]:
+    def bse(self) -> pd.Series:
         """Standard errors. NaN for an aliased, infinite or penalized estimate."""
         return self._per_coefficient(self._model.std_errors)
 
     @property
-    def tvalues(self) -> pd.Series[float]:
+    def tvalues(self) -> pd.Series:
         """Each estimate over its standard error."""
         return self._per_coefficient(wald.statistics(self._model.estimates, self._model.std_errors))
 
     @property
-    def pvalues(self) -> pd.Series[float]:
+    def pvalues(self) -> pd.Series:
         """Two-sided: t with clusters, or with classical errors and an estimated scale; else z."""
         model = self._model
         z = wald.statistics(model.estimates, model.std_errors)
@@ -664,7 +661,7 @@ class Fit:
         training = fitted[0] if fitted else None
         return Averages(self._predictor.averaged, training, data, as_names("by", by), balanced)
 
-    def _per_coefficient(self, values: Array) -> pd.Series[float]:
+    def _per_coefficient(self, values: Array) -> pd.Series:
         return pd.Series(values[self._model.is_listed], self._model.listed.view(), copy=False)
 
     def _per_row(self, name: str) -> RowTable:

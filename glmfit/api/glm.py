@@ -1,7 +1,5 @@
 """`glm` and `logit`."""
 
-from __future__ import annotations
-
 from typing import TypedDict, Unpack
 
 from glmfit.api.call import caller_names, remembered

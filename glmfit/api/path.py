@@ -1,13 +1,12 @@
 """`path`: elastic-net fits over a range of penalties."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.axes import Axes
 
 from glmfit.api.call import caller_names
 from glmfit.api.procedure import explaining_failure, fitting, given_roles, likelihood_of
@@ -23,10 +22,6 @@ from glmfit.plots import drawing
 from glmfit.response_models import Family, response_model
 from glmfit.solvers.objective import require_positive
 from glmfit.support.arrays import Array, Label
-from glmfit.support.caching import cached_property
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 @methods_explain_keywords
@@ -45,12 +40,12 @@ class Path:
         return self.params.index.to_numpy()
 
     @property
-    def df(self) -> pd.Series[int]:
+    def df(self) -> pd.Series:
         """The number of slopes that are not zero."""
         return (self.params.loc[:, self._spreads > 0] != 0).sum(axis=1)
 
     @cached_property
-    def deviance(self) -> pd.Series[float]:
+    def deviance(self) -> pd.Series:
         self._likelihood.data.check_unchanged()
         return pd.Series(deviances(self._likelihood, self._working), self.params.index)
 

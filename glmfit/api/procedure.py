@@ -1,7 +1,5 @@
 """The way from the arguments of a call to a fit: data, likelihood, estimator, covariance."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -36,7 +34,7 @@ from glmfit.response_models import ResponseModel
 from glmfit.solvers import SOLVERS, GradientAscent, Solver
 from glmfit.support.progress import progress_bar
 
-PenaltyLike = str | ElasticNet | ElasticNetCV
+type PenaltyLike = str | ElasticNet | ElasticNetCV
 
 
 def estimator_for(

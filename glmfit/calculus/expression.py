@@ -1,7 +1,5 @@
 """Expressions in named symbols. Sums and products are kept flat, so that like terms cancel."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 

@@ -10,7 +10,7 @@ from glmfit.calculus.program import Program
 from glmfit.calculus.rewrite import stabilize
 from glmfit.support.arrays import Array
 
-Domain = tuple[float, float]
+type Domain = tuple[float, float]
 MOST_STEPS = 200
 
 

@@ -1,6 +1,7 @@
 """Expressions compiled to a straight line of whole-array NumPy calls."""
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,9 @@ from numpy.typing import ArrayLike
 from glmfit.calculus import functions as f
 from glmfit.calculus.expression import Call, Constant, Expr, Product, Sum, Symbol, X, argument_of
 from glmfit.support.arrays import Array
-from glmfit.support.caching import cached_property
 
-Step = tuple[Callable[..., object], tuple[int, ...], int]  # function, operand slots, result slot
+# A function, the slots of its operands, and the slot of its result.
+type Step = tuple[Callable[..., object], tuple[int, ...], int]
 
 
 class Program:

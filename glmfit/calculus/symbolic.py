@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 from glmfit.calculus.expression import Call, Constant, Expr, Product, Sum
 from glmfit.support.optional import require
 
-Symbolic: TypeAlias = Any  # an expression or a matrix of SymPy's, which is optional and untyped
+type Symbolic = Any  # an expression or a matrix of SymPy's, which is optional and untyped
 
 
 def to_sympy(expr: Expr, symbols: Mapping[Expr, Symbolic]) -> Symbolic:

@@ -1,7 +1,5 @@
 """Record what a plain NumPy function does to its arguments."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Callable, Sequence

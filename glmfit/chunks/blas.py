@@ -8,7 +8,7 @@ from threadpoolctl import LibController, OpenBLASController, ThreadpoolControlle
 
 from glmfit.support.forks import no_fork
 
-Limits = list[tuple[LibController, int]]
+type Limits = list[tuple[LibController, int]]
 
 
 class _ThisThread(threading.local):

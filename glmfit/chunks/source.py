@@ -1,11 +1,10 @@
 """Where rows come from. A fit only ever asks a source to add something up."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from functools import reduce
-from typing import Any, NamedTuple, TypeVar, cast
+from functools import cached_property, reduce
+from itertools import pairwise
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -14,9 +13,6 @@ from glmfit.chunks.threads import in_order
 from glmfit.design import Extents, Rows
 from glmfit.errors import DataError
 from glmfit.support.arrays import Array, even_sample
-from glmfit.support.caching import cached_property
-
-T = TypeVar("T")
 
 # Long enough to hide Python's overhead, short enough for a few vectors to stay in the cache.
 CHUNK_ROWS = 1 << 16
@@ -35,7 +31,7 @@ def add(total: Any, part: Any) -> Any:
     return total
 
 
-def add_all(parts: Iterable[T]) -> T:
+def add_all[T](parts: Iterable[T]) -> T:
     return cast(T, reduce(add, parts, None))
 
 
@@ -105,7 +101,7 @@ class Source(ABC):
     may_vanish = False  # whether the rows can be lost for good while a result is still in use
 
     @abstractmethod
-    def total(self, function: Callable[[Rows], T], table: int = 0) -> T:
+    def total[T](self, function: Callable[[Rows], T], table: int = 0) -> T:
         """The sum of a function over all chunks. It must return arrays that are its own.
 
         `table` is about how many numbers it returns, and no fewer than the columns that it reads.
@@ -113,7 +109,7 @@ class Source(ABC):
         """
 
     @abstractmethod
-    def total_of_samples(self, size: int, function: Callable[[Memory], T]) -> T:
+    def total_of_samples[T](self, size: int, function: Callable[[Memory], T]) -> T:
         """The sum of a function over even samples of about this many rows in all.
 
         There is one sample for each place where rows are held.
@@ -165,21 +161,21 @@ class Memory(Source):
         if pieces not in self._chunks:
             rows.numbers.locate()  # now, or else each thread would
             ends = [rows.count * piece // pieces for piece in range(pieces + 1)]
-            self._chunks[pieces] = [rows.select(cut) for cut in map(slice, ends, ends[1:])]
+            self._chunks[pieces] = [rows.select(slice(*cut)) for cut in pairwise(ends)]
         return self._chunks[pieces]
 
-    def each(self, function: Callable[[Rows], T], table: int = 0) -> Iterator[T]:
+    def each[T](self, function: Callable[[Rows], T], table: int = 0) -> Iterator[T]:
         chunks = self.chunks(table)
         return map(function, chunks) if len(chunks) == 1 else in_order(function, chunks)
 
     @np.errstate(all="ignore")
-    def total(self, function: Callable[[Rows], T], table: int = 0) -> T:
+    def total[T](self, function: Callable[[Rows], T], table: int = 0) -> T:
         if not self.rows.is_large:
             return function(self.rows)
         with serial_blas:
             return add_all(self.each(function, table))
 
-    def total_of_samples(self, size: int, function: Callable[[Memory], T]) -> T:
+    def total_of_samples[T](self, size: int, function: Callable[[Memory], T]) -> T:
         rows = self.rows.select(sample_positions(self.count, size))
         rows.compact(in_order if rows.count * len(rows.numbers) > 100_000 else map)
         return function(Memory(rows, self.chunk_rows))

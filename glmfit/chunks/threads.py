@@ -7,15 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache, partial
-from typing import TypeVar
 
 import numpy as np
 
 from glmfit.chunks.blas import keep_thread_serial
 from glmfit.errors import ModelError
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _limit: ContextVar[int | None] = ContextVar("threads", default=None)
 
@@ -35,8 +31,7 @@ def limit_threads(count: int) -> Iterator[None]:
 def thread_count() -> int:
     """The limit in force; else OMP_NUM_THREADS, which joblib and Dask set; else the cores."""
     setting = os.environ.get("OMP_NUM_THREADS", "")
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return _limit.get() or (setting.isdecimal() and int(setting)) or cores or 1
+    return _limit.get() or (setting.isdecimal() and int(setting)) or os.process_cpu_count() or 1
 
 
 @cache
@@ -46,7 +41,7 @@ def _pool(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, "glmfit", keep_thread_serial)
 
 
-def in_order(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+def in_order[T, R](function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     """Map on all threads. Results come in order, so sums have the same bits on every run.
 
     The calling thread works too: one that only waited would still fight for the interpreter's lock.

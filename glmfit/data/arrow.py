@@ -76,12 +76,12 @@ class ArrowBatches(Streamed[pa.Table]):
 class _Feed:
     """Arrow reads ahead in a thread of its own, which must be out of Python when Python exits."""
 
-    begun: ClassVar[WeakSet["_Feed"]] = WeakSet()
+    begun: ClassVar[WeakSet[_Feed]] = WeakSet()
 
     def __init__(self, batches: Iterator[pa.RecordBatch]) -> None:
         self._batches, self._lock = batches, threading.Lock()
 
-    def __iter__(self) -> "_Feed":
+    def __iter__(self) -> _Feed:
         return self
 
     def __next__(self) -> pa.RecordBatch:

@@ -1,11 +1,8 @@
 """A table that is too large to hold, seen as a sequence of small ones."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
 
 from glmfit.chunks import Source
 from glmfit.data.results import RowTable
@@ -14,21 +11,20 @@ from glmfit.errors import DataError
 from glmfit.formula import Table
 from glmfit.support.arrays import Array
 
-T = TypeVar("T")
 PROBE_ROWS = 1000  # enough to find the types of results
 # Result columns, and the positions of the rows that they are for, or None for all.
-Result = tuple[Mapping[Hashable, Array], Array | None]
-Results = Callable[[Table], Result]
-Encode = Callable[[Table], Rows]
+type Result = tuple[Mapping[Hashable, Array], Array | None]
+type Results = Callable[[Table], Result]
+type Encode = Callable[[Table], Rows]
 # Surveys a batch, and gives the positions of its complete rows, or None for all.
-Surveyor = Callable[[Table], tuple[T, Array | None]]
+type Surveyor[T] = Callable[[Table], tuple[T, Array | None]]
 
 
 class Batches(ABC):
     names: tuple[str, ...]
 
     @abstractmethod
-    def total(self, columns: Sequence[str], function: Callable[[Table], T]) -> T | None:
+    def total[T](self, columns: Sequence[str], function: Callable[[Table], T]) -> T | None:
         """The sum of a function over the batches, in their order; None if there are none."""
 
     @abstractmethod
@@ -44,11 +40,11 @@ class Pinned(ABC):
     """The columns of a fit. Every pass after the survey finds the same rows, or raises."""
 
     @abstractmethod
-    def preview(self, columns: Sequence[str], function: Callable[[Table], T]) -> T | None:
+    def preview[T](self, columns: Sequence[str], function: Callable[[Table], T]) -> T | None:
         """A sum before the survey, of a function that needs only some of the columns."""
 
     @abstractmethod
-    def survey(self, function: Surveyor[T]) -> T | None:
+    def survey[T](self, function: Surveyor[T]) -> T | None:
         """A sum, in a pass that notes what the others must find."""
 
     @abstractmethod
@@ -56,7 +52,7 @@ class Pinned(ABC):
         """The `count` complete rows."""
 
     @abstractmethod
-    def total(self, function: Callable[[Table], T]) -> T | None:
+    def total[T](self, function: Callable[[Table], T]) -> T | None:
         """As for `Batches`."""
 
     @abstractmethod

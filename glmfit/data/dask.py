@@ -1,11 +1,9 @@
 """A Dask DataFrame as batches. The work runs on whichever scheduler Dask is set to use."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import cast
 
 import dask
 import dask.dataframe as dd
@@ -18,6 +16,7 @@ from dask.sizeof import sizeof
 from distributed import futures_of
 from fsspec.implementations.arrow import ArrowFSWrapper
 from pyarrow.fs import FileSystem
+lazy from dask.dataframe.dask_expr._expr import Expr
 
 from glmfit.chunks import Memory, Source, limit_threads
 from glmfit.chunks.source import Totals
@@ -42,17 +41,11 @@ from glmfit.errors import DataError, listing
 from glmfit.formula import Table
 from glmfit.formula.encoding.frame import MixedTypesError
 
-if TYPE_CHECKING:
-    from dask.dataframe.dask_expr import Expr
-
-T = TypeVar("T")
 # Dask's workers ask the system afresh for every array from 128 kB, so keep vectors below that.
 CHUNK_ROWS = 16_000
 LEAST_SAMPLE = 2000
 SUFFIXES = (".parquet", ".parq", ".pq")
-Partition = tuple[
-    Memory | None, Fingerprint
-]  # a partition's complete rows, and what they came from
+type Partition = tuple[Memory | None, Fingerprint]  # its complete rows, and what they came from
 
 
 class DaskBatches(Batches):
@@ -71,7 +64,7 @@ class DaskBatches(Batches):
     def tables(self, columns: Sequence[str]) -> list[Delayed]:
         return tasks.each(self.as_table, self.select(columns).to_delayed())
 
-    def total(self, columns: Sequence[str], function: Callable[[Table], T]) -> T | None:
+    def total[T](self, columns: Sequence[str], function: Callable[[Table], T]) -> T | None:
         with self.naming_files(columns):
             return tasks.total(partial(_if_any, function), self.tables(columns))
 
@@ -85,7 +78,7 @@ class DaskBatches(Batches):
         """No result is computed before the check is."""
         to_table = self.as_table
 
-        def results(frame: pd.DataFrame, checked: None = None) -> pd.DataFrame | pd.Series[float]:
+        def results(frame: pd.DataFrame, checked: None = None) -> pd.DataFrame | pd.Series:
             with limit_threads(1):
                 values, kept = function(to_table(frame))
             frame = frame if kept is None else frame.iloc[kept]
@@ -126,11 +119,11 @@ class PinnedPartitions(Pinned):
         with data.naming_files(columns):
             self._tables = tasks.Kept(partial(data.tables, columns))
 
-    def preview(self, columns: Sequence[str], function: Callable[[Table], T]) -> T | None:
+    def preview[T](self, columns: Sequence[str], function: Callable[[Table], T]) -> T | None:
         with self.data.naming_files(self.columns):
             return tasks.total(partial(_if_any, function), self._tables.parts())
 
-    def survey(self, function: Surveyor[T]) -> T | None:
+    def survey[T](self, function: Surveyor[T]) -> T | None:
         found, self._expected = self._pass(
             partial(_with_fingerprint, lambda table: function(table)[0]), self._tables
         )
@@ -146,7 +139,7 @@ class PinnedPartitions(Pinned):
         source.totals = Totals.of(sums)
         return source
 
-    def total(self, function: Callable[[Table], T]) -> T | None:
+    def total[T](self, function: Callable[[Table], T]) -> T | None:
         return self.checked(partial(_with_fingerprint, function), self._tables)
 
     def map(self, function: Results, with_data: bool = False) -> dd.DataFrame | dd.Series:
@@ -163,14 +156,14 @@ class PinnedPartitions(Pinned):
     def verify(self) -> None:
         _require(self._expected, self.data.total(self.columns, Fingerprint.of) or Fingerprint())
 
-    def checked(self, function: Callable[..., tuple[T, Fingerprint]], kept: tasks.Kept) -> T:
+    def checked[T](self, function: Callable[..., tuple[T, Fingerprint]], kept: tasks.Kept) -> T:
         """Parts are read again from the files if their worker or their client is lost."""
         with self.blaming_changes():
             result, found = self._pass(function, kept)
         _require(self._expected, found)
         return result
 
-    def _pass(
+    def _pass[T](
         self, function: Callable[..., tuple[T, Fingerprint]], kept: tasks.Kept
     ) -> tuple[T, Fingerprint]:
         with self.data.naming_files(self.columns):
@@ -184,16 +177,16 @@ class Partitions(Source):
         self._pinned, self._kept, self.count = pinned, kept, count
         self.may_vanish = bool(futures_of(pinned.data.frame))
 
-    def total(self, function: Callable[[Rows], T], table: int = 0) -> T:
+    def total[T](self, function: Callable[[Rows], T], table: int = 0) -> T:
         return self._over_parts(lambda part: part.total(function, table))
 
-    def total_of_samples(self, size: int, function: Callable[[Memory], T]) -> T:
+    def total_of_samples[T](self, size: int, function: Callable[[Memory], T]) -> T:
         share = size / self.count
         return self._over_parts(
             lambda part: part.total_of_samples(max(int(share * part.count), LEAST_SAMPLE), function)
         )
 
-    def _over_parts(self, function: Callable[[Memory], T]) -> T:
+    def _over_parts[T](self, function: Callable[[Memory], T]) -> T:
         return cast(T, self._pinned.checked(partial(_on_part, function), self._kept))
 
     def mapped(self, function: Callable[[Rows], Rows]) -> Source:
@@ -204,15 +197,17 @@ class Partitions(Source):
         return {**self.__dict__, "_pinned": None, "_kept": None}
 
 
-def _if_any(function: Callable[[Table], T], table: Table) -> T | None:
+def _if_any[T](function: Callable[[Table], T], table: Table) -> T | None:
     return function(table) if table.count else None
 
 
-def _with_fingerprint(function: Callable[[Table], T], table: Table) -> tuple[T | None, Fingerprint]:
+def _with_fingerprint[T](
+    function: Callable[[Table], T], table: Table
+) -> tuple[T | None, Fingerprint]:
     return _if_any(function, table), Fingerprint.of(table)
 
 
-def _on_part(function: Callable[[Memory], T], part: Partition) -> tuple[T | None, Fingerprint]:
+def _on_part[T](function: Callable[[Memory], T], part: Partition) -> tuple[T | None, Fingerprint]:
     rows, fingerprint = part
     return None if rows is None else function(rows), fingerprint
 
@@ -282,7 +277,7 @@ def _datasets(frame: dd.DataFrame) -> Iterator[tuple[ds.Dataset, list[str], list
 def _keys(frame: dd.DataFrame) -> dict[str, pa.DataType]:
     """The columns that are still as Dask made them from the names of folders: known categories."""
 
-    def categories(dtypes: pd.Series[object]) -> Iterator[tuple[str, list[object]]]:
+    def categories(dtypes: pd.Series) -> Iterator[tuple[str, list[object]]]:
         for name, dtype in dtypes.items():
             if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered:
                 yield name, dtype.categories.tolist()

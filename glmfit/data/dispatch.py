@@ -1,13 +1,10 @@
 """Chooses how to read a table by its type."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
-from typing import TypeVar
 
 from glmfit.chunks import Memory
 from glmfit.data.batches import Batches
@@ -23,7 +20,6 @@ from glmfit.support.arrays import Array
 from glmfit.support.forks import no_fork
 from glmfit.tables.values import to_pandas
 
-T = TypeVar("T")
 WEIGHTS = ("weights", "freq_weights")
 BACK_ENDS = {
     ("polars", "LazyFrame"): ("polars", "PolarsBatches"),
@@ -64,7 +60,7 @@ def map_new(
     return batches.map(columns, lambda table: (function(spec.new_table(table, given)), None))
 
 
-def total_new(
+def total_new[T](
     data: object,
     spec: Spec,
     family: ResponseModel,
@@ -103,7 +99,7 @@ def total_new(
     return source.total(list(columns), on_table) or (None, 0)
 
 
-def total_beside(
+def total_beside[T](
     training: Training, data: object, further: Sequence[str], function: Callable[[Table, Rows], T]
 ) -> T | None:
     """`training.total`, with further columns of the data that it was read from."""

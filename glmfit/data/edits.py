@@ -1,7 +1,5 @@
 """Notices edits to columns in memory that are too large to copy, and so stay shared."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from glmfit.design import Columns

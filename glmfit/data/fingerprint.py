@@ -4,8 +4,6 @@ A hash would not do: a query's sums and means differ in their last bits from one
 So each row is mapped to a point on a circle by a function that is continuous, but very steep.
 """
 
-from __future__ import annotations
-
 import zlib
 from dataclasses import dataclass
 

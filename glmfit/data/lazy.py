@@ -1,10 +1,8 @@
 """Training on batches: a survey pass freezes the formula, and later passes add up as ever."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial
-from typing import TypeVar, cast
+from typing import cast
 
 from glmfit.chunks import Memory
 from glmfit.data.batches import Batches, Encode, Pinned, Result
@@ -17,8 +15,6 @@ from glmfit.formula import Frame, Recipe, Spec, Table
 from glmfit.formula.encoding.frame import FrameSurvey
 from glmfit.formula.encoding.response import Kind
 from glmfit.support.arrays import Array
-
-T = TypeVar("T")
 
 
 class Lazy(Training):
@@ -61,14 +57,16 @@ class Lazy(Training):
 
         return self.pinned.map(results)
 
-    def total(self, function: Callable[[Table, Rows], T]) -> T:
+    def total[T](self, function: Callable[[Table, Rows], T]) -> T:
         return cast(T, self.pinned.total(partial(total_in_batch, self.encode, function)))
 
-    def total_of_all(self, function: Callable[[Table], T]) -> T:
+    def total_of_all[T](self, function: Callable[[Table], T]) -> T:
         return cast(T, self.pinned.total(function))
 
 
-def total_in_batch(encode: Encode, function: Callable[[Table, Rows], T], table: Table) -> T | None:
+def total_in_batch[T](
+    encode: Encode, function: Callable[[Table, Rows], T], table: Table
+) -> T | None:
     rows = encode(table)
     return with_tables(table, Memory(rows), function) if rows.count else None
 

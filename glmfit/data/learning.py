@@ -13,8 +13,8 @@ from glmfit.formula.transforms.variable import Variable
 from glmfit.support.arrays import Array
 
 # The statistic that a variable needs next, from each batch, and a sketch of the values it is of.
-Need = tuple[list[Statistic], Sketch]
-Pending = dict[Variable, Array | None]  # with the brackets of its quantiles, once they are known
+type Need = tuple[list[Statistic], Sketch]
+type Pending = dict[Variable, Array | None]  # with the brackets of its quantiles, once known
 
 
 def learn(recipe: Recipe, batches: Pinned) -> None:

@@ -1,14 +1,9 @@
 """What values for each row come as."""
 
-from typing import TYPE_CHECKING, TypeAlias
-
-if TYPE_CHECKING:
-    import dask.dataframe as dd
-    import pandas as pd
-    import polars as pl
-    import pyarrow.dataset as ds
+import pandas as pd
+lazy import dask.dataframe as dd
+lazy import polars as pl
+lazy import pyarrow.dataset as ds
 
 # Pandas for data in memory, and otherwise the data's own lazy form.
-RowTable: TypeAlias = (
-    "pd.Series | pd.DataFrame | pl.LazyFrame | ds.Scanner | dd.Series | dd.DataFrame"
-)
+type RowTable = pd.Series | pd.DataFrame | pl.LazyFrame | ds.Scanner | dd.Series | dd.DataFrame

@@ -1,7 +1,5 @@
 """Small stand-ins for a batch's values, which give a statistic the same result as the values do."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

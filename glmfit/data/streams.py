@@ -1,13 +1,12 @@
 """Batches that are read on this machine, anew in each pass."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import Generic, NamedTuple, TypeVar, cast
+from functools import cached_property
+from typing import NamedTuple, cast
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -34,11 +33,7 @@ from glmfit.design.rows import concatenate
 from glmfit.errors import DataError
 from glmfit.formula import Table
 from glmfit.support.arrays import Array
-from glmfit.support.caching import cached_property
 from glmfit.support.progress import report_rows
-
-T = TypeVar("T")
-Native = TypeVar("Native", bound=IntoDataFrame)
 
 BATCH_NUMBERS = 2_000_000
 SAMPLE_NUMBERS = 8_000_000
@@ -50,10 +45,10 @@ class Batch(NamedTuple):
 
 
 # Given the columns to read, which include those that the model uses.
-Reader = Callable[[Sequence[str]], Generator[Batch]]
+type Reader = Callable[[Sequence[str]], Generator[Batch]]
 
 
-class Streamed(Batches, Generic[Native]):
+class Streamed[Native: IntoDataFrame](Batches):
     keeps_order = True  # from one reading to the next
 
     @abstractmethod
@@ -68,7 +63,7 @@ class Streamed(Batches, Generic[Native]):
     def lazy(self, like: Native, frames: Callable[[], Iterator[Native]]) -> RowTable:
         """A lazy table of some frames, with the types of the one given."""
 
-    def total(self, columns: Sequence[str], function: Callable[[Table], T]) -> T | None:
+    def total[T](self, columns: Sequence[str], function: Callable[[Table], T]) -> T | None:
         return _total(self.batches(columns, columns), function)
 
     def map(self, columns: Sequence[str], function: Results) -> RowTable:
@@ -110,15 +105,17 @@ class Streamed(Batches, Generic[Native]):
 
 
 class PinnedStream(Pinned):
-    def __init__(self, data: Streamed[Native], columns: Sequence[str]) -> None:
+    def __init__[Native: IntoDataFrame](
+        self, data: Streamed[Native], columns: Sequence[str]
+    ) -> None:
         self.data, self.columns = data, columns
         self._sample = _Sample(SAMPLE_NUMBERS // len(columns))
         self._expected: list[Fingerprint] = []
 
-    def preview(self, columns: Sequence[str], function: Callable[[Table], T]) -> T | None:
+    def preview[T](self, columns: Sequence[str], function: Callable[[Table], T]) -> T | None:
         return self.data.total(columns, function)
 
-    def survey(self, function: Surveyor[T]) -> T | None:
+    def survey[T](self, function: Surveyor[T]) -> T | None:
         def noting(table: Table) -> T:
             self._expected.append(Fingerprint.of(table))
             found, kept = function(table)
@@ -134,7 +131,7 @@ class PinnedStream(Pinned):
             return Stream(self, encode, count, Memory(rows))
         return Memory(rows if self.data.keeps_order else _sorted(rows))
 
-    def total(self, function: Callable[[Table], T], in_order: bool = False) -> T | None:
+    def total[T](self, function: Callable[[Table], T], in_order: bool = False) -> T | None:
         with self.blaming_changes():
             return _total(self._checked(self.columns, in_order), function)
 
@@ -181,7 +178,7 @@ class Stream(Source):
     few: Memory
     in_order: bool = False
 
-    def total(self, function: Callable[[Rows], T], table: int = 0) -> T:
+    def total[T](self, function: Callable[[Rows], T], table: int = 0) -> T:
         def on_batch(batch: Table) -> tuple[T, tuple[float, ...] | None] | None:
             rows = self.encode(batch)
             if not rows.count:
@@ -199,7 +196,7 @@ class Stream(Source):
         """They only condition the arithmetic, so the sample's will do."""
         return self.few.extents
 
-    def total_of_samples(self, size: int, function: Callable[[Memory], T]) -> T:
+    def total_of_samples[T](self, size: int, function: Callable[[Memory], T]) -> T:
         return function(self.few)  # all of it, since a closer start may save a pass
 
     def mapped(self, function: Callable[[Rows], Rows]) -> Source:
@@ -231,7 +228,7 @@ class _Sample:
                 self.tables[k] = few.select(np.arange(0, few.count, 2))
 
 
-def _total(batches: Generator[Batch], function: Callable[[Table], T]) -> T | None:
+def _total[T](batches: Generator[Batch], function: Callable[[Table], T]) -> T | None:
     with closing(batches):  # so that an error stops the reader
         return add_all(function(batch.table) for batch in batches)
 
@@ -249,7 +246,9 @@ def _batch(frame: IntoDataFrame, used: Sequence[str], first_row: int = 0) -> Bat
     return Batch(frame, as_table(frame, first_row, used))
 
 
-def _results_frame(batch: Batch, function: Results, with_data: bool) -> nw.DataFrame[Native]:
+def _results_frame[Native: IntoDataFrame](
+    batch: Batch, function: Results, with_data: bool
+) -> nw.DataFrame[Native]:
     columns, kept = function(batch.table)
     frame = nw.from_native(batch.frame, eager_only=True)
     plain = {str(name): np.ma.getdata(x) for name, x in columns.items()}

@@ -1,11 +1,8 @@
 """Functions and sums over the parts of a Dask graph."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeVar
 from uuid import uuid4
 
 import cloudpickle
@@ -19,7 +16,6 @@ from glmfit.chunks import limit_threads
 from glmfit.chunks.source import add_all
 from glmfit.data.batches import ChangedError
 
-T = TypeVar("T")
 FAN_IN = 16  # partial sums added by one task
 
 
@@ -87,7 +83,7 @@ def each(function: Callable[..., object], parts: Sequence[Delayed]) -> list[Dela
     return [run(part, dask_key_name=f"glmfit-{uuid4().hex}") for part in parts]
 
 
-def total(function: Callable[..., T], parts: Sequence[Delayed]) -> T:
+def total[T](function: Callable[..., T], parts: Sequence[Delayed]) -> T:
     """Added in a fixed tree, so that the sum does not depend on which worker finishes first."""
     sums = each(function, parts)
     while len(sums) > FAN_IN:
@@ -101,6 +97,6 @@ def _run(pickled: bytes, part: object) -> object:
         return cloudpickle.loads(pickled)(part)
 
 
-def _add(*parts: T) -> T:
+def _add[T](*parts: T) -> T:
     # Adding works in place, and Dask may need a task's inputs again.
     return add_all(map(copy.deepcopy, parts))

@@ -1,11 +1,9 @@
 """The rows of a fit, together with the table that they came from."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -22,9 +20,8 @@ from glmfit.response_models import ResponseModel
 from glmfit.support.arrays import Array
 from glmfit.tables.values import label, to_pandas
 
-T = TypeVar("T")
-Named = Mapping[Any, Array]  # columns of results. Any, since a Mapping's keys are invariant
-RowColumns = Callable[[Rows], Named]
+type Named = Mapping[Any, Array]  # columns of results. Any, since a Mapping's keys are invariant
+type RowColumns = Callable[[Rows], Named]
 
 
 @dataclass(frozen=True)
@@ -76,11 +73,11 @@ class Training(ABC):
         """The same, for a function of the data's own columns."""
 
     @abstractmethod
-    def total(self, function: Callable[[Table, Rows], T]) -> T:
+    def total[T](self, function: Callable[[Table, Rows], T]) -> T:
         """The sum over chunks of a function that needs the data's own columns too."""
 
     @abstractmethod
-    def total_of_all(self, function: Callable[[Table], T]) -> T:
+    def total_of_all[T](self, function: Callable[[Table], T]) -> T:
         """The sum of a function over all the data, even the rows that are not used."""
 
 
@@ -122,10 +119,10 @@ class InMemory(Training):
         kept = self.source.rows.position
         return self.table if kept is None else self.table.select(kept)
 
-    def total(self, function: Callable[[Table, Rows], T]) -> T:
+    def total[T](self, function: Callable[[Table, Rows], T]) -> T:
         return with_tables(self.table, self.source, function)
 
-    def total_of_all(self, function: Callable[[Table], T]) -> T:
+    def total_of_all[T](self, function: Callable[[Table], T]) -> T:
         return function(self.table)
 
 
@@ -144,7 +141,7 @@ def as_pandas(columns: Named, index: pd.Index) -> pd.DataFrame | pd.Series:
     return pd.DataFrame(dict(columns), index, copy=False)
 
 
-def with_tables(table: Table, source: Memory, function: Callable[[Table, Rows], T]) -> T:
+def with_tables[T](table: Table, source: Memory, function: Callable[[Table, Rows], T]) -> T:
     def on_chunk(rows: Rows) -> T:
         where = rows.numbers.rows if rows.position is None else rows.position
         return function(table.select(where), rows)

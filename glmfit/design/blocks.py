@@ -1,9 +1,8 @@
 """The cells of one chunk of rows, behind three products."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -12,7 +11,6 @@ from scipy import sparse
 from glmfit.design.layout import Layout
 from glmfit.design.rows import Rows
 from glmfit.support.arrays import Array, Matrix, Sparse, rounded_up, to_dense
-from glmfit.support.caching import cached_property
 from glmfit.support.forks import no_fork
 
 # A chunk with up to this many cells in all fits the cache, and is simply written out.

@@ -6,16 +6,14 @@ The largest factor's block is diagonal, so it is stored as a vector and eliminat
     | cross   diagonal |
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
 
 from glmfit.design.information import Factorization, Information
 from glmfit.support.arrays import Array
-from glmfit.support.caching import cached_property
 
 
 @dataclass(eq=False)

@@ -4,7 +4,7 @@ Solvers move *working* coefficients, of columns that are centred, scaled to with
 nearly dependent, replaced by their residuals on the others. `to_model` gives the model's own.
 """
 
-from __future__ import annotations
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -16,7 +16,6 @@ from glmfit.design.layout import Layout
 from glmfit.design.predictors import Weights
 from glmfit.design.rows import Rows
 from glmfit.support.arrays import Array, Matrix, matrix, mirrored, to_dense
-from glmfit.support.caching import cached_property
 from glmfit.support.forks import no_fork
 
 CACHED_NUMBERS = 100_000

@@ -1,7 +1,5 @@
 """Effects by group, which enter the linear predictor beside the columns' coefficients."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The range and rough centre of each numeric column."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,15 +1,11 @@
 """What a solver, or a covariance estimator, may ask of X'WX."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 from glmfit.errors import ModelError
 from glmfit.support.arrays import Array
-
-if TYPE_CHECKING:
-    from glmfit.design.dense_information import DenseInformation
+lazy from glmfit.design.dense_information import DenseInformation
 
 MOST_ENTRIES = 400_000_000
 

@@ -3,11 +3,9 @@
 A row then costs one look-up for them all, and the sums for each factor are margins of the table.
 """
 
-from __future__ import annotations
-
 from bisect import insort
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from math import prod
 
 import numpy as np
@@ -15,7 +13,6 @@ from scipy import sparse
 
 from glmfit.design.layout import Layout
 from glmfit.support.arrays import Array, Sparse
-from glmfit.support.caching import cached_property
 
 ENTRIES_PER_ROW = 4  # in a table of cross-products that is still quick to clear and to add up
 LEAST_LOOKUPS = 1 << 16  # in a chunk, for the saving to pay for the margins

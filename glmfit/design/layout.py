@@ -5,16 +5,13 @@ each slot, which is a factor, perhaps times a number. The model matrix is cells 
 contrasts are applied to coefficients and never to rows.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from glmfit.support.arrays import Array, Matrix, matrix
-from glmfit.support.caching import cached_property
 
 # From this many levels, the largest factor's diagonal block of X'WX is kept apart.
 DIAGONAL_LEVELS = 64
@@ -60,7 +57,7 @@ class Layout:
         size: int,
         starts: Sequence[int] = (0,),
     ) -> None:
-        self.sections = list(map(range, starts, [*starts[1:], size]))
+        self.sections = list(map(range, starts, [*starts[1:], size], strict=True))
         numbers, columns = (np.fromiter(each, np.intp) for each in (plain.values(), plain))
         self.size, self._everything = size, (numbers, columns, slots)
         self._keep(np.ones(size, dtype=bool))

@@ -1,9 +1,7 @@
 """What a likelihood asks of its columns, however many linear predictors they serve."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -12,13 +10,11 @@ from glmfit.design.dense_information import DenseInformation
 from glmfit.design.layout import Layout
 from glmfit.design.rows import Rows
 from glmfit.support.arrays import Array, Matrix
+lazy from glmfit.design.design import Design
 
-if TYPE_CHECKING:
-    from glmfit.design.design import Design
-
-Gram = Any  # sums that only the design that made them reads
-Pairs = Sequence[tuple[int, int]]
-Weights = Array | Callable[[int, int], Array]  # of each row; or that, for a pair of predictors
+type Gram = Any  # sums that only the design that made them reads
+type Pairs = Sequence[tuple[int, int]]
+type Weights = Array | Callable[[int, int], Array]  # of each row; or that, for a pair of predictors
 
 
 class Coefficients(NamedTuple):

@@ -1,7 +1,5 @@
 """Encoded rows: columns of numbers, columns of level codes, and what each row knows about y."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,7 +8,7 @@ import numpy as np
 
 from glmfit.support.arrays import Array, Sparse
 
-Mapper = Callable[[Callable[[int], Array], range], Iterable[Array]]
+type Mapper = Callable[[Callable[[int], Array], range], Iterable[Array]]
 FLOAT = np.dtype(float)
 UNSEEN = -2  # the code of a level that the fit never saw; that of a missing one is -1
 SEVERAL_PER_ROW = ("groupings", "varying")
@@ -190,4 +188,4 @@ def concatenate(parts: list[Rows]) -> Rows:
     return rows
 
 
-PerRow = Callable[[Rows], Array]  # gives a value for each row of a chunk
+type PerRow = Callable[[Rows], Array]  # gives a value for each row of a chunk

@@ -1,8 +1,7 @@
 """Several linear predictors, each on some of the columns, behind the interface of one."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import pairwise, starmap
 
 import numpy as np
@@ -14,7 +13,6 @@ from glmfit.design.design import Design
 from glmfit.design.predictors import Coefficients, Pairs, Predictors, Weights
 from glmfit.design.rows import Rows
 from glmfit.support.arrays import Array, Matrix, Sparse
-from glmfit.support.caching import cached_property
 
 
 def predictors_of(columns: Design, runs: Sequence[Coefficients], pairs: Pairs) -> Predictors:
@@ -91,7 +89,7 @@ class StackedDesign:
                 return own.gram(w(*pair))
             return own.gram(w) if pair[0] == pair[1] else np.zeros(0)
 
-        return tuple(map(table, self.pairs, self._of_pairs))
+        return tuple(map(table, self.pairs, self._of_pairs, strict=True))
 
     def to_plain(self, b: Array) -> Array:
         """Its columns are settled before the fit, and never replaced during it."""

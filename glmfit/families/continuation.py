@@ -10,7 +10,7 @@ from glmfit.calculus import Expr, Program, X, derivative, functions, interior_po
 from glmfit.calculus.expression import Product, as_sum, linear
 from glmfit.support.arrays import Array
 
-Tail = tuple[float, Expr]  # where it starts, and how a(η) rises from there
+type Tail = tuple[float, Expr]  # where it starts, and how a(η) rises from there
 
 NODES = chebyshev.chebpts1(16)  # an even number, so that none is at the hole
 FROM_NODES = np.linalg.inv(chebyshev.chebvander(NODES, 15))
@@ -33,9 +33,9 @@ def across_holes(partition: Expr, domain: tuple[float, float]) -> Expr:
         for radius in (r for r in 2.0 ** np.arange(12, -21, -1) if r < room):
             with np.errstate(all="ignore"):
                 series = FROM_NODES @ exact(hole + radius * NODES)
-            if abs(series[-3:]).max() < 3e-15 * max(abs(series).max(), 1) < np.inf:
+            if abs(series[-3:]).max() < 3e-15 * abs(series).max(initial=1) < np.inf:
                 u = (X - hole) / radius
-                near = linear((u**k, c) for k, c in enumerate(chebyshev.cheb2poly(series)))
+                near = linear((u**k, c) for k, c in enumerate(chebyshev.cheb2poly(series).tolist()))
                 partition = functions.where_nonnegative(1 / 16 - u**2, near, partition)
                 break
     return partition

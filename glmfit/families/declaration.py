@@ -14,8 +14,8 @@ from glmfit.errors import ModelError
 from glmfit.families.measures import Interval, Lattice, LogDensity, Measure
 from glmfit.support.arrays import Array
 
-ArrayFunction = Callable[..., Array | float]  # in plain NumPy
-SufficientStatistic = Callable[[Array], Array | Sequence[Array]]
+type ArrayFunction = Callable[..., Array | float]  # in plain NumPy
+type SufficientStatistic = Callable[[Array], Array | Sequence[Array]]
 TOLERANCE = 1e-4  # of the total probability, which lets a constant be written to five digits
 
 
@@ -157,7 +157,7 @@ def interval(name: str, ends: ArrayLike) -> tuple[float, float]:
         low, high = np.asarray(ends, dtype=float)
         if low < high:
             return float(low), float(high)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise ModelError(f"{name} must be (low, high), not {ends!r}.")
 

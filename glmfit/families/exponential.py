@@ -1,7 +1,7 @@
 """A distribution declared by b(y), T(y) and a(η), from which everything else is derived."""
 
 from collections.abc import Iterator, Sequence
-from functools import update_wrapper
+from functools import cached_property, update_wrapper
 from typing import Any, Literal, SupportsIndex
 
 import numpy as np
@@ -28,7 +28,6 @@ from glmfit.families.links import REALS, Link
 from glmfit.families.measures import Lattice, LogDensity, Measure
 from glmfit.families.vector import VectorFamily, components
 from glmfit.support.arrays import Array
-from glmfit.support.caching import cached_property
 
 # Gauss-Legendre nodes and weights, moved to (0, 1).
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(6)

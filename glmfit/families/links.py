@@ -1,6 +1,7 @@
 """Links, each declared by one function."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import SupportsIndex
 
 import numpy as np
@@ -19,7 +20,6 @@ from glmfit.calculus import (
 )
 from glmfit.errors import ModelError
 from glmfit.support.arrays import Array
-from glmfit.support.caching import cached_property
 
 REALS = (-np.inf, np.inf)
 POSITIVE = (0.0, np.inf)
@@ -54,7 +54,7 @@ class Link:
         self._declare(name, trace(declared, f"The link {name!r}"), function is None, domain)
 
     @classmethod
-    def from_mean(cls, name: str, mean: Expr, domain: tuple[float, float] = REALS) -> "Link":
+    def from_mean(cls, name: str, mean: Expr, domain: tuple[float, float] = REALS) -> Link:
         """The link whose inverse is an expression that is known to be monotone."""
         link = cls.__new__(cls)
         link._declare(name, mean, True, domain)
@@ -111,7 +111,7 @@ class Link:
             return self.name
         return next((name for name, link in LINKS.items() if self.agrees_with(link)), None)
 
-    def agrees_with(self, other: "Link") -> bool:
+    def agrees_with(self, other: Link) -> bool:
         """Whether the other link does the same as this one, wherever this one is defined."""
         if self._is_inverse and self._declared == other.mean_expr and other._domain == REALS:
             return True

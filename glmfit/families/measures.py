@@ -11,7 +11,7 @@ from glmfit.errors import ModelError
 from glmfit.support.arrays import Array
 
 # log p(y) for the rows with these numbers, which broadcast against y. It is never NaN.
-LogDensity = Callable[[Array, Array], Array]
+type LogDensity = Callable[[Array, Array], Array]
 
 NEGLIGIBLE = 36  # this far below its peak, a log-density adds nothing to a float
 REACH = 7.2  # the position at which y is e^±670

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from glmfit.calculus import Program, Symbol, gradient, hessian, interior_points, trace
-from glmfit.errors import ModelError
+from glmfit.errors import ModelError, parameters_of
 from glmfit.families.declaration import ArrayFunction, Declaration, SufficientStatistic, interval
 from glmfit.families.derivation import Derivation
 from glmfit.families.links import REALS
@@ -164,7 +164,7 @@ class VectorFamily(Declaration):
         return np.where((eta > low) & (eta < high), eta, np.nan).T
 
     def _interior(self, positions: Array) -> Array:
-        return np.array(list(map(interior_points, self.natural_domain, positions)))
+        return np.array(list(map(interior_points, self.natural_domain, positions, strict=True)))
 
     def _domains(self, given: ArrayLike) -> tuple[tuple[float, float], ...]:
         given = [given] * self.size if given is REALS else given
@@ -227,10 +227,7 @@ def components(statistic: SufficientStatistic, support: tuple[float, float]) -> 
 
 def _of_each(partition: ArrayFunction) -> ArrayFunction:
     """A function of each parameter, from one that may take them as one vector."""
-    if isinstance(partition, np.ufunc):  # which has no signature in older NumPy
-        return partition
-    arguments = inspect.signature(partition).parameters.values()
-    required = [each for each in arguments if each.default is each.empty]
+    required = [each for each in parameters_of(partition) if each.default is each.empty]
     if len(required) != 1 or required[0].kind is inspect.Parameter.VAR_POSITIONAL:
         return partition
     return lambda *eta: partition(np.fromiter(eta, object))

@@ -1,20 +1,16 @@
 """The one loop that runs a solver: it records each iteration, and explains a stall."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from glmfit.fitting.estimate import History
 from glmfit.fitting.likelihood import Likelihood
 from glmfit.solvers import Iterate, StalledError
 from glmfit.support.arrays import Array
 
-Cause = TypeVar("Cause")
 
-
-class Stop(NamedTuple, Generic[Cause]):
+class Stop[Cause](NamedTuple):
     """Where a solver ended."""
 
     last: Iterate
@@ -40,7 +36,7 @@ class Driver:
     subject: str = "The fit"  # of the sentence that reports a failure
     history: History = field(default_factory=History)
 
-    def run(
+    def run[Cause](
         self,
         iterates: Iterable[Iterate],
         likelihood: Likelihood | None = None,

@@ -1,10 +1,9 @@
 """What a fit produces."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeVar
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,9 +16,6 @@ from glmfit.fitting.separation.cone import Cone
 from glmfit.response_models import RowTerms
 from glmfit.solvers import Objective, Point
 from glmfit.support.arrays import Array, Matrix
-from glmfit.support.caching import cached_property
-
-T = TypeVar("T")
 
 
 @dataclass(eq=False)
@@ -169,7 +165,7 @@ class Estimate:
     def terms(self, rows: Rows, kind: str | None = None) -> RowTerms:
         return self.likelihood.terms(rows, self.likelihood.eta(rows, self.coefficients), kind)
 
-    def total(self, function: Callable[[Array, Array, Array], T]) -> T:
+    def total[T](self, function: Callable[[Array, Array, Array], T]) -> T:
         """The sum over chunks of a function of T(y), η and the weights, in the rows that count."""
         likelihood = self.likelihood
 

@@ -1,11 +1,8 @@
 """Estimators: from a likelihood to an estimate. The plain one is maximum likelihood."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -25,7 +22,7 @@ from glmfit.support.arrays import Array
 
 MOST_SQUARE_COLUMNS = 10_000
 
-Start: TypeAlias = Sequence[float] | Array | Mapping[str, float] | pd.Series
+type Start = Sequence[float] | Array | Mapping[str, float] | pd.Series
 
 
 class Estimator(ABC):
@@ -76,7 +73,7 @@ class MaximumLikelihood(Estimator):
             if is_named or isinstance(start, Mapping):
                 start = pd.Series(start)[names]
             values = np.array(start, dtype=float)
-        except (KeyError, ValueError, TypeError):
+        except KeyError, ValueError, TypeError:
             values = np.zeros(0)
         if values.shape != (len(names),):
             raise ModelError(

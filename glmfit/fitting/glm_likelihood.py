@@ -1,9 +1,8 @@
 """The likelihood of a single linear predictor, whose rows have plain working weights."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,7 +13,6 @@ from glmfit.fitting.rank import LinearPredictor, is_sound, least_squares, orthog
 from glmfit.response_models import LinkedFamily
 from glmfit.solvers import Point
 from glmfit.support.arrays import Array, Matrix
-from glmfit.support.caching import cached_property
 
 
 class FirstSteps(NamedTuple):

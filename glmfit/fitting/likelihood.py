@@ -1,11 +1,9 @@
 """The log-likelihood as a sum over chunks of rows: coefficients -> value, score, information."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from math import isfinite, prod
 from typing import NamedTuple, Self
 
@@ -29,7 +27,6 @@ from glmfit.response_models import ResponseModel, RowTerms
 from glmfit.solvers import Objective, Point
 from glmfit.solvers.objective import Minibatch
 from glmfit.support.arrays import Array, Matrix
-from glmfit.support.caching import cached_property
 
 LONGEST_MOVE = 5.0  # of η in one step: a row's weight can change 150-fold over it
 

@@ -4,8 +4,6 @@ The variance parameters' uncertainty is kept as independent *errors* of one stan
 array of them has, along its first axis, what each does to some quantity.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -14,7 +12,7 @@ import numpy as np
 from glmfit.design import Information
 from glmfit.support.arrays import Array
 
-Integration = Literal["REML", "ML", "Laplace"]  # where "ML" is exact, or by quadrature
+type Integration = Literal["REML", "ML", "Laplace"]  # where "ML" is exact, or by quadrature
 
 
 class VarianceComponent(NamedTuple):

@@ -1,7 +1,5 @@
 """Maximum likelihood: runs a solver, and steps in where the maximum is not an ordinary one."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple

@@ -17,7 +17,7 @@ LOCAL_PEAK = (
     "in reach. Choose another link."
 )
 
-Climb = Callable[[Point, Information, History], Estimate]
+type Climb = Callable[[Point, Information, History], Estimate]
 
 
 def may_have_several_peaks(likelihood: Likelihood, guide: Information) -> bool:

@@ -21,8 +21,8 @@ ALIASED = 1e-11  # R's glm: a residual this small, relative to its column, is no
 NEGLIGIBLE = 1e-8  # an entry of a dependency, relative to the largest
 MOST_ROUNDS = 8
 
-RowWeights = Callable[[Rows], Array]
-LinearPredictor = Callable[[Rows], Array]  # X b in each row, without the offset
+type RowWeights = Callable[[Rows], Array]
+type LinearPredictor = Callable[[Rows], Array]  # X b in each row, without the offset
 
 
 def is_sound(design: Design, information: DenseInformation) -> bool:
@@ -174,7 +174,7 @@ def _largest(design: Design, data: Source, weights: RowWeights, combinations: Ar
 
     def largest(rows: Rows) -> list[list[float]]:
         block, counted = design.block(rows), weights(rows) > 0
-        return [[abs(block.times(z)[counted]).max(initial=0.0) for z in spread]]
+        return [[float(abs(block.times(z)[counted]).max(initial=0.0)) for z in spread]]
 
     return np.maximum(np.max(data.total(largest), axis=0), 1e-30)
 

@@ -1,7 +1,5 @@
 """Fits of which only the height matters, as in a test or a profile. They start warm."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 
 import numpy as np
@@ -86,7 +84,7 @@ def null_model(full: Likelihood) -> tuple[Likelihood, Array] | None:
         return null, null.start()
     try:
         fitted = maximize(null, IRLS(), pilot=False)
-    except (DataError, NotConvergedError):  # no intercept, and η = 0 gives no valid mean
+    except DataError, NotConvergedError:  # no intercept, and η = 0 gives no valid mean
         return None
     return fitted.likelihood, fitted.coefficients
 

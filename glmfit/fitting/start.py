@@ -94,7 +94,7 @@ def _fit_sample(
             IRLS().iterate(objective, objective.added_to(point), guide.dense.plus_diagonal(ridge)),
             until=lambda at, count: count == 11 or at.decrement < 10 * len(ridge) * at.point.unit,
         )
-    except (NotConvergedError, DataError):
+    except NotConvergedError, DataError:
         return None
     point = objective(stop.coefficients, "expected")
     if not point.is_feasible:

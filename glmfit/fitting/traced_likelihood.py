@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from glmfit.fitting.stacked_likelihood import StackedLikelihood
 from glmfit.response_models.traced import Guess, TracedModel
 from glmfit.solvers import Point, StalledError
 from glmfit.support.arrays import Array
-from glmfit.support.caching import cached_property
 
 SAMPLE = 500  # rows, on which the constants of a start are chosen
 SPIKE = 22  # from the median: a spread 3e9 times smaller is taken for an exact fit

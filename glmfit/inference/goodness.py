@@ -1,10 +1,8 @@
 """Deviance and log-likelihood, as R defines them. Each costs a pass, so is computed when asked."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
-from functools import partial
+from functools import cached_property, partial
 from itertools import groupby
 
 import numpy as np
@@ -15,7 +13,6 @@ from glmfit.fitting import Estimate, History, Likelihood
 from glmfit.fitting.refit import null_model
 from glmfit.response_models import ResponseModel
 from glmfit.support.arrays import Array
-from glmfit.support.caching import cached_property
 
 
 def deviance(likelihood: Likelihood, coefficients: Array) -> float:

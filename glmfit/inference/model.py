@@ -1,8 +1,7 @@
 """A fitted model without its data: all that prediction and Wald inference need."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +30,6 @@ from glmfit.inference.diagnostics.knots import knot_notes
 from glmfit.inference.hypotheses.smooth_terms import SmoothTest, smooth_tests
 from glmfit.response_models import ResponseModel
 from glmfit.support.arrays import Array, Matrix
-from glmfit.support.caching import cached_property
 from glmfit.support.indexes import index_of
 
 ON_EDGE = 1e-7  # the distance at which a barrier leaves η, relative to the typical one
@@ -113,7 +111,7 @@ class Model:
         return self.response.coefficients(self.spec.layout)
 
     @cached_property
-    def names(self) -> pd.Index[str]:
+    def names(self) -> pd.Index:
         return index_of(self.response.coefficient_names(self.spec.names))
 
     @cached_property
@@ -163,7 +161,7 @@ class Model:
         return error
 
     @cached_property
-    def listed(self) -> pd.Index[str]:
+    def listed(self) -> pd.Index:
         return self.names[self.is_listed] if not self.is_listed.all() else self.names
 
     def in_term(self, term: tuple[int, ...]) -> Array:

@@ -141,7 +141,7 @@ def _released(objective: Jeffreys, peak: Point) -> list[Point]:
 
     def has_settled(iterate: Iterate, count: int) -> bool:
         path.append(iterate.point.coefficients)
-        return count == 25 or (iterate.decrement < 0.1 and abs(iterate.step).max(initial=0) < 1)
+        return count == 25 or (iterate.decrement < 0.1 and bool((abs(iterate.step) < 1).all()))
 
     start = likelihood(peak.coefficients, "expected")
     with suppress(NotConvergedError):

@@ -1,18 +1,12 @@
 """Random effects in order of size, with their intervals."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
+lazy from matplotlib.axes import Axes
 
 from glmfit.errors import ModelError, listing
 from glmfit.plots.drawing import GUIDE, axes, plain
 from glmfit.support.arrays import even_sample
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 MOST_NAMED, MOST_DRAWN = 50, 2000
 

@@ -1,19 +1,15 @@
 """Frames drawn with matplotlib. Nothing here knows a model."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, TypedDict
+from typing import TypedDict
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.typing import ColorType
 
 from glmfit.support.arrays import Array, even_sample
 from glmfit.support.optional import require
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.typing import ColorType
 
 
 class LineStyle(TypedDict):
@@ -128,7 +124,7 @@ def rootogram(ax: Axes | None, table: pd.DataFrame, name: str) -> Axes:
     return ax
 
 
-def convergence(ax: Axes | None, gaps: pd.Series[float], solver: str) -> Axes:
+def convergence(ax: Axes | None, gaps: pd.Series, solver: str) -> Axes:
     ax = axes(ax, "Iteration", "Log-likelihood still to gain")
     gaps = gaps[gaps > 0]
     ax.plot(gaps.index, gaps, "o-" if len(gaps) < 40 else "-", markersize=4, label=solver)

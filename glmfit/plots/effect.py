@@ -1,20 +1,15 @@
 """Predicted curves with their bands, and the data beside them."""
 
-from __future__ import annotations
-
 import math
 import textwrap
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.typing import ColorType
 
 from glmfit.inference.estimands.curves import Effect
 from glmfit.plots.drawing import axes, plain, rug
 from glmfit.tables.values import label
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.typing import ColorType
 
 CHARACTER, LINE, MOST_WIDTH = 0.078, 0.19, 20  # inches, for tick labels
 SMALL_CHARACTER, NO_BREAK, MOST_HELD = 0.065, "\N{NO-BREAK SPACE}", 8

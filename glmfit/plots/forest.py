@@ -1,19 +1,14 @@
 """Ratios and their intervals, a row for each, in bands by term."""
 
-from __future__ import annotations
-
 import math
 from itertools import groupby
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from glmfit.plots.drawing import GUIDE, axes, plain
 from glmfit.report.paper import REFERENCE, Entry
 from glmfit.support.optional import require
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 ROW, CHARACTER, MOST_HEIGHT = 0.25, 0.075, 60  # inches
 

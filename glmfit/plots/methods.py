@@ -1,13 +1,12 @@
 """`fit.plot`. Each plot draws on the Axes that it is given, or on a new one, and returns it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, TypedDict, TypeVar, Unpack
+from typing import TYPE_CHECKING, TypedDict, Unpack
 
 import numpy as np
 from scipy import special
+lazy from matplotlib.axes import Axes
 
 from glmfit.design import Rows
 from glmfit.errors import DataError, ModelError, check_choice, methods_explain_keywords
@@ -27,12 +26,9 @@ from glmfit.report.paper import coefficient_entries, first, interval_name, match
 from glmfit.support.arrays import Array, even_sample
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
     from glmfit.api.fit import Fit
 
 MOST_POINTS = 10_000
-Name = TypeVar("Name")
 
 
 class ForestRows(TypedDict, total=False):
@@ -163,7 +159,7 @@ class Plots:
             raise fit._model.response.lacks(f"plot.residuals({kind!r})", "one mean for each row")
         training, estimate = fit._needs_data("plot.residuals()")
 
-        def collect(function: Callable[[Rows], Mapping[Name, Array]]) -> list[Array]:
+        def collect[Name](function: Callable[[Rows], Mapping[Name, Array]]) -> list[Array]:
             parts = training.source.total(
                 lambda rows: [{k: v[rows.weights > 0] for k, v in function(rows).items()}]
             )

@@ -1,19 +1,14 @@
 """A smooth's values drawn as curves with bands, or as a surface."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.axes import Axes
 
 from glmfit.errors import ModelError
 from glmfit.plots import drawing
 from glmfit.support.arrays import Array
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 def draw(ax: Axes | None, frames: Mapping[str, pd.DataFrame], points: Mapping[str, Array]) -> Axes:

@@ -1,7 +1,5 @@
 """A titled table with facts above and below it, as text, HTML, Markdown or LaTeX."""
 
-from __future__ import annotations
-
 import html
 import math
 import re
@@ -13,7 +11,7 @@ from itertools import zip_longest
 from glmfit.inference.terms.labels import TIMES
 
 WIDTH = 80
-Facts = Sequence[tuple[str, str]]
+type Facts = Sequence[tuple[str, str]]
 
 LATEX_ESCAPES = {
     **{mark: "\\" + mark for mark in "&%$#_{}"},
@@ -108,7 +106,8 @@ class Document:
             gaps = [
                 " " * (width - wcswidth(cell)) for width, cell in zip(widths, row, strict=False)
             ]
-            line = "  ".join([row[0] + gaps[0], *map(str.__add__, gaps[1:], row[1:])]).rstrip()
+            right_aligned = map(str.__add__, gaps[1:], row[1:], strict=True)
+            line = "  ".join([row[0] + gaps[0], *right_aligned]).rstrip()
             lines += ["", line] if len(row) == 1 and len(lines) > 1 else [line]
         lines.insert(1, "-" * max(map(wcswidth, lines)))
         return "\n".join(lines)

@@ -1,10 +1,9 @@
 """How well a model predicts, by the measures that suit its family."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +18,6 @@ from glmfit.inference.prediction.exposure import exposure_of
 from glmfit.inference.prediction.predictor import Predictor
 from glmfit.report.document import Document, number
 from glmfit.support.arrays import Array
-from glmfit.support.caching import cached_property
 
 TITLES = {
     "auc": "AUC",
@@ -138,7 +136,7 @@ class Evaluation:
         return "mean" if self._rows.exposure is None else "rate"
 
     @cached_property
-    def measures(self) -> pd.Series[float]:
+    def measures(self) -> pd.Series:
         with np.errstate(all="ignore"):
             return pd.Series(self._measures(*self._rows[:3]))
 

@@ -1,7 +1,5 @@
 """Rows in groups: by the levels of a factor, or by bands of a number."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -56,7 +54,7 @@ def _spelled(values: Array) -> Array:
     return np.where(values % 1 == 0, [str(label(x)) for x in values], texts)
 
 
-Collected = tuple[list[Scored], tuple[list[pd.Series], ...]]
+type Collected = tuple[list[Scored], tuple[list[pd.Series], ...]]
 
 
 def column_names(by: str | Sequence[str]) -> list[str]:

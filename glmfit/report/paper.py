@@ -1,7 +1,5 @@
 """Fits and estimands side by side, as a table for a paper."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
@@ -31,7 +29,7 @@ MOST_DECIMALS = 6  # that are added to show a small number
 RATIOS = {"logit": "odds ratios", "log": "ratios"}
 REFERENCE = "ref."
 
-Cell = tuple[str, str]  # a number, and what hangs to the right of the column of numbers
+type Cell = tuple[str, str]  # a number, and what hangs to the right of the column of numbers
 
 
 class Entry(NamedTuple):

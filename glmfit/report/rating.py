@@ -3,8 +3,6 @@
 It is read off the linear predictor, so it is the same under any contrasts.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial

@@ -14,7 +14,7 @@ from glmfit.response_models.ordinal import Ordinal
 from glmfit.response_models.theta import EstimatedTheta
 from glmfit.response_models.traced import TracedModel
 
-Family = str | ExponentialFamily | VectorFamily | ResponseModel
+type Family = str | ExponentialFamily | VectorFamily | ResponseModel
 
 # Each takes the link, and any constants that a fit has estimated.
 BY_NAME: dict[str, Callable[..., ResponseModel]] = {

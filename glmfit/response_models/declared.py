@@ -1,6 +1,6 @@
 """Exponential families with a predictor for every parameter, from their b, T and a."""
 
-from __future__ import annotations
+from functools import cached_property
 
 import numpy as np
 
@@ -22,7 +22,6 @@ from glmfit.response_models.interface import SavedForm
 from glmfit.response_models.linked import LinkedFamily
 from glmfit.response_models.traced import Guess, TracedModel, Y
 from glmfit.support.arrays import Array
-from glmfit.support.caching import cached_property
 
 
 class MeanAndDispersion(TracedModel):

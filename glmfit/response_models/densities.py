@@ -1,7 +1,5 @@
 """The built-in models of several parameters, written as a user would write them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import ClassVar
 

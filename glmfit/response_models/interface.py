@@ -4,14 +4,12 @@ With one linear predictor, η is a vector over rows. With K of them it is K by r
 score. The mean likewise has a row for each of its `outcomes`, if there are several.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import combinations_with_replacement
 from math import prod
-from types import MappingProxyType
-from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, Self, TypeVar, cast
+from typing import Literal, NamedTuple, Protocol, Self, cast
 
 import numpy as np
 
@@ -20,15 +18,11 @@ from glmfit.errors import ModelError
 from glmfit.families import ExponentialFamily, Link
 from glmfit.families.links import REALS
 from glmfit.support.arrays import Array, Label, Matrix
-from glmfit.support.caching import cached_property
+lazy from glmfit.response_models.linked import LinkedFamily
 
-if TYPE_CHECKING:
-    from glmfit.response_models.linked import LinkedFamily
-
-ResponseKind = Literal["number", "binary", "classes", "ordered"]
-Curvature = Callable[[int, int], Array]  # each row's entry, for a pair of predictors
-Signs = Callable[[Matrix], Array]  # of linear forms, over a recession cone
-T = TypeVar("T")
+type ResponseKind = Literal["number", "binary", "classes", "ordered"]
+type Curvature = Callable[[int, int], Array]  # each row's entry, for a pair of predictors
+type Signs = Callable[[Matrix], Array]  # of linear forms, over a recession cone
 
 
 class RowTerms(NamedTuple):
@@ -56,11 +50,8 @@ class SavedForm(NamedTuple):
 class Fitted(Protocol):
     """A fit of the coefficients, as a response model's own search sees it."""
 
-    def total(self, function: Callable[[Array, Array, Array], T]) -> T:
+    def total[T](self, function: Callable[[Array, Array, Array], T]) -> T:
         """The sum over chunks of a function of T(y), η and the weights, in the rows that count."""
-
-
-F = TypeVar("F", bound=Fitted)
 
 
 class ResponseModel(ABC):
@@ -74,12 +65,12 @@ class ResponseModel(ABC):
     has_constant_information = False
     domain = REALS  # of η, if an optimum can lie on its edge
     shape: tuple[int, ...] = ()  # of one row's η
-    constants: Mapping[str, float] = MappingProxyType({})  # such as θ
+    constants: Mapping[str, float] = frozendict()  # such as θ
     estimated: tuple[str, ...] = ()  # those of the constants that `fit` estimates
     limit: str | None = None  # the family that it is, with that constant at the end of its range
     further: tuple[str, ...] = ()  # the parameters after the first that have columns of their own
-    links: Mapping[str, Link] = MappingProxyType({})  # of all the parameters, if they are named
-    meanings: Mapping[str, str] = MappingProxyType({})  # of those whose name does not tell
+    links: Mapping[str, Link] = frozendict()  # of all the parameters, if they are named
+    meanings: Mapping[str, str] = frozendict()  # of those whose name does not tell
     optional: tuple[str, ...] = ()  # those of them that are reported as constants, if they are
     boundary: str | None = None  # says so, if one of them is at the end of its range
 
@@ -269,7 +260,7 @@ class ResponseModel(ABC):
 
         return map(slope, np.eye(len(eta))[..., None])
 
-    def fit(self, refit: Callable[[ResponseModel, F | None], F]) -> F:
+    def fit[F: Fitted](self, refit: Callable[[ResponseModel, F | None], F]) -> F:
         """Search over any `estimated` constants. `refit` fits the coefficients, from a last fit."""
         return refit(self, None)
 
@@ -345,7 +336,7 @@ class ResponseModel(ABC):
     # forms in its η to infinity. Those are its margins.
 
     can_separate = False
-    infinite_edges: Mapping[float, float] = MappingProxyType({})  # means that only a limit has
+    infinite_edges: Mapping[float, float] = frozendict()  # means that only a limit has
     separation_cause = "Separation: some rows are predicted perfectly"
     separation_remedy = "Merge rare classes or levels."
 

@@ -5,7 +5,7 @@ With θ(η) the natural parameter, a row contributes ℓ = T(y) θ - a(θ). So i
 """
 
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -18,7 +18,6 @@ from glmfit.families.exponential import FAMILIES, ExponentialFamily
 from glmfit.families.links import LINKS, REALS, Link
 from glmfit.response_models.interface import ResponseModel, RowTerms, SavedForm
 from glmfit.support.arrays import Array, Label
-from glmfit.support.caching import cached_property
 
 WITH_CONSTANTS: dict[str, Callable[..., ExponentialFamily]] = {
     "negative_binomial": NegativeBinomial,
@@ -107,7 +106,7 @@ class LinkedFamily(ResponseModel):
         return _linked, (self.family, self.given_link)
 
     @staticmethod
-    def of(family: ExponentialFamily, link: str | Link | None = None) -> "LinkedFamily":
+    def of(family: ExponentialFamily, link: str | Link | None = None) -> LinkedFamily:
         return _linked(family, named_link(family.default_link if link is None else link))
 
     def _domain(self) -> tuple[float, float]:
@@ -223,7 +222,7 @@ class LinkedFamily(ResponseModel):
             return super().sample(eta, precision, random)
         return distribution.sample(self.mean(eta), precision, random)
 
-    def as_glm(self, purpose: str) -> "LinkedFamily":
+    def as_glm(self, purpose: str) -> LinkedFamily:
         return self
 
     def saturated_llf(

@@ -1,5 +1,6 @@
 """Cumulative link models for ordered classes (McCullagh, 1980)."""
 
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -11,7 +12,6 @@ from glmfit.families.links import LINKS, REALS, Link
 from glmfit.response_models.interface import Curvature
 from glmfit.response_models.several import Classes
 from glmfit.support.arrays import Array, Label
-from glmfit.support.caching import cached_property
 
 UNDERFLOWING = 1e-250
 

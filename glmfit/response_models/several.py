@@ -1,7 +1,5 @@
 """What the response models with several linear predictors share."""
 
-from __future__ import annotations
-
 import copy
 from abc import abstractmethod
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """The negative binomial with its θ estimated, by turns with the coefficients."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 
@@ -12,7 +10,7 @@ from scipy import special
 from glmfit.design import Coefficients, Layout
 from glmfit.errors import ConvergenceError
 from glmfit.families import LINKS, Link, NegativeBinomial, poisson
-from glmfit.response_models.interface import F, Fitted, ResponseModel, RowTerms, SavedForm
+from glmfit.response_models.interface import Fitted, ResponseModel, RowTerms, SavedForm
 from glmfit.response_models.linked import LinkedFamily, named_link
 from glmfit.support.arrays import Array, Label
 
@@ -24,7 +22,7 @@ POISSON_LIMIT = (
     "fit. Use family='poisson' or 'quasipoisson'."
 )
 
-Tally = tuple[Array, Array]
+type Tally = tuple[Array, Array]
 
 
 class EstimatedTheta(LinkedFamily):
@@ -59,7 +57,7 @@ class EstimatedTheta(LinkedFamily):
             "theta": float((-_derivatives(fitted, self.link, _tally(fitted), theta)[1]) ** -0.5)
         }
 
-    def fit(self, refit: Callable[[ResponseModel, F | None], F]) -> F:
+    def fit[F: Fitted](self, refit: Callable[[ResponseModel, F | None], F]) -> F:
         """Groups that differ in their dispersion give the likelihood several peaks, of which the
         Poisson limit may be one. So where the rows disagree, a search also starts at a small θ.
         """

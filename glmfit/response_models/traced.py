@@ -1,10 +1,8 @@
 """Response models written as a log-density in plain NumPy, whose derivatives are derived."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Self
 
 import numpy as np
@@ -32,7 +30,6 @@ from glmfit.response_models.interface import Curvature, Signs
 from glmfit.response_models.linked import named_link
 from glmfit.response_models.several import SeveralPredictors
 from glmfit.support.arrays import Array, Label, Matrix
-from glmfit.support.caching import cached_property
 
 Y = Symbol("the response")
 FAR = 50.0  # stands in for an infinite η, to the last digit
@@ -41,7 +38,7 @@ MOST_STEPS = 300  # to a single row's best fit
 
 # Where to start some predictors, by their numbers: at a constant, or at a function of y, which is
 # NaN for the rows that should have no say.
-Guess = Mapping[int, float | Callable[[Array], Array]]
+type Guess = Mapping[int, float | Callable[[Array], Array]]
 
 
 class TracedModel(SeveralPredictors):
@@ -176,8 +173,8 @@ class TracedModel(SeveralPredictors):
     # The likelihood
 
     def coefficients(self, layout: Layout) -> list[Coefficients]:
-        units = np.eye(self.predictors)
-        return list(map(Coefficients, (np.array(own, np.intp) for own in layout.sections), units))
+        sections = (np.array(own, np.intp) for own in layout.sections)
+        return list(map(Coefficients, sections, np.eye(self.predictors), strict=True))
 
     def penalized_coefficients(self, layout: Layout) -> list[Coefficients]:
         raise self.lacks("An elastic net", "a concave likelihood")

@@ -1,9 +1,8 @@
 """Counts with more zeros, or fewer, than their family gives. Any count family will do."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -15,7 +14,6 @@ from glmfit.response_models.choice import Family, response_model, traced
 from glmfit.response_models.interface import Curvature, SavedForm
 from glmfit.response_models.traced import FAR, FLAT, Guess, TracedModel, Y
 from glmfit.support.arrays import Array
-from glmfit.support.caching import cached_property
 
 ZERO = Symbol("zero")
 LOG_ZERO, LOG_NOT_ZERO = -functions.softplus(-ZERO), -functions.softplus(ZERO)

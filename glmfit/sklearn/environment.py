@@ -4,8 +4,6 @@ An estimator is fitted far from where its formula was written: inside scikit-lea
 perhaps in another process.
 """
 
-from __future__ import annotations
-
 import re
 import sys
 from collections import ChainMap

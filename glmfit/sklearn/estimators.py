@@ -1,7 +1,5 @@
 """scikit-learn estimators on glmfit's families and engine."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from contextlib import suppress

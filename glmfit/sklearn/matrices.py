@@ -1,14 +1,12 @@
 """scikit-learn's X and y as rows."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, TypeAlias
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
+lazy from narwhals.stable.v2.typing import IntoDataFrame
 
 from glmfit.chunks import Memory
 from glmfit.chunks.source import add
@@ -21,10 +19,7 @@ from glmfit.inference.prediction.exposure import volume_of
 from glmfit.response_models import ResponseModel
 from glmfit.support.arrays import Array, Matrix
 
-if TYPE_CHECKING:
-    from narwhals.stable.v2.typing import IntoDataFrame
-
-Features: TypeAlias = "ArrayLike | sparse.sparray | IntoDataFrame | Mapping[str, ArrayLike]"
+type Features = ArrayLike | sparse.sparray | IntoDataFrame | Mapping[str, ArrayLike]
 
 STAND_IN = "(target)"
 MOST_TRANSPOSED = 50_000_000

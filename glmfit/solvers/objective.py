@@ -1,7 +1,5 @@
 """What a solver is given, and what it gives back."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -15,8 +13,8 @@ from glmfit.design import Information
 from glmfit.errors import ModelError
 from glmfit.support.arrays import Array
 
-Solve = Callable[[Array], Array]
-Minibatch = tuple[float, Callable[[Array], Array]]  # its share of the rows, and its score function
+type Solve = Callable[[Array], Array]
+type Minibatch = tuple[float, Callable[[Array], Array]]  # its share of the rows, and its score
 
 
 @dataclass(eq=False, slots=True)

@@ -3,11 +3,9 @@
 See Lee, Sun and Saunders 2014, "Proximal Newton-type methods for minimizing composite functions".
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,9 +13,7 @@ from glmfit.solvers.objective import Iterate, Objective, Point, StalledError
 from glmfit.solvers.steps import EPSILON, rounding
 from glmfit.support.arrays import Array
 from glmfit.support.forks import no_fork
-
-if TYPE_CHECKING:
-    from glmfit.design import DenseInformation
+lazy from glmfit.design import DenseInformation
 
 MOST_ITERATIONS = 300
 SLOW_PROGRESS = 0.1  # a decrement over the last, above which the information is computed again

@@ -52,7 +52,7 @@ def _replace(target: Path, text: str) -> None:
 def read(path: str | os.PathLike[str]) -> SavedModel:
     try:
         document = json.loads(Path(path).expanduser().read_bytes())
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise LoadError(
             f"{path} is not whole JSON: it was cut short, or is not a saved model. Save it again."
         ) from None

@@ -41,7 +41,7 @@ from glmfit.storage import random_effects, schema
 from glmfit.storage.schema import require
 from glmfit.support.arrays import Matrix
 
-Own = Mapping[str, Any]  # the caller's functions, constants, family and link
+type Own = Mapping[str, Any]  # the caller's functions, constants, family and link
 
 
 def restored(saved: schema.SavedModel, own: Own) -> tuple[Model, Measures, pd.DataFrame | None]:

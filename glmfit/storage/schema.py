@@ -16,12 +16,12 @@ from glmfit.formula.transforms.smooths import By
 from glmfit.support.arrays import Label
 
 MOST = 2**62  # so that sums of counts fit in 64 bits
-Count = Annotated[int, Meta(ge=0, le=MOST)]
-Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
-Positive = Annotated[float, Meta(gt=0)]
+type Count = Annotated[int, Meta(ge=0, le=MOST)]
+type Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
+type Positive = Annotated[float, Meta(gt=0)]
 ROLES = {"weights", "freq_weights", "offset", "exposure", "groups", "subset"}
 ROLES |= {"strata", "clusters", "population"}
-Plain = Any  # whatever JSON can hold
+type Plain = Any  # whatever JSON can hold
 
 
 def require(condition: object, complaint: str) -> None:
@@ -351,7 +351,7 @@ class RandomEffects(Record):
     covariance_errors: list[float] | None
 
 
-Terms = tuple[tuple[Count, ...], ...]
+type Terms = tuple[tuple[Count, ...], ...]
 
 
 class SavedModel(Record):

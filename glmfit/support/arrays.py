@@ -1,15 +1,15 @@
 """Array types, and the one choice between dense and sparse storage."""
 
-from typing import Any, TypeAlias, TypeGuard
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-Array: TypeAlias = NDArray[Any]
-Sparse: TypeAlias = sparse.sparray
-Matrix: TypeAlias = Array | Sparse
-Label: TypeAlias = str | int | float | bool  # of a level, a class or a column of results
+type Array = NDArray[Any]
+type Sparse = sparse.sparray
+type Matrix = Array | Sparse
+type Label = str | int | float | bool  # of a level, a class or a column of results
 
 # Below this many entries, SciPy's overhead per sparse product outweighs the zeros.
 DENSE_ENTRIES = 40_000

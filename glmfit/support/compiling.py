@@ -2,15 +2,12 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import TypeVar
 
 from glmfit.support.forks import no_fork
 
-F = TypeVar("F", bound=Callable[..., object])
-
 
 @cache
-def compiled(loop: F, *called: Callable[..., object]) -> F:
+def compiled[F: Callable[..., object]](loop: F, *called: Callable[..., object]) -> F:
     """`called` are the plain functions that the loop calls."""
     with no_fork:
         from numba.extending import register_jitable

@@ -1,7 +1,5 @@
 """The labels of results."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import lru_cache
 

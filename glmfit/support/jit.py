@@ -1,11 +1,9 @@
 """How loops are compiled. Importing this imports numba, which small fits never need."""
 
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import cast
 
 import numba
-
-F = TypeVar("F", bound=Callable[..., object])
 
 OPTIONS: dict[str, object] = {
     "nogil": True,
@@ -15,7 +13,7 @@ OPTIONS: dict[str, object] = {
 }
 
 
-def kernel(function: F) -> F:
+def kernel[F: Callable[..., object]](function: F) -> F:
     """Compile on first use, and keep the result on disk where that is possible."""
     try:
         return cast(F, numba.njit(cache=True, **OPTIONS)(function))
@@ -23,6 +21,6 @@ def kernel(function: F) -> F:
         return cast(F, numba.njit(**OPTIONS)(function))
 
 
-def inlined(function: F) -> F:
+def inlined[F: Callable[..., object]](function: F) -> F:
     """For a piece that kernels share, and that is too short to be worth a call."""
     return cast(F, numba.njit(inline="always")(function))

@@ -1,19 +1,15 @@
 """The progress bar of a long fit."""
 
-from __future__ import annotations
-
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
+
+lazy from tqdm import tqdm  # not tqdm.auto, which warns in a notebook without widgets
 
 from glmfit.errors import ModelError
 from glmfit.support.forks import no_fork
-
-if TYPE_CHECKING:
-    from tqdm import tqdm
 
 QUIET_SECONDS = 2.0
 
@@ -51,8 +47,6 @@ class _Bar:
             return
         with no_fork:  # tqdm has a lock
             if self.shown is None and self._has_viewer():
-                from tqdm import tqdm  # not tqdm.auto, which warns in a notebook without widgets
-
                 self.shown = tqdm(desc="Fitting", initial=self.done, leave=False)
             if self.shown is not None:
                 change(self.shown)

@@ -1,18 +1,16 @@
 """A Polars or Arrow column as one of the kinds in `values`."""
 
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from narwhals.stable.v2.typing import IntoSeries
+lazy import polars as pl
 
 from glmfit.support.arrays import Array
 from glmfit.tables import values
 from glmfit.tables.values import Column, Factor, Origin
-
-if TYPE_CHECKING:
-    import polars as pl
 
 STORED_IN_UTC = "stored in UTC"  # a key of `attrs`: models from version 1 files read such times so
 

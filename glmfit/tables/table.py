@@ -1,7 +1,5 @@
 """The caller's table, whichever library it comes from, read one column at a time."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sized
 from functools import partial
@@ -21,7 +19,6 @@ from glmfit.tables.values import Column
 
 # Columns are copied when that costs next to nothing, or when nothing else keeps them from changing.
 CHEAP_TO_COPY = 500_000
-PANDAS_COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 WORTH_THREADS = 100_000
 MANY_COLUMNS, SHORT = 100, 5000
 
@@ -199,7 +196,7 @@ def _read_pandas(
     frame: pd.DataFrame, keys: dict[str, Hashable], name: str
 ) -> tuple[Column, object]:
     series = frame[keys[name]]
-    return values.from_pandas(series), series if PANDAS_COPIES_ON_WRITE else None
+    return values.from_pandas(series), series
 
 
 def _number_blocks(
@@ -213,7 +210,7 @@ def _number_blocks(
     for chosen in by_type.values():
         part = frame.iloc[:, chosen]
         block = part.to_numpy().T
-        shared = PANDAS_COPIES_ON_WRITE and block.flags.c_contiguous and block.size > CHEAP_TO_COPY
+        shared = block.flags.c_contiguous and block.size > CHEAP_TO_COPY
         block = block if shared else np.array(block, order="C")
         columns = {names[j]: column for j, column in zip(chosen, block, strict=True)}
         yield columns, part if shared else None

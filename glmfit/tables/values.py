@@ -1,24 +1,20 @@
 """The kinds of column that a formula works with: numbers, factors and bases."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
 from itertools import compress
-from typing import TYPE_CHECKING, Literal, TypeAlias, TypeGuard
+from typing import Literal, TypeGuard
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+lazy import pyarrow as pa
 
 from glmfit.support.arrays import Array, Label, even_sample
 
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-Origin: TypeAlias = Literal["text", "sorted", "declared", "logical"]
+type Origin = Literal["text", "sorted", "declared", "logical"]
 NUMERIC = ("floating", "integer", "integer-na", "mixed-integer-float", "decimal", "empty")
 LONG = 2**53  # from here on, floats cannot tell every integer from the next
 MIDNIGHT = " 00:00:00"
@@ -88,7 +84,7 @@ class Basis:
 
 # An array holds numbers, with NaN for a missing one. A Series holds anything else: dates, or long
 # integers that no array could hold exactly.
-Column: TypeAlias = "Array | Factor | Basis | pd.Series"
+type Column = Array | Factor | Basis | pd.Series
 COLUMN_TYPES = (np.ndarray, Factor, Basis, pd.Series)
 
 

@@ -7,6 +7,7 @@ the rest, and a subclass overrides whatever its model defines otherwise.
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -451,7 +452,7 @@ class Multinomial(Classes):
 class Ordinal(Classes):
     cdf: Callable
 
-    predictors = property(lambda self: list(map("{}|{}".format, self.classes, self.classes[1:])))
+    predictors = property(lambda self: [f"{a}|{b}" for a, b in pairwise(self.classes)])
 
     @cached_property
     def terms(self):

@@ -44,8 +44,7 @@ def test_any_edit_to_a_shared_column_is_noticed(arrays, library):
         for edit in (negate, swap_two, nudge_the_last):
             original = values.copy()
             edit(values)
-            is_copied = isinstance(data, pd.DataFrame) and pd.__version__ < "3"  # no copy on write
-            if np.shares_memory(values, data[name].to_numpy()) and not is_copied:
+            if np.shares_memory(values, data[name].to_numpy()):
                 with pytest.raises(DataError, match=f"changed since the fit, in '{name}':"):
                     path.deviance  # noqa: B018
             values[:] = original

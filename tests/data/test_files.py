@@ -139,10 +139,9 @@ def test_an_awkward_table_gives_one_fit_from_every_source(tmp_path, seed):
     data = awkward(random)
     cuts = random.integers(len(data), size=random.integers(1, 7))
     ends = sorted([0, *cuts, random.choice([0, cuts[0], len(data)]), len(data)])  # one is empty
-    schema = pa.Schema.from_pandas(data, preserve_index=False)  # pandas 2 types empty text as null
     for k in range(len(ends) - 1):
         part = data[ends[k] : ends[k + 1]]
-        part.to_parquet(tmp_path / f"{k}.parquet", index=False, schema=schema)
+        part.to_parquet(tmp_path / f"{k}.parquet", index=False)
 
     response, family = random.choice(
         [("y", "binomial"), ("count", "poisson"), ("value", "gaussian"), ("cost", "gamma")]

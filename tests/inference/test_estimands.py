@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from scipy import integrate, sparse, special, stats
+from scipy import integrate, linalg, special, stats
 
 import glmfit
 from glmfit import DataError, ModelError
@@ -248,7 +248,7 @@ class RandomSlope:
     """A standard deviation of s |x|, with s = 3 known to within 0.5."""
 
     def __init__(self, model):
-        root = sparse.block_diag([model.uncertainty.covariance.left, [[0.5]]]).toarray()
+        root = linalg.block_diag(model.uncertainty.covariance.left, 0.5)
         self.uncertainty = replace(
             model.uncertainty, covariance=Covariance(np.zeros(3), root, root)
         )

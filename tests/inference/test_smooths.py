@@ -53,15 +53,7 @@ def test_a_fractional_rank_has_the_tail_of_its_weighted_squares(rank, df):
 def test_equal_weights_give_chi_square_and_f_far_into_their_tails(count, df):
     law = stats.chi2(count) if np.isinf(df) else stats.f(count, df, scale=count)
     xs = [*law.isf([1 - 1e-6, 0.9, 0.5, 0.3, 0.01, 1e-9]), count, 40 * count]
-    exact = [law.sf(x) if np.isinf(df) else f_tail(x, count, df) for x in xs]
-    assert_close([tail(3 * x, np.full(count, 3.0), df) for x in xs], exact, 1e-6)
-
-
-def f_tail(x, count, df):
-    """Of count times an F. SciPy 1.16's `f.sf` loses digits at both ends where df is huge."""
-    if x < df:
-        return special.betaincc(count / 2, df / 2, x / (x + df))
-    return special.betainc(df / 2, count / 2, df / (x + df))
+    assert_close([tail(3 * x, np.full(count, 3.0), df) for x in xs], law.sf(xs), 1e-6)
 
 
 def test_intervals_cover_and_a_flat_smooth_is_seldom_significant():

@@ -120,17 +120,13 @@ def test_multinomial_lasso_matches_scikit_learn(data):
     x = data[["x", "z", "k"]]
     x = (x - x.mean()) / x.std(ddof=0)
     fit = glmfit.glm("grade ~ x + z + k", data, "multinomial", penalty=ElasticNet(0.02, 0.7))
-    options = (
-        {"penalty": "elasticnet"} if getattr(LogisticRegression(), "penalty", "") == "l2" else {}
-    )
     other = LogisticRegression(
-        C=1 / (0.02 * len(x)),
+        alpha=0.02 * len(x),
         l1_ratio=0.7,
         solver="saga",
         tol=1e-11,
         max_iter=10**5,
         random_state=0,
-        **options,
     )
     assert_close(fit.fittedvalues, other.fit(x, data.grade).predict_proba(x))
 

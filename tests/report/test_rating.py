@@ -113,6 +113,6 @@ def test_dates_and_flags_make_groups():
 def test_rows_that_were_sorted_since_the_fit_are_not_mismatched():
     data = CARS.copy()
     fit = frequency("age", data)
-    data.sort_values("claims", inplace=True, ignore_index=True)
+    data[:] = data.sort_values("claims", ignore_index=True)
     with pytest.raises(glmfit.DataError, match="edited"):
         fit.actual_vs_expected("group")

@@ -59,8 +59,6 @@ def table():
 
 @pytest.mark.parametrize(("holder", "term"), TERMS)
 def test_a_version_1_term_predicts_what_it_did(tmp_path, holder, term):
-    if "%in% c('2024" in term and int(pd.__version__.partition(".")[0]) < 3:
-        pytest.skip("The predictions are from pandas 3, whose isin matches no date with text.")
     saved, path = json.loads(FIXTURE.read_text())[term], tmp_path / "model.json"
     path.write_text(json.dumps(saved["file"]))
     for _ in ("as written", "saved again"):

@@ -1,9 +1,8 @@
 """Conditional logistic regression: the likelihood of which rows of each set are its cases."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -17,7 +16,6 @@ from glmfit.fitting.rank import ALIASED, is_sound, orthogonalize
 from glmfit.response_models import ResponseModel, RowTerms
 from glmfit.solvers import Point
 from glmfit.support.arrays import Array, Matrix
-from glmfit.support.caching import cached_property
 
 
 class Sets(Memory):

@@ -5,12 +5,12 @@ when it is a nonnegative combination of the constraints, and so lies in the dual
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from glmfit.support.arrays import Array, Matrix, Sparse
-from glmfit.support.caching import cached_property
 from glmfit.support.forks import no_fork
 
 TOLERANCE = 1e-8
@@ -28,7 +28,7 @@ class Cone:
     exact_signs: Array | None = None  # of the coefficients, if this only encloses the true cone
 
     @classmethod
-    def of(cls, basis: Matrix, constraints: Matrix) -> "Cone":
+    def of(cls, basis: Matrix, constraints: Matrix) -> Cone:
         """In coordinates where as many constraints as possible bound a single one."""
         basis, constraints = sparse.csc_array(basis), sparse.csr_array(constraints)
         alone = np.diff(basis.indptr) == 1
@@ -51,7 +51,7 @@ class Cone:
         return cls(sparse.csr_array(basis), constraints[single | ~implied])
 
     @cached_property
-    def _duals(self) -> list[tuple[Array, "DualCone"]]:
+    def _duals(self) -> list[tuple[Array, DualCone]]:
         """The cone is a product, of half-lines and of one cone for each set of tied coordinates."""
         by_column = sparse.csc_array(self.constraints)
         several = self.constraints[np.diff(self.constraints.indptr) > 1]
@@ -228,7 +228,8 @@ class DualCone:
             amounts = np.maximum(amounts - directions @ tight.T, 0)
             is_inside = abs(amounts @ tight - asked).max(axis=1) < TOLERANCE / 100
             found[open_[is_inside]] = 1
-            open_, z, asked, directions = (x[~is_inside] for x in (open_, z, asked, directions))
+            open_ = open_[~is_inside]
+            z, asked, directions = (x[~is_inside] for x in (z, asked, directions))
             # Enough of the centre makes any direction one of recession.
             shortfall = (directions @ self.generators.T / self.margins).min(axis=1)
             directions -= np.outer(np.minimum(shortfall, 0), self.centre)

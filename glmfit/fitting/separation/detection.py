@@ -20,7 +20,7 @@ from glmfit.solvers import Iterate
 from glmfit.support.arrays import Array, Matrix
 from glmfit.support.forks import no_fork
 
-Nomination = Callable[[Rows], Array]  # a mask of the margins that may grow without bound
+type Nomination = Callable[[Rows], Array]  # a mask of the margins that may grow without bound
 
 TIGHTEST_PER_CHUNK = 2000
 MOST_ROUNDS = 20

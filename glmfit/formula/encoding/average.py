@@ -1,7 +1,5 @@
 """A level that the fit never saw, coded as the weighted average of those that it did."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 

@@ -1,7 +1,5 @@
 """The model's columns: their names, and the numbers and codes that they are made from."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field, replace
@@ -19,7 +17,8 @@ from glmfit.support.arrays import Array
 
 MOST_COLUMNS = 250_000
 
-Encoding = Levels | tuple[str, ...]  # a factor's levels, or the labels of a basis; () for a number
+# A factor's levels, or the labels of a basis; () for a number.
+type Encoding = Levels | tuple[str, ...]
 
 
 class ModelColumns:

@@ -1,7 +1,5 @@
 """A formula's variables evaluated on one table, and the one mask of rows that they share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -38,7 +36,7 @@ from glmfit.tables.values import (
 )
 
 # What the column in each role must satisfy, and how to say so.
-Rules = Mapping[str, tuple[Callable[[Array], Array], str]]
+type Rules = Mapping[str, tuple[Callable[[Array], Array], str]]
 RULES: Rules = {
     "weights": (lambda x: x >= 0, "cannot be negative"),
     "freq_weights": (

@@ -1,9 +1,8 @@
 """Columns used as labels. There may be millions, so they stay in arrays and are matched by hash."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 
 import numpy as np
@@ -12,7 +11,6 @@ import pandas as pd
 from glmfit.design import UNSEEN
 from glmfit.errors import DataError
 from glmfit.support.arrays import Array, Label
-from glmfit.support.caching import cached_property
 from glmfit.tables.text import are_keys, essences
 from glmfit.tables.values import (
     Basis,

@@ -1,9 +1,8 @@
 """A factor's levels: surveyed, frozen, matched against new data, and given contrasts."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
@@ -14,7 +13,6 @@ from scipy.linalg import hessenberg
 from glmfit.design import UNSEEN, Coding
 from glmfit.errors import DataError, FormulaError, listing, suggestion
 from glmfit.support.arrays import Array, Label
-from glmfit.support.caching import cached_property
 from glmfit.tables.values import MIDNIGHT, Factor, code_type, label, sort_key
 
 MOST_LEVELS = 100_000
@@ -210,7 +208,7 @@ def _contrast(name: str, chosen: Any, labels: list[Label]) -> Contrast:
             matrix = chosen.get_coding_matrix(labels).to_numpy(float)
         spelling, fields = chosen.get_factor_format(labels), chosen.get_coding_column_names(labels)
         return Contrast(matrix.tolist(), [spelling.format(name="", field=f) for f in fields])
-    except (ValueError, TypeError, IndexError):
+    except ValueError, TypeError, IndexError:
         raise FormulaError(
             f"The contrast in {name} must be Treatment, Sum, Helmert, Diff or Poly, or a matrix "
             f"with a row for each of the levels {listing(labels)}."

@@ -1,7 +1,5 @@
 """The left-hand side: which label is the event, and whether the family can have these values."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from itertools import pairwise
@@ -14,7 +12,7 @@ from glmfit.formula.encoding.levels import Levels, Seen
 from glmfit.support.arrays import Array, Label
 from glmfit.tables.values import Basis, Column, Factor, as_factor, as_written, factorize, label
 
-Kind = Literal["number", "binary", "classes", "ordered"]
+type Kind = Literal["number", "binary", "classes", "ordered"]
 MOST_CLASSES = 100
 SHOWN = 7
 

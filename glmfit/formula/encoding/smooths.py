@@ -1,12 +1,10 @@
 """A smooth's basis and penalty: surveyed, frozen, centred, and evaluated on any rows."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from math import prod
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -22,13 +20,10 @@ from glmfit.formula.parsing.syntax import Expression
 from glmfit.formula.parsing.terms import Formula
 from glmfit.formula.transforms.smooths import By, Margin, Smoothed
 from glmfit.support.arrays import Array
-from glmfit.support.caching import cached_property
 from glmfit.tables.values import Basis
+lazy from glmfit.formula.encoding.frame import Frame
 
-if TYPE_CHECKING:
-    from glmfit.formula.encoding.frame import Frame
-
-Total = Callable[[Callable[["Frame"], Array]], Array]  # sums a function over all the rows
+type Total = Callable[[Callable[[Frame], Array]], Array]  # sums a function over all the rows
 MOST_DISTINCT = 1_000_000
 CACHED_NUMBERS = 50_000
 LEAST_GAP = 1e-9  # between knots, as a share of their span

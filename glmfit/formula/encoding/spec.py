@@ -1,7 +1,5 @@
 """A formula frozen against its training data. It holds no rows, and encodes any table alike."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial, reduce
@@ -301,7 +299,7 @@ class Spec:
         self, table: Table, labelled: list[Labelled], kept: Array | None, allow_unseen: bool
     ) -> tuple[Array, ...]:
         """A new level is an error where effects are fixed, or if it is a slip for a known one."""
-        codes = tuple(map(Groups.match, self.groups, labelled))
+        codes = tuple(map(Groups.match, self.groups, labelled, strict=True))
         for g in () if allow_unseen else self.formula.grouped.absorbed:
             unseen = codes[g] == UNSEEN
             if (unseen if kept is None else unseen[kept]).any():

@@ -4,14 +4,12 @@ A spline is given by its values β at the knots. Its second derivatives δ there
 its roughness is ∫f''² = β'D'B⁻¹Dβ. The unit of x is the span of the knots.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from glmfit.support.arrays import Array
-from glmfit.support.caching import cached_property
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """Wilkinson and Rogers' (1973) algebra of terms, as R's `terms` does it, on a formula's tree."""
 
 from collections.abc import Collection, Iterable
-from itertools import chain, product
+from itertools import product
 
 from glmfit.errors import FormulaError
 from glmfit.formula.parsing.grammar import Node, excerpt
@@ -11,7 +11,7 @@ from glmfit.formula.parsing.syntax import METHODS, Expression
 MOST_TERMS = 50_000  # from one crossing
 MOST_WORK = 2_000_000  # variables written into terms, all told
 
-TermSet = dict[Term, Term]  # in order: each with its variables sorted, and then as typed
+type TermSet = dict[Term, Term]  # in order: each with its variables sorted, and then as typed
 NOTHING = Node("number", "0", 0, 0)
 ALGEBRA = frozenset(("+", "-", "*", "/", ":", "%in%", "^", "**"))
 
@@ -238,7 +238,7 @@ def _extend(terms: TermSet, others: TermSet) -> None:
 
 
 def _merged(terms: Iterable[Term]) -> Term:
-    return tuple(dict.fromkeys(chain.from_iterable(terms)))
+    return tuple(dict.fromkeys(*term for term in terms))
 
 
 def _unbracketed(node: Node) -> Node:

@@ -4,8 +4,6 @@ Formulas, the expressions in them, conditions and hypotheses all share this one 
 tree means is for its reader to say.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple

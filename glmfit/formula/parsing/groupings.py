@@ -1,14 +1,12 @@
 """The parts of a formula that put rows in groups: `| a + b^c`, `(1 + x | g)` and `strata(set)`."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from glmfit.errors import ModelError
 from glmfit.formula.parsing.syntax import Expression
 
-Term = tuple[int, ...]
+type Term = tuple[int, ...]
 
 
 class RandomTerm(NamedTuple):

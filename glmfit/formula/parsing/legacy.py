@@ -28,7 +28,7 @@ def _respelled(piece: re.Match[str]) -> str:
             try:
                 with warnings.catch_warnings(action="ignore"):  # as in a pattern such as '\d'
                     return f"{ast.literal_eval(f'({piece[0]})')!r} "
-            except (SyntaxError, ValueError):  # left for the parser to explain
+            except SyntaxError, ValueError:  # left for the parser to explain
                 return piece[0]
         case "comment":
             return ""

@@ -14,7 +14,7 @@ from glmfit.formula.parsing.groupings import Term
 MOST_FACTORS_IN_TERM = 8
 MOST_SUBTERMS = 500_000
 
-Subterm = frozenset[tuple[int, bool]]  # each variable, and whether it is coded by contrasts
+type Subterm = frozenset[tuple[int, bool]]  # each variable, and whether it is coded by contrasts
 
 
 @lru_cache(maxsize=128)

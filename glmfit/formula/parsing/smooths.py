@@ -1,18 +1,13 @@
 """Where smooths stand among a formula's terms: last, and each crossed with its `by`."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Collection
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from glmfit.errors import FormulaError
 from glmfit.formula.parsing.grammar import Parser, tokenize
 from glmfit.formula.parsing.syntax import Expression, dotted_name
-
-if TYPE_CHECKING:
-    from glmfit.formula.parsing.terms import Formula
+lazy from glmfit.formula.parsing.terms import Formula
 
 
 def arguments(smooth: Expression) -> tuple[list[Expression], Expression | None]:

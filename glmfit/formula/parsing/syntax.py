@@ -1,7 +1,5 @@
 """One variable of a formula, such as `I(x^2)`, as a Python syntax tree. Nothing is run."""
 
-from __future__ import annotations
-
 import ast
 import warnings
 from collections.abc import Collection
@@ -217,7 +215,7 @@ class _Translator:
         try:
             with warnings.catch_warnings(action="ignore"):  # as in a pattern such as '\d'
                 return str(ast.literal_eval(literal))
-        except (SyntaxError, ValueError):
+        except SyntaxError, ValueError:
             raise self._refusal(node, "Double its backslashes") from None
 
     def _refusal(self, node: Node, advice: str) -> FormulaError:

@@ -1,7 +1,5 @@
 """R's `update.formula`: a dot stands for what was there."""
 
-from __future__ import annotations
-
 from itertools import pairwise, zip_longest
 from typing import NamedTuple
 

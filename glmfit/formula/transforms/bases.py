@@ -1,14 +1,12 @@
 """Centring, polynomials and splines, equal to R's. Each is fixed by the training data."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import takewhile
 from math import comb
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy from scipy.interpolate import BSpline
 
 from glmfit.errors import ExtrapolationWarning, listing, warn
 from glmfit.formula.transforms.arguments import as_count, as_vector
@@ -17,13 +15,10 @@ from glmfit.support.arrays import Array
 from glmfit.support.forks import no_fork
 from glmfit.tables.values import COLUMN_TYPES, Basis, Column
 
-if TYPE_CHECKING:
-    from scipy.interpolate import BSpline
-
 MOST_DEGREE = 25
 MOST_DF = 1000
 SLACK = 1e-4  # of the boundary knots' span; a marginal effect's differences step less far out
-Ends = Sequence[float | None]
+type Ends = Sequence[float | None]
 
 
 def scale(

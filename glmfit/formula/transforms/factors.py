@@ -1,7 +1,5 @@
 """Formula functions that make factors."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -29,7 +27,7 @@ from glmfit.tables.values import (
 )
 
 MOST_BINS = 10_000
-Labels = Sequence[object]
+type Labels = Sequence[object]
 
 
 def factor(
@@ -128,7 +126,7 @@ def interaction(
     levels = []
     for cell in zip(*(part.codes[rows].tolist() for part in parts), strict=True):
         text = sep.join(str(part.levels[code]) for part, code in zip(parts, cell, strict=True))
-        ranks = list(map(_rank, parts, cell))
+        ranks = list(map(_rank, parts, cell, strict=True))
         levels.append(_Ranked.of(text, (0, ranks if lex_order else ranks[::-1])))
     if len(set(levels)) < len(levels):
         raise ValueError("two combinations are spelled alike; choose another sep=")

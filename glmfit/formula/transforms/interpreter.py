@@ -28,7 +28,7 @@ from glmfit.tables.values import (
     logical,
 )
 
-Operator = Callable[..., Array]
+type Operator = Callable[..., Array]
 OPERATORS: dict[type, Operator] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -132,7 +132,7 @@ class Interpreter(ast.NodeVisitor):
 
     def visit_Compare(self, node: ast.Compare) -> object:
         operands = [self.visit(operand) for operand in (node.left, *node.comparators)]
-        truths = map(self._compare, node.ops, operands, operands[1:])
+        truths = map(self._compare, node.ops, operands[:-1], operands[1:], strict=True)
         is_membership = isinstance(node.ops[0], ast.In | ast.NotIn)  # which in R is never missing
         return self._adopted(reduce(operator.and_, truths), [] if is_membership else operands)
 

@@ -20,8 +20,8 @@ from glmfit.tables.values import COLUMN_TYPES, Column, Factor, as_factor, has_la
 RECODERS = ("map", "replace", "fillna")
 ARITHMETIC = ("cumsum", "pow")  # which on text or Python's integers could grow without end
 LONGEST_LABEL = 500  # that a method may make of a shorter one
-Arguments = list[object]
-Options = dict[str, object]
+type Arguments = list[object]
+type Options = dict[str, object]
 
 
 def attribute(owner: Column, path: tuple[str, ...]) -> object:

@@ -21,8 +21,8 @@ def check_patterns(
         names, is_regex = "pat case flags na regex", True
     elif path == ("str", "replace"):
         names, is_regex = "pat repl n case flags regex", False
-    elif path == ("replace",):  # pandas 2 takes the later ones by position too
-        names, is_regex = "to_replace value inplace limit regex", False
+    elif path == ("replace",):
+        names, is_regex = "to_replace value", False
     else:
         return
     given = dict(zip(names.split(), arguments, strict=False), **options)
@@ -37,7 +37,7 @@ def check_patterns(
             ways = (length + 1) * _ways(parse(pattern, given.get("flags", 0)), length)
         except OverflowError:
             ways = inf
-        except re.error as error:
+        except re.PatternError as error:
             raise ValueError(f"in its pattern, {error}; for text, pass regex=False") from None
         if ways > MOST_WAYS:
             raise ValueError(

@@ -1,7 +1,5 @@
 """s() and te(): what a smooth is of, and how it was asked for. The encoding makes its columns."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import prod
@@ -14,7 +12,7 @@ from glmfit.formula.transforms.arguments import as_count, as_vector
 from glmfit.tables.values import Basis, Column, Factor
 
 MOST_COLUMNS = 1000
-By = Literal["none", "number", "factor", "ordered"]
+type By = Literal["none", "number", "factor", "ordered"]
 
 
 class Margin(NamedTuple):

@@ -59,4 +59,4 @@ class Quantiles:
         return np.where(below == above, below, (1 - share) * below + share * above).tolist()
 
 
-Statistic = Moments | Quantiles
+type Statistic = Moments | Quantiles

@@ -1,7 +1,5 @@
 """An expression bound to the names that it uses, and to what it has learned."""
 
-from __future__ import annotations
-
 import ast
 import builtins
 from collections.abc import Iterator, Mapping
@@ -9,7 +7,7 @@ from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field
 from datetime import date, timedelta
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 import pandas as pd
@@ -24,7 +22,6 @@ from glmfit.formula.transforms.legacy import LegacyGapFinder, LegacyInterpreter
 from glmfit.formula.transforms.library import CONSTANTS, CONTRASTS, KNOWN, LEARNING, SUMMARY_METHODS
 from glmfit.formula.transforms.state import TransformState, UnlearnedError
 from glmfit.support.arrays import Array, Label, even_sample
-from glmfit.support.caching import cached_property
 from glmfit.tables.table import Table
 from glmfit.tables.text import check_text
 from glmfit.tables.values import (
@@ -169,7 +166,7 @@ class Variable:
         try:
             with np.errstate(all="ignore"):
                 value = interpreter.visit(self.expression.tree)
-        except (UnlearnedError, Warning):
+        except UnlearnedError, Warning:
             raise
         except NotNumericError as error:
             for name in self.expression.columns:

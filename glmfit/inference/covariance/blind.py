@@ -19,7 +19,7 @@ from glmfit.inference.covariance.sandwich import Meat
 from glmfit.inference.covariance.uncertainty import Blind
 from glmfit.support.arrays import Array
 
-Draw = Callable[[Rows], tuple[Array, Array]]  # the mean of u over a row's repeats, and of u²
+type Draw = Callable[[Rows], tuple[Array, Array]]  # the mean of u over a row's repeats, and of u²
 NOISE, FAINT = 1e-9, 4e-12
 
 

@@ -1,7 +1,5 @@
 """The covariance of the estimates, kept as thin factors so that many levels stay cheap."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """The errors of a model with random effects: z tests, or for a linear one Satterthwaite's t."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import numpy as np

@@ -4,8 +4,6 @@ For a t test of c they are (c' mean c)² / V(c), where V is a polynomial of degr
 coefficients are sums over all clusters, and far fewer than the entries of those matrices.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from math import comb
 

@@ -1,7 +1,5 @@
 """Bread, meat and bread: the form of every robust covariance."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 

@@ -4,8 +4,6 @@ A stratum of n clusters, which are a share f of its population, adds (1 - f) n /
 scatter of their scores about their mean. A cluster with no row in the fit has a score of 0.
 """
 
-from __future__ import annotations
-
 from dataclasses import asdict, dataclass
 from functools import partial
 

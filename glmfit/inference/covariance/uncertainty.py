@@ -1,7 +1,5 @@
 """What a covariance estimator gives, and what it is given."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

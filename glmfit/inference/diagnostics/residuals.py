@@ -3,11 +3,10 @@
 With frequency weights, each value is that of one of the repeated rows.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -19,7 +18,6 @@ from glmfit.inference.model import Model
 from glmfit.inference.prediction.predictor import Predictor
 from glmfit.response_models import ResponseModel
 from glmfit.support.arrays import Array, Label
-from glmfit.support.caching import cached_property
 
 INFLUENCE = ("hat", "cooks_distance", "std_resid_deviance", "std_resid_pearson")
 

@@ -1,7 +1,5 @@
 """One pass over a population: the averages of some sums, within groups and under settings."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -23,8 +21,8 @@ from glmfit.tables.values import Basis, Factor, factorize, sort_key
 MOST_NUMBERS = 100_000_000  # in the gradients of all the estimates
 MOST_GROUPS = 10_000
 
-Key = tuple[Label, ...]
-Summand = Callable[[Scenario], Sequence[Array]]
+type Key = tuple[Label, ...]
+type Summand = Callable[[Scenario], Sequence[Array]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,7 +119,7 @@ def _settings(choices: Choices) -> list[Setting]:
     return [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
 
 
-Rank = tuple[tuple[int, tuple[bool, Label]], ...]
+type Rank = tuple[tuple[int, tuple[bool, Label]], ...]
 
 
 class _Groups:

@@ -1,7 +1,5 @@
 """Predictions along one variable, with the others at typical values, and the data about them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -29,7 +27,7 @@ class Curve(NamedTuple):
     """Both are indexed by the variable: by floats if it is continuous, and else by text."""
 
     predicted: pd.DataFrame
-    observed: pd.Series[float]
+    observed: pd.Series
 
 
 class Effect(NamedTuple):
@@ -102,7 +100,7 @@ def effect_curves(
             frame.set_axis(along.index).div(1.0 if volume is None else volume, axis=0)
             for frame in _predicted(drawn, table, alpha)
         ]
-        own = map(Curve, frames, _observed(predictor, along, frames, sums))
+        own = map(Curve, frames, _observed(predictor, along, frames, sums), strict=True)
         keys = [key if group is None else (*key, group) for key in classes]
         curves.update(zip(keys, own, strict=True))
     if all(curve.predicted["estimate"].isna().all() for curve in curves.values()):
@@ -139,7 +137,7 @@ def _sample(training: Training, names: list[str], variable: str) -> pd.DataFrame
     return pd.concat(training.total(sample), ignore_index=True)
 
 
-def _levels(spec: Spec, x: pd.Series[float], name: str) -> list[Label] | None:
+def _levels(spec: Spec, x: pd.Series, name: str) -> list[Label] | None:
     """In the formula's order, but with a level that relevel() moved back in its place."""
     factors = (
         (expression, levels.labels)
@@ -168,11 +166,11 @@ def _groups_by(spec: Spec, name: str | None) -> bool:
     return any(name in x.columns for x in spec.formula.grouped.labels)
 
 
-def _typical(spec: Spec, x: pd.Series[float], name: str) -> object:
+def _typical(spec: Spec, x: pd.Series, name: str) -> object:
     return x.mode()[0] if _levels(spec, x, name) else x.quantile(0.5, "lower")
 
 
-def _along(spec: Spec, x: pd.Series[float], name: str, groups: int) -> _Axis:
+def _along(spec: Spec, x: pd.Series, name: str, groups: int) -> _Axis:
     if levels := _levels(spec, x, name):
         return _Axis(name, levels)
     shares = np.linspace(0, 1, 1 + np.clip(len(x) // groups // ROWS_PER_BIN, 2, MOST_BINS))[1:-1]
@@ -180,7 +178,7 @@ def _along(spec: Spec, x: pd.Series[float], name: str, groups: int) -> _Axis:
     return _Axis(name, grid, np.unique(x.quantile(shares, "lower").to_numpy(float)))
 
 
-def _across(spec: Spec, x: pd.Series[float], name: str) -> _Axis:
+def _across(spec: Spec, x: pd.Series, name: str) -> _Axis:
     """A number is set at its quartiles, and each row goes with the nearest."""
     if levels := _levels(spec, x, name):
         return _Axis(name, levels)
@@ -223,7 +221,7 @@ def _binned(predictor: Predictor, training: Training, along: _Axis, across: _Axi
 
 def _observed(
     predictor: Predictor, along: _Axis, frames: list[pd.DataFrame], sums: Array
-) -> list[pd.Series[float]]:
+) -> list[pd.Series]:
     """For each outcome: the levels' own means, or along a number its binned partial residuals.
 
     Those are the curve, moved by what the fit misses on the link scale. Raw means would stray from

@@ -1,7 +1,5 @@
 """Marginal means and effects: averages of predictions, their contrasts, and the delta method."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from itertools import combinations
 from math import comb

@@ -1,7 +1,5 @@
 """What an estimand can set: a column of the data, through every term that it is part of."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Real
@@ -17,7 +15,7 @@ from glmfit.formula.parsing.smooths import arguments
 from glmfit.support.arrays import Label
 from glmfit.tables.values import Column, Factor, from_pandas, label, select
 
-Names = str | Iterable[str] | None
+type Names = str | Iterable[str] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +45,8 @@ class Input:
         return select(from_pandas(pd.Series([value])), np.zeros(table.count, np.intp))
 
 
-Setting = Mapping[Input, object]
-Choices = dict[Input, list[Label]]
+type Setting = Mapping[Input, object]
+type Choices = dict[Input, list[Label]]
 
 
 def inputs(spec: Spec) -> Iterator[Input]:

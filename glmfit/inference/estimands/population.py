@@ -1,12 +1,10 @@
 """The rows that an estimand averages over: the fit's own, new ones, or a balanced grid."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from math import prod
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -24,12 +22,11 @@ from glmfit.inference.prediction.predictor import Predictor
 from glmfit.support.arrays import Array, Label
 from glmfit.tables.values import Column, Factor, factorize, from_pandas, select
 
-T = TypeVar("T")
 MOST_GRID_ROWS = 1_000_000
 
 
 class Population(Protocol):
-    def total(self, function: Callable[[Table, Rows], T]) -> T:
+    def total[T](self, function: Callable[[Table, Rows], T]) -> T:
         """The sum of a function over chunks of complete rows."""
 
 
@@ -42,7 +39,7 @@ class NewRows:
     by: Sequence[str]
     fixed: Setting  # columns that will be set, and so are not read
 
-    def total(self, function: Callable[[Table, Rows], T]) -> T:
+    def total[T](self, function: Callable[[Table, Rows], T]) -> T:
         predictor, spec, batches = self.predictor, self.predictor.model.spec, batches_of(self.data)
         source = Table.of(self.data) if batches is None else batches
         fixed = {x: to for x, to in self.fixed.items() if x.column and x.column not in self.by}

@@ -3,10 +3,9 @@
 A sum has a row for each outcome: the value, and then its gradient in the parameters.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +18,6 @@ from glmfit.inference.estimands.inputs import Input, Setting
 from glmfit.inference.estimands.means import STEP, IntegratedMeans, Means
 from glmfit.inference.prediction.predictor import Predictor
 from glmfit.support.arrays import Array
-from glmfit.support.caching import cached_property
 from glmfit.tables.values import Column
 
 JUMP = 3e-3  # a change over one step, relative to the size of the values

@@ -1,7 +1,5 @@
 """Analysis of deviance: term by term within a fit, and between nested fits."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import pairwise

@@ -1,7 +1,5 @@
 """Following a profile out from its peak by Newton's steps, to where it crosses a level."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from itertools import pairwise
-from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from glmfit.errors import FormulaError, ModelError, suggestion
 from glmfit.formula.parsing.grammar import Node, Parser, excerpt, token_at
 from glmfit.support.arrays import Array
 
-RealFunction = Callable[[float], float]
+type RealFunction = Callable[[float], float]
 # Each with its derivative.
 FUNCTIONS: dict[str, tuple[RealFunction, RealFunction]] = {
     "exp": (np.exp, np.exp),
@@ -34,8 +33,8 @@ FUNCTIONS: dict[str, tuple[RealFunction, RealFunction]] = {
     "qnorm": (special.ndtri, lambda p: np.exp(special.ndtri(p) ** 2 / 2) * np.sqrt(2 * np.pi)),
 }
 ARITHMETIC = frozenset(("+", "-", "*", "/", "^", "**"))
-NamesByTerm = Mapping[str, list[str]]  # the names of each one's coefficients
-NO_TERMS: NamesByTerm = MappingProxyType({})
+type NamesByTerm = Mapping[str, list[str]]  # the names of each one's coefficients
+NO_TERMS: NamesByTerm = frozendict()
 
 
 class Equations(NamedTuple):
@@ -60,7 +59,7 @@ def evaluate(
         return _read(", ".join(texts), names, estimates, terms)
     try:
         forms = np.atleast_2d(np.asarray(hypotheses, float))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         forms = np.zeros(0)
     if forms.shape[1:] != (len(names),) or not np.isfinite(forms).all():
         raise ModelError(
@@ -142,7 +141,7 @@ def _label(node: Node, source: str) -> str:
 
 
 # A value and its gradient, which for a constant is the number 0.
-Dual = tuple[float, Array | float]
+type Dual = tuple[float, Array | float]
 
 
 class _Evaluator:

@@ -1,7 +1,5 @@
 """Tests in models with random or smooth terms, whose deviance is not what was minimized."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 

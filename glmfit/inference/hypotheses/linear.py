@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ from glmfit.inference.model import Model
 from glmfit.inference.prediction.estimable import is_flat
 from glmfit.support.arrays import Array
 
-Hypotheses: TypeAlias = Iterable[str] | ArrayLike
+type Hypotheses = Iterable[str] | ArrayLike
 
 
 def combinations(model: Model, hypotheses: Hypotheses, alpha: float) -> pd.DataFrame:

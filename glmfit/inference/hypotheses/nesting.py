@@ -13,7 +13,7 @@ from glmfit.fitting import Estimate
 from glmfit.fitting.rank import least_squares
 from glmfit.inference.model import Model
 
-FitParts = tuple[Model, Training, Estimate]
+type FitParts = tuple[Model, Training, Estimate]
 
 
 def check_nested(small: FitParts, large: FitParts) -> None:

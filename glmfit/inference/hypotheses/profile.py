@@ -1,10 +1,8 @@
 """Profile-likelihood intervals: exact roots, with no interpolation."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 from scipy import sparse
@@ -27,7 +25,6 @@ from glmfit.inference.hypotheses.refits import refits_of
 from glmfit.inference.hypotheses.wald import critical_value
 from glmfit.inference.model import Model
 from glmfit.support.arrays import Array
-from glmfit.support.caching import cached_property
 from glmfit.support.forks import no_fork
 
 FAR_OUT = 100  # in tenths of η: an offset from which a refit with no start may not recover

@@ -94,7 +94,7 @@ def joint(uncertainty: Uncertainty, estimates: Array, forms: Matrix) -> tuple[fl
     df = uncertainty.joint_df(forms)
     if not df > 0:
         return np.nan, np.nan
-    statistic = (vectors.T @ (estimates / errors)) ** 2 @ (1 / values)
+    statistic = float((vectors.T @ (estimates / errors)) ** 2 @ (1 / values))
     statistic *= uncertainty.joint_factor(len(values), df)
     p_value = float(chi_square_or_f(statistic, len(values), df))
     return statistic if np.isinf(df) else statistic / len(values), p_value

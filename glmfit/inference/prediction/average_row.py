@@ -1,7 +1,5 @@
 """What predictions may ask about the average training row. It is found only when they do."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,8 +1,7 @@
 """Predictors for models whose groups have effects beside the coefficients: absorbed or random."""
 
-from __future__ import annotations
-
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -16,7 +15,6 @@ from glmfit.inference.model import Model
 from glmfit.inference.prediction.predictor import Predictor, errors_under
 from glmfit.inference.terms.random_effects import EffectDistribution, random_part
 from glmfit.support.arrays import Array, Matrix
-from glmfit.support.caching import cached_property
 
 MOST_ROBUST_ROWS = 500
 

@@ -1,8 +1,7 @@
 """Predictions for new rows."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from math import prod
 from numbers import Real
 
@@ -22,7 +21,6 @@ from glmfit.inference.prediction.estimable import moves_along
 from glmfit.inference.terms.random_effects import EffectDistribution
 from glmfit.response_models import ResponseModel
 from glmfit.support.arrays import Array, Label, Matrix, to_dense
-from glmfit.support.caching import cached_property
 
 PREDICTED = ("estimate", "std_error", "conf_low", "conf_high")
 GRADIENT_NUMBERS = 1_000_000  # held at a time

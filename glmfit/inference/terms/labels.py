@@ -1,11 +1,8 @@
 """What people read for a coefficient, as in "race: white". Programs index by `Model.names`."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import product
-from types import MappingProxyType
 from typing import NamedTuple
 
 from glmfit.formula import Spec
@@ -16,8 +13,8 @@ from glmfit.inference.model import Model
 TIMES = " × "
 FACTOR_MAKERS = (*RELABELLERS, "cut", "qcut", "addNA")  # whose levels speak for their column
 TRENDS = {".L": "linear", ".Q": "quadratic", ".C": "cubic"}
-Renames = Mapping[str, str]
-NO_RENAMES: Renames = MappingProxyType({})
+type Renames = Mapping[str, str]
+NO_RENAMES: Renames = frozendict()
 
 
 class Caption(NamedTuple):

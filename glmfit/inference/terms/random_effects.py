@@ -1,9 +1,8 @@
 """Reading a model's random effects: their variances, their modes, and what they add to errors."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations
 from math import prod
 
@@ -19,7 +18,6 @@ from glmfit.inference.covariance.mixed import uncertainty_given
 from glmfit.inference.hypotheses import wald
 from glmfit.inference.model import Model
 from glmfit.support.arrays import Array
-from glmfit.support.caching import cached_property
 
 INTERVAL = ["estimate", "conf_low", "conf_high"]
 # Of the error that a threshold on the link scale would give such a response.

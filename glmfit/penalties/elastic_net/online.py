@@ -4,8 +4,6 @@ Past batches are remembered by the quadratic approximation of their log-likeliho
 for a linear model. Each new batch is fitted together with that.
 """
 
-from __future__ import annotations
-
 from contextlib import suppress
 from itertools import islice
 

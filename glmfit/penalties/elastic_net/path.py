@@ -4,8 +4,6 @@ The scheme is glmnet's: warm starts, a working set and a KKT check (Friedman, Ha
 2010, "Regularization paths for generalized linear models via coordinate descent").
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

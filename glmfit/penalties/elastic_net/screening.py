@@ -7,8 +7,6 @@ set, and one pass over all columns is the KKT check for every alpha in it. So a 
 time, and never accuracy.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

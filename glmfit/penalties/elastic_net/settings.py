@@ -86,7 +86,7 @@ class PenaltyShape(NamedTuple):
     @classmethod
     def of(
         cls, settings: ElasticNet | ElasticNetCV, columns: int, spec: Spec | None
-    ) -> "PenaltyShape":
+    ) -> PenaltyShape:
         factors = _column_factors(spec, settings.factors) if spec else np.ones(columns)
         return cls(settings.l1_ratio, factors, settings.standardize)
 

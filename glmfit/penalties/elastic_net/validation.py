@@ -1,14 +1,12 @@
 """Choosing alpha by cross-validation."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.axes import Axes
 
 from glmfit.chunks import Source
 from glmfit.design import Rows
@@ -19,9 +17,6 @@ from glmfit.penalties.elastic_net.path import PathSolver
 from glmfit.penalties.elastic_net.settings import ElasticNetCV, PenaltyShape
 from glmfit.plots import drawing
 from glmfit.support.arrays import Array
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False)

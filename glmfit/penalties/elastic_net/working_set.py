@@ -1,7 +1,5 @@
 """The penalized optimum among some of the coefficients, with the others held at zero."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import groupby, islice

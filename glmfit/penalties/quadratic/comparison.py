@@ -1,7 +1,5 @@
 """Likelihood-ratio tests between mixed models, each refitted if its likelihood is another kind."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import pairwise
 

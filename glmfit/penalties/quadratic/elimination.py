@@ -6,9 +6,8 @@ The first set's block D is block-diagonal. It is eliminated, and leaves a dense 
         | B'  A |
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -17,7 +16,6 @@ from scipy.linalg import lapack
 from glmfit.penalties.quadratic.kernels import sampled_product, subtract_product
 from glmfit.penalties.quadratic.pattern import Blocks, Pattern, Vector, congruent
 from glmfit.support.arrays import Array, Matrix
-from glmfit.support.caching import cached_property
 from glmfit.support.compiling import compiled
 
 DENSE_PRODUCTS = 10_000_000  # in B'R, up to which skipping zeros is not worth loading numba

@@ -1,9 +1,8 @@
 """An estimate whose random or smooth terms were integrated out."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -12,7 +11,6 @@ from glmfit.design import Rows
 from glmfit.errors import ModelError
 from glmfit.fitting import Estimate
 from glmfit.support.arrays import Array
-from glmfit.support.caching import cached_property
 
 
 @dataclass(frozen=True, eq=False)

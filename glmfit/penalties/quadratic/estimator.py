@@ -1,7 +1,5 @@
 """The penalty's weights, and the coefficients, that maximize the marginal likelihood."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import partial
 from math import prod
@@ -33,7 +31,7 @@ from glmfit.penalties.quadratic.sums import Sums
 from glmfit.solvers import StalledError
 from glmfit.support.arrays import Array
 
-METHODS = get_args(Integration)
+METHODS = get_args(Integration.__value__)
 MOST_COEFFICIENTS = 2_000
 BLURRED = 0.02  # the rounding error of a log-likelihood
 PERFECT = 1e-8  # a share of the deviance

@@ -1,7 +1,5 @@
 """The random terms of a formula, gathered by grouping, in columns that are well conditioned."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -4,8 +4,6 @@ They can if the covariance matrices that the components give the rows, Z E Z' fo
 E, are linearly independent, of one another and of the residual's.
 """
 
-from __future__ import annotations
-
 from typing import NoReturn
 
 import numpy as np

@@ -8,9 +8,8 @@ as in Bates, Mächler, Bolker and Walker (2015). The modes move with the paramet
 modes. One solve, for the adjoint, accounts for that in every parameter.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +33,6 @@ from glmfit.penalties.quadratic.pattern import (
 from glmfit.penalties.quadratic.search import Height
 from glmfit.penalties.quadratic.sums import TaylorExpansion
 from glmfit.support.arrays import Array
-from glmfit.support.caching import cached_property
 
 MOST_STEPS, MOST_HALVINGS = 200, 30
 SETTLED = 1e-16  # the Newton decrement of the modes
@@ -132,7 +130,7 @@ class Laplace:
     def curvature(self, gram: Blocks, factors: list[Array]) -> Elimination:
         """The last is kept, since a change in φ or in the coefficients leaves it as it is."""
         for known, found in self._last:
-            if known is gram and all(map(np.array_equal, factors, found.factors)):
+            if known is gram and all(map(np.array_equal, factors, found.factors, strict=True)):
                 return found
         self._last.clear()
         found = Elimination(self.placement, gram, factors, self.parameters.penalty.prior)

@@ -1,7 +1,5 @@
 """The ways to the marginal likelihood's highest peak."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace

@@ -4,11 +4,9 @@ Each standard deviation is a unit times sinh(t): linear near 0, which is then an
 logarithmic once the data can tell the levels apart. A smooth's λ is the inverse of its square.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +15,6 @@ from glmfit.inference.goodness import saturated_llf
 from glmfit.penalties.quadratic.pattern import dot
 from glmfit.penalties.quadratic.sums import Sums
 from glmfit.support.arrays import Array
-from glmfit.support.caching import cached_property
 
 STEP = 1e-3  # of a central difference in one of the family's constants
 LEAST_VARIANCE = 1e-18  # of a smooth, in its unit, so that its λ is a number

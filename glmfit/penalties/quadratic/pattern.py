@@ -6,8 +6,6 @@ set. A matrix holds, for each pair of sets, columns by columns by *cells*: the p
 some row has.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 from math import prod
@@ -17,9 +15,9 @@ import numpy as np
 
 from glmfit.support.arrays import Array
 
-Vector = list[Array]
-Pair = tuple[int, int]
-Blocks = dict[Pair, Array]
+type Vector = list[Array]
+type Pair = tuple[int, int]
+type Blocks = dict[Pair, Array]
 
 
 class Side(NamedTuple):
@@ -112,7 +110,7 @@ def plus(vector: Vector, other: Vector, share: float = 1.0) -> Vector:
 
 
 def dot(vector: Vector, other: Vector) -> float:
-    return float(sum(map(np.vdot, vector, other)))
+    return float(sum(map(np.vdot, vector, other, strict=True)))
 
 
 def inner(matrix: Blocks, other: Blocks) -> float:

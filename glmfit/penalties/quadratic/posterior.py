@@ -1,10 +1,8 @@
 """What is known at the optimum: the estimate, its covariance, and that of the random effects."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -31,7 +29,6 @@ from glmfit.penalties.quadratic.pattern import (
 from glmfit.penalties.quadratic.search import Height, inverse_root
 from glmfit.penalties.quadratic.sums import Sums, TaylorExpansion
 from glmfit.support.arrays import Array, to_dense
-from glmfit.support.caching import cached_property
 
 TRACE = 1e-5
 
@@ -320,9 +317,10 @@ class Posterior:
             right = [*(np.zeros(b.shape) for b in self._expansion.effects[:-1]), unit[:, None]]
             solved = joint.solve(mapped(transposed(joint.factors), right))
             n = plus(right, pattern.times(self._expansion.gram, mapped(joint.factors, solved)), -1)
-            columns.append(
-                [*map(self.laplace.steadied, range(pattern.own), joint.factors, n, solved), n[-1]]
+            steadied = map(
+                self.laplace.steadied, range(pattern.own), joint.factors, n, solved, strict=False
             )
+            columns.append([*steadied, n[-1]])
         phi, own = parameters.dispersion(self.at.x), joint.factors[-1]
         changes = np.multiply.outer(
             self._slopes(parameters.dispersion), own @ self._given_weights @ own.T

@@ -4,8 +4,6 @@ Each group's nodes are centred on its conditional mode and scaled by its curvatu
 gradient is the posterior mean of the score (Fisher's identity).
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import partial
 

@@ -4,8 +4,6 @@ Every parameter is free, so a variance of 0 is a stationary point like any other
 saddle, which the Hessian shows.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -34,7 +32,7 @@ class Height(NamedTuple):
     rounding: float = 0.0  # the part of the noise that the gradient has too
 
 
-HeightAt = Callable[[Array, Height, float], Height]  # from a nearby height, to a tolerance
+type HeightAt = Callable[[Array, Height, float], Height]  # from a nearby height, to a tolerance
 
 
 @dataclass(frozen=True)

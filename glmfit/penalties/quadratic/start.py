@@ -1,7 +1,5 @@
 """Where the search for the penalty's weights sets out: the fit without any penalized effects."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple

@@ -1,12 +1,11 @@
 """The passes over rows: the likelihood to second order in all effects, and its third derivative."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations, product
 from math import prod
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,13 +17,9 @@ from glmfit.penalties.quadratic.pattern import Blocks, Pair, Pattern, Vector, bi
 from glmfit.response_models import ResponseModel
 from glmfit.response_models.interface import Curvature
 from glmfit.support.arrays import Array, to_dense
-from glmfit.support.caching import cached_property
 from glmfit.support.forks import no_fork
+lazy from glmfit.design.compiled import CompiledBlock
 
-if TYPE_CHECKING:
-    from glmfit.design.compiled import CompiledBlock
-
-T = TypeVar("T")
 LARGE = 1e3  # the terms of a row's log-likelihood, as for counts in the hundreds
 
 
@@ -48,7 +43,7 @@ class Window:
         return self
 
 
-Windows = tuple[Window, ...]
+type Windows = tuple[Window, ...]
 
 
 class Bins:
@@ -328,7 +323,7 @@ class Sums:
 
         return self._vector(*self.total(on_chunk))
 
-    def total(self, on_chunk: Callable[[Rows], T]) -> T:
+    def total[T](self, on_chunk: Callable[[Rows], T]) -> T:
         return self.likelihood.data.total(on_chunk, self.likelihood.design.layout.table)
 
     def _vector(self, random: Sequence[Window], cells: Array) -> Vector:
