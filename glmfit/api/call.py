@@ -1,7 +1,6 @@
 """A fit remembers the call that made it, as in R, so that it can be made again with changes."""
 
 import sys
-from collections import ChainMap
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -10,6 +9,7 @@ from functools import wraps
 from glmfit.errors import ModelError, check_keywords, parameters_of
 from glmfit.formula import Recipe
 from glmfit.formula.parsing.update import updated
+from glmfit.support.scope import Scope
 lazy from glmfit.api.fit import Fit
 
 _inherited: ContextVar[dict[str, object]] = ContextVar("inherited")
@@ -58,4 +58,4 @@ def caller_names() -> Mapping[str, object]:
     frame = sys._getframe(1)
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("glmfit."):
         frame = frame.f_back
-    return ChainMap(_inherited.get({}), frame.f_locals, frame.f_globals)
+    return Scope.of(frame).new_child(_inherited.get({}))

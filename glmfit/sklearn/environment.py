@@ -9,16 +9,14 @@ import sys
 from collections import ChainMap
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from datetime import date, timedelta
 from importlib import import_module
 from types import FrameType, ModuleType
 
-import numpy as np
-
 from glmfit.formula.transforms.library import CONSTANTS
+from glmfit.formula.transforms.variable import CONSTANT_TYPES
+from glmfit.support.scope import Scope
 
 GO_BETWEENS = {"glmfit", "sklearn", "joblib", "concurrent", "multiprocessing", "threading", "runpy"}
-LITERALS = (str, int, float, date, timedelta, np.generic, np.ndarray, tuple, list, range, set, dict)
 BRACKET = re.compile(r"[({]")  # without one, a formula can name nothing but columns
 NAME = re.compile(r"(?<![\w.])([^\W\d]\w*)\s*([(.]?)")
 
@@ -39,7 +37,7 @@ class Environment:
 
     def names(self) -> Mapping[str, object]:
         """Its own, and then those of the user who is now fitting."""
-        return ChainMap(self._own(), _variables(_user_frame()))
+        return ChainMap(self._own(), Scope.of(_user_frame()))
 
     def packed(self, formula: object, columns: Collection[str]) -> Environment:
         """With only what the formula may need, to be pickled."""
@@ -52,7 +50,7 @@ class Environment:
         return Environment(None, values)
 
     def _own(self) -> ChainMap[str, object]:
-        return ChainMap(_variables(self.frame), dict(self.values))
+        return ChainMap(Scope.of(self.frame), dict(self.values))
 
     def _needed(self, formula: str) -> dict[str, object]:
         # A search may set other formulas later, where a lost T or pi would silently be R's.
@@ -63,7 +61,7 @@ class Environment:
             name: own[name]
             for name, call_or_dot in wanted
             if name in own
-            and (call_or_dot or isinstance(own[name], LITERALS) or callable(own[name]))
+            and (call_or_dot or isinstance(own[name], CONSTANT_TYPES) or callable(own[name]))
         }
 
 
@@ -75,10 +73,6 @@ class _Import:
 
     def __reduce__(self) -> tuple[Callable[[str], ModuleType], tuple[str]]:
         return import_module, (self.name,)
-
-
-def _variables(frame: FrameType | None) -> ChainMap[str, object]:
-    return ChainMap(frame.f_locals, frame.f_globals) if frame else ChainMap()
 
 
 def _user_frame() -> FrameType | None:

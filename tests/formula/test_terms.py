@@ -1,5 +1,7 @@
 """Formulas as R and statsmodels users type them."""
 
+import pickle
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -7,6 +9,7 @@ import pytest
 
 import glmfit
 from glmfit import DataError, FormulaError
+from glmfit.sklearn import GLMRegressor
 from tests.support import assert_close, assert_same_fit, simulated
 
 
@@ -135,6 +138,40 @@ def test_the_callers_functions_and_scalars_are_frozen(data):
     knots[0] = 1.5
     assert_close(fit.predict(data), fit.fittedvalues)
     assert len(fit.params) == 5 + degree and callable(hinge)  # noqa: PT018
+
+
+@pytest.mark.parametrize("fitter", ["glm", "estimator"])
+@pytest.mark.parametrize(
+    ("imported", "term"),
+    [
+        ("import numpy as np", "np.log(z)"),
+        ("import numpy as xp", "xp.sqrt(z)"),
+        ("from scipy import special", "special.expit(z)"),
+        ("from scipy.special import expit", "expit(z)"),
+        ("from math import tau", "I(z * tau)"),
+    ],
+)
+def test_a_lazy_import_that_only_the_formula_uses(data, fitter, imported, term):
+    fit = {
+        "glm": f"glmfit.glm('value ~ {term}', data).params",
+        "estimator": f"pickle.loads(pickle.dumps(GLMRegressor(formula='{term}')))"
+        ".fit(data[['z']], data.value).coef_",
+    }[fitter]
+    results = []
+    for keyword in ("", "lazy "):
+        script = {"glmfit": glmfit, "GLMRegressor": GLMRegressor, "pickle": pickle, "data": data}
+        exec(f"{keyword}{imported}\nresult = {fit}", script)
+        results.append(script["result"])
+    assert_close(*results)
+
+
+def test_frozen_constants_serve_and_are_saved_as_plain_ones(data, tmp_path):
+    doses, some = frozendict(a=1.0, b=2.0, c=5.0), frozenset({1, 2})  # noqa: F841
+    data = data.assign(arm=np.resize(list("abc"), len(data)))
+    fit = glmfit.glm("value ~ arm.map(doses) + I(k %in% some)", data)
+    plain = glmfit.glm("value ~ arm.map({'a': 1.0, 'b': 2.0, 'c': 5.0}) + I(k %in% 1:2)", data)
+    fit.save(tmp_path / "model.json")
+    assert_close(glmfit.load(tmp_path / "model.json").predict(data), plain.fittedvalues)
 
 
 @pytest.mark.parametrize("term", ["agee", "log(agee)", "I(x * agee)", "agee.clip(1)"])

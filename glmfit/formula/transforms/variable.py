@@ -38,6 +38,11 @@ from glmfit.tables.values import (
 
 MODULES = {"np": np, "numpy": np, "pd": pd}
 LONGEST_CONSTANT = 10_000
+# What a formula may take from the caller, besides functions.
+SCALARS = (str, int, float, date, timedelta)
+COLLECTIONS = (np.ndarray, np.generic, tuple, range, set, frozenset, list)
+TABLES = (dict, frozendict, Contrasts)
+CONSTANT_TYPES = SCALARS + COLLECTIONS + TABLES
 # Functions with steps, at which it matters whether a float32 is 0.1 or 0.10000000149.
 STEPS = "cut qcut floor ceiling ceil trunc round rint sign integer digitize".split()
 
@@ -250,7 +255,7 @@ def _resolve(
 
 def _constant(name: str, value: object, names: tuple[str, ...]) -> object:
     """A copy, so that the model does not change when the caller's variable does."""
-    if isinstance(value, np.ndarray | np.generic | tuple | range | set | list):
+    if isinstance(value, COLLECTIONS):
         listed = (
             as_written(np.asarray(value)).tolist()
             if isinstance(value, np.ndarray | np.generic)
@@ -258,10 +263,10 @@ def _constant(name: str, value: object, names: tuple[str, ...]) -> object:
         )
         if np.size(np.asarray(listed, object)) <= LONGEST_CONSTANT:
             return listed
-    elif value is None or isinstance(value, str | int | float | date | timedelta):
+    elif value is None or isinstance(value, SCALARS):
         return value
-    elif isinstance(value, dict | Contrasts):
-        return deepcopy(value)
+    elif isinstance(value, TABLES):
+        return deepcopy(dict(value) if isinstance(value, frozendict) else value)
     raise unknown_column(name, names)
 
 
