@@ -26,6 +26,7 @@ from glmfit.formula.encoding.splines import Spline
 from glmfit.formula.parsing.groupings import Grouped, RandomTerm
 from glmfit.formula.parsing.syntax import Expression
 from glmfit.formula.parsing.terms import Formula, Submodel
+from glmfit.formula.transforms.legacy import is_one_membership
 from glmfit.formula.transforms.library import KNOWN
 from glmfit.formula.transforms.variable import Variable, free_names
 from glmfit.inference.covariance import Covariance, Uncertainty
@@ -77,6 +78,7 @@ def restored(saved: schema.SavedModel, own: Own) -> tuple[Model, Measures, pd.Da
         averages=_averages(saved.averages, spec) if saved.averages else None,
         **asdict(saved.statistics),
     )
+    _note_matches(model)
     model = random_effects.restored(saved.random, model) if saved.random else model
     table = saved.cross_validation
     return (
@@ -84,6 +86,15 @@ def restored(saved: schema.SavedModel, own: Own) -> tuple[Model, Measures, pd.Da
         Measures(**asdict(saved.measures)),
         table and pd.DataFrame(asdict(table)).set_index("alpha"),
     )
+
+
+def _note_matches(model: Model) -> None:
+    """Version 1 does not name its pandas, but a test that never matched would be aliased."""
+    terms, aliased = model.spec.columns.terms, model.column[model.is_aliased]
+    for v, variable in enumerate(model.spec.recipe.variables):
+        if variable.is_legacy and () in terms and (at := terms.get((v,))):
+            is_estimated = not ((at.start <= aliased) & (aliased < at.stop)).any()
+            variable.has_matched = is_estimated and is_one_membership(variable.expression.tree)
 
 
 def _bare(names: Sequence[str]) -> list[str]:

@@ -66,6 +66,40 @@ class LegacyGapFinder(GapFinder, LegacyInterpreter):
     pass
 
 
+class TimeMatcher(LegacyInterpreter):
+    """Matches times with text, as `isin` did in pandas 2 and does not in pandas 3."""
+
+    def _is_in(self, column: Column, members: list[object]) -> Array:
+        if _are_times_and_text(column, members):
+            return methods.is_in(column, members)
+        return super()._is_in(column, members)
+
+    def _method(self, path: tuple[str, ...], arguments: Arguments, options: Options) -> object:
+        if path == ("isin",) and _are_times_and_text(*arguments, *options.values()):
+            return Interpreter._method(self, path, arguments, options)
+        return super()._method(path, arguments, options)
+
+
+def is_one_membership(tree: ast.AST) -> bool:
+    """Whether it reads the data through a single `%in%` or `isin`, and in no other way."""
+
+    def columns(node: ast.AST) -> int:
+        return sum(isinstance(x, ast.Name) and not dotted_name(x) for x in ast.walk(node))
+
+    tested = [
+        node.left if isinstance(node, ast.Compare) else node.value
+        for node in ast.walk(tree)
+        if (isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.In | ast.NotIn))
+        or (isinstance(node, ast.Attribute) and node.attr == "isin")
+    ]
+    return len(tested) == 1 and columns(tested[0]) == columns(tree)
+
+
+def _are_times_and_text(column: object, members: object) -> bool:
+    are_times = isinstance(column, pd.Series) and column.dtype.kind in "mM"
+    return are_times and isinstance(members, list) and set(map(type, members)) == {str}
+
+
 def _labelled_by(call: ast.Call) -> ast.AST | None:
     if isinstance(call.func, ast.Attribute) and call.func.attr == "astype":
         return call.func.value

@@ -18,7 +18,7 @@ from glmfit.formula.parsing.syntax import Expression, dotted_name
 from glmfit.formula.parsing.terms import unknown_column
 from glmfit.formula.transforms.arguments import NotNumericError
 from glmfit.formula.transforms.interpreter import GapFinder, Interpreter
-from glmfit.formula.transforms.legacy import LegacyGapFinder, LegacyInterpreter
+from glmfit.formula.transforms.legacy import LegacyGapFinder, LegacyInterpreter, TimeMatcher
 from glmfit.formula.transforms.library import CONSTANTS, CONTRASTS, KNOWN, LEARNING, SUMMARY_METHODS
 from glmfit.formula.transforms.state import TransformState, UnlearnedError
 from glmfit.support.arrays import Array, Label, even_sample
@@ -54,6 +54,7 @@ class Variable:
     learned: list[object] = field(default_factory=list)
     is_rowwise: bool = True  # false if a row's value depends on other rows, in a way not learned
     is_legacy: bool = False  # whether it comes from a version 1 file
+    has_matched: bool = False  # whether that file shows that its one `%in%` matched some rows
 
     @classmethod
     def bind(
@@ -164,7 +165,8 @@ class Variable:
         ]
 
     def _computed(self, table: Table, state: TransformState) -> Column:
-        kind = LegacyInterpreter if self.is_legacy else Interpreter
+        legacy = TimeMatcher if self.has_matched else LegacyInterpreter
+        kind = legacy if self.is_legacy else Interpreter
         return self._run(kind(self._inputs(table), self.borrowed, state), table)
 
     def _run(self, interpreter: Interpreter, table: Table) -> Column:
