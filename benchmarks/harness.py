@@ -14,6 +14,9 @@ from pathlib import Path
 
 MEMORY_LIMIT = 16 << 30
 TIME_LIMIT = 400
+# These have no build for glmfit's Python, so they run in the one that PEER_PYTHON names.
+APART = ("glum", "rustystats", "pyfixest")
+PEER_PYTHON = os.environ.get("PEER_PYTHON", sys.executable)
 
 
 @dataclass
@@ -56,7 +59,8 @@ def measure(race, contender, seed):
 
 def run(suite, name, contender, seed):
     """A result, or the reason why there is none."""
-    command = [sys.executable, "-m", "benchmarks", suite, "--race", name, "--child", contender]
+    python = PEER_PYTHON if contender in APART else sys.executable
+    command = [python, "-m", "benchmarks", suite, "--race", name, "--child", contender]
     # These would hold BLAS to an older processor's kernels, or make Python compile at each start.
     slowing = ("OPENBLAS_", "PYTHONDONTWRITEBYTECODE")
     environment = {k: v for k, v in os.environ.items() if not k.startswith(slowing)}

@@ -4,17 +4,22 @@ import math
 import os
 import platform
 import re
+import subprocess
+import sys
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 
 from tabulate import tabulate
 
+from benchmarks.harness import APART, PEER_PYTHON
+
 DOCS = Path(__file__).parent.parent / "docs"
-PACKAGES = (
-    "numpy numba pandas polars pyarrow dask statsmodels glum rustystats pyfixest scikit-learn "
-    "dask-glm"
-)
+PACKAGES = "numpy numba pandas polars pyarrow dask statsmodels scikit-learn dask-glm".split()
+VERSIONS = """
+import importlib.metadata, platform, sys
+found = (f"{name} {importlib.metadata.version(name)}" for name in sys.argv[1:])
+print(f"Python {platform.python_version()} with {', '.join(found)}", end="")
+"""
 AGREEMENT = 5e-3
 
 
@@ -79,10 +84,13 @@ def table(rows):
 
 def machine():
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    packages = ", ".join(f"{name} {version(name)}" for name in PACKAGES.split())
+    ours, theirs = (
+        subprocess.check_output([python, "-c", VERSIONS, *names], text=True)
+        for python, names in ((sys.executable, PACKAGES), (PEER_PYTHON, APART))
+    )
     return (
         f"{processor[1] if processor else platform.machine()}, {os.cpu_count()} cores, "
-        f"{platform.system()}, Python {platform.python_version()}; {packages}."
+        f"{platform.system()}. {ours}. {theirs}."
     )
 
 
