@@ -149,6 +149,7 @@ def test_a_small_fit_imports_nothing_heavy():
         "import sys, glmfit; "
         "print(glmfit.logit('y ~ x', {'x': [1, 2, 3, 4], 'y': [0, 1, 0, 1]}).summary()); "
         "heavy = {'numba', 'scipy.stats', 'matplotlib', 'sympy', 'sklearn', 'polars', 'dask'}; "
+        "heavy |= {'scipy.cluster', 'scipy.optimize', 'msgspec', 'tqdm', 'pyarrow.dataset'}; "
         "sys.exit(len(heavy & sys.modules.keys()))"
     )
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)

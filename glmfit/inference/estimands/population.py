@@ -8,7 +8,6 @@ from typing import Protocol
 
 import numpy as np
 import pandas as pd
-from scipy.cluster.hierarchy import DisjointSet
 
 from glmfit.chunks import Memory
 from glmfit.data.dispatch import WEIGHTS, batches_of
@@ -20,6 +19,7 @@ from glmfit.formula.encoding.frame import loose_name, role_values
 from glmfit.inference.estimands.inputs import Input, Setting, settable
 from glmfit.inference.prediction.predictor import Predictor
 from glmfit.support.arrays import Array, Label
+from glmfit.support.forks import no_fork
 from glmfit.tables.values import Column, Factor, factorize, from_pandas, select
 
 MOST_GRID_ROWS = 1_000_000
@@ -139,6 +139,8 @@ def balanced_grid(
     for name in values.keys() - read - labels:  # random groups, which are integrated out
         values[name] = values[name][:1]
 
+    with no_fork:
+        from scipy.cluster.hierarchy import DisjointSet  # slow to import
     joined = DisjointSet(name for name in values if len(values[name]) > 1)
     terms = [*spec.columns.terms, *(term for part in grouped.random for term in part.terms)]
     for term in crossed + [[spec.formula.variables[v] for v in term] for term in terms]:
