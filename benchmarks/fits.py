@@ -112,7 +112,7 @@ def sklearn(w):
             weights = np.exp(w.data[w.offset].to_numpy())
             y = y / weights
         if w.family == "binomial":
-            model = linear_model.LogisticRegression(C=np.inf, **options)
+            model = linear_model.LogisticRegression(alpha=0, **options)
         else:
             model = getattr(linear_model, f"{w.family.capitalize()}Regressor")(alpha=0, **options)
         return model.fit(x, y, weights).coef_.flat[0]

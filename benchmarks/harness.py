@@ -14,8 +14,9 @@ from pathlib import Path
 
 MEMORY_LIMIT = 16 << 30
 TIME_LIMIT = 400
-# These have no build for glmfit's Python, so they run in the one that PEER_PYTHON names.
-APART = ("glum", "rustystats", "pyfixest")
+TIMED_OUT = 124  # the exit status of `timeout`
+# These do not run on glmfit's Python and Polars, so they run in the one that PEER_PYTHON names.
+APART = ("glum", "rustystats", "marginaleffects")
 PEER_PYTHON = os.environ.get("PEER_PYTHON", sys.executable)
 
 
@@ -64,15 +65,10 @@ def run(suite, name, contender, seed):
     # These would hold BLAS to an older processor's kernels, or make Python compile at each start.
     slowing = ("OPENBLAS_", "PYTHONDONTWRITEBYTECODE")
     environment = {k: v for k, v in os.environ.items() if not k.startswith(slowing)}
-    try:
-        done = subprocess.run(
-            [*command, "--seed", str(seed)],
-            env=environment,
-            capture_output=True,
-            text=True,
-            timeout=TIME_LIMIT,
-        )
-    except subprocess.TimeoutExpired:
+    # `timeout` also stops what the contender started, such as R, which would slow the next one.
+    limited = ["timeout", str(TIME_LIMIT), *command, "--seed", str(seed)]
+    done = subprocess.run(limited, env=environment, capture_output=True, text=True)
+    if done.returncode == TIMED_OUT:
         return f"over {TIME_LIMIT} s"
     if done.returncode:
         return (done.stderr.strip().splitlines() or ["crashed"])[-1][:120]

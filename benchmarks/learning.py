@@ -25,7 +25,7 @@ def logistic_regression(solver, answer, **options):
         def call():
             x = pd.get_dummies(w.data.drop(columns="y"), drop_first=True, dtype=float).to_numpy()
             return answer(
-                LogisticRegression(C=np.inf, solver=solver, max_iter=1000, **options)
+                LogisticRegression(alpha=0, solver=solver, max_iter=1000, **options)
                 .fit(x, w.data.y)
                 .coef_
             )
@@ -111,7 +111,7 @@ RACES = {
             {"glmfit": estimator(our_classifier, "fit")}
             | {
                 f"scikit-learn {solver}": estimator(
-                    their_classifier("LogisticRegression", C=np.inf, solver=solver), "fit"
+                    their_classifier("LogisticRegression", alpha=0, solver=solver), "fit"
                 )
                 for solver in ("lbfgs", "newton-cholesky")
             },

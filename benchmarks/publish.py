@@ -14,7 +14,7 @@ from tabulate import tabulate
 from benchmarks.harness import APART, PEER_PYTHON
 
 DOCS = Path(__file__).parent.parent / "docs"
-PACKAGES = "numpy numba pandas polars pyarrow dask statsmodels scikit-learn dask-glm".split()
+PACKAGES = "numpy numba pandas polars pyarrow dask statsmodels scikit-learn pyfixest dask-glm"
 VERSIONS = """
 import importlib.metadata, platform, sys
 found = (f"{name} {importlib.metadata.version(name)}" for name in sys.argv[1:])
@@ -83,14 +83,16 @@ def table(rows):
 
 
 def machine():
-    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    described = Path("/proc/cpuinfo").read_text()
+    processor = re.search(r"model name\s*: (.*)", described)
+    vectors = "with AVX-512" if "avx512f" in described else "without AVX-512"
     ours, theirs = (
         subprocess.check_output([python, "-c", VERSIONS, *names], text=True)
-        for python, names in ((sys.executable, PACKAGES), (PEER_PYTHON, APART))
+        for python, names in ((sys.executable, PACKAGES.split()), (PEER_PYTHON, APART))
     )
     return (
-        f"{processor[1] if processor else platform.machine()}, {os.cpu_count()} cores, "
-        f"{platform.system()}. {ours}. {theirs}."
+        f"{processor[1] if processor else platform.machine()} {vectors}, "
+        f"{os.cpu_count()} cores, {platform.system()}. {ours}. {theirs}."
     )
 
 
