@@ -238,7 +238,7 @@ def _extend(terms: TermSet, others: TermSet) -> None:
 
 
 def _merged(terms: Iterable[Term]) -> Term:
-    return tuple(dict.fromkeys(*term for term in terms))
+    return tuple(dict.fromkeys([*term for term in terms]))
 
 
 def _unbracketed(node: Node) -> Node:
