@@ -93,6 +93,11 @@ def dotted_name(node: ast.expr) -> str | None:
     return node.id if isinstance(node, ast.Name) and not node.id.startswith(COLUMN) else None
 
 
+def column_uses(tree: ast.AST) -> int:
+    """How many times it names a column."""
+    return sum(isinstance(node, ast.Name) and not dotted_name(node) for node in ast.walk(tree))
+
+
 class _Translator:
     def __init__(self, source: str, names: Collection[str]) -> None:
         self._source, self._names = source, names

@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 
-from glmfit.formula.parsing.syntax import RELABELLERS, dotted_name
+from glmfit.formula.parsing.syntax import RELABELLERS, column_uses, dotted_name
 from glmfit.formula.transforms import methods
 from glmfit.formula.transforms.arguments import as_numbers
 from glmfit.formula.transforms.interpreter import MISSING_AWARE, GapFinder, Interpreter
@@ -82,17 +82,13 @@ class TimeMatcher(LegacyInterpreter):
 
 def is_one_membership(tree: ast.AST) -> bool:
     """Whether it reads the data through a single `%in%` or `isin`, and in no other way."""
-
-    def columns(node: ast.AST) -> int:
-        return sum(isinstance(x, ast.Name) and not dotted_name(x) for x in ast.walk(node))
-
     tested = [
         node.left if isinstance(node, ast.Compare) else node.value
         for node in ast.walk(tree)
         if (isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.In | ast.NotIn))
         or (isinstance(node, ast.Attribute) and node.attr == "isin")
     ]
-    return len(tested) == 1 and columns(tested[0]) == columns(tree)
+    return len(tested) == 1 and column_uses(tested[0]) == column_uses(tree)
 
 
 def _are_times_and_text(column: object, members: object) -> bool:

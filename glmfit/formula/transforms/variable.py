@@ -14,7 +14,7 @@ import pandas as pd
 from formulaic.transforms.contrasts import Contrasts
 
 from glmfit.errors import DataError, FormulaError, GlmfitError, advice
-from glmfit.formula.parsing.syntax import Expression, dotted_name
+from glmfit.formula.parsing.syntax import Expression, column_uses, dotted_name
 from glmfit.formula.parsing.terms import unknown_column
 from glmfit.formula.transforms.arguments import NotNumericError
 from glmfit.formula.transforms.interpreter import GapFinder, Interpreter
@@ -206,8 +206,7 @@ def _most_learned(call: ast.Call) -> int:
     """One thing, or for poly(x, z) one for each argument that uses a column."""
     if dotted_name(call.func) != "poly":
         return 1
-    names = ([n for n in ast.walk(arg) if isinstance(n, ast.Name)] for arg in call.args)
-    return max(1, sum(not all(map(dotted_name, some)) for some in names))
+    return max(1, sum(column_uses(argument) > 0 for argument in call.args))
 
 
 def free_names(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
